@@ -1,0 +1,1 @@
+"""What is known and what is allowed. Nothing here uses the network."""

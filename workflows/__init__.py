@@ -1,0 +1,1 @@
+"""All that talks to Temporal and to Ironic."""
