@@ -1,0 +1,33 @@
+"""Where an installation last listened. Restarts keep these ports, and other commands find it by them."""
+
+import json
+from dataclasses import asdict, dataclass
+
+from deploy.embedded.files import write_private
+from deploy.embedded.paths import DataDir
+from deploy.embedded.ports import LOOPBACK
+
+
+@dataclass(frozen=True)
+class Addresses:
+    public_url: str
+    temporal_port: int
+    temporal_ui_port: int
+
+    @property
+    def temporal(self) -> str:
+        return f"{LOOPBACK}:{self.temporal_port}"
+
+    @property
+    def temporal_ui_url(self) -> str:
+        return f"http://{LOOPBACK}:{self.temporal_ui_port}"
+
+    @classmethod
+    def load(cls, data: DataDir) -> "Addresses | None":
+        try:
+            return cls(**json.loads(data.addresses.read_text()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def save(self, data: DataDir) -> None:
+        write_private(data.addresses, json.dumps(asdict(self)))

@@ -1,0 +1,144 @@
+"""Find PostgreSQL and Temporal on PATH, or else fetch them once. `python -m deploy.embedded.programs` does both."""
+
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from deploy.embedded.account import as_postgres_account
+from deploy.embedded.paths import programs_dir
+from deploy.errors import SetupError
+
+FETCHED_POSTGRES_MAJOR = 18
+OLDEST_POSTGRES_MAJOR = 14
+FETCHED_TEMPORAL = "temporalio-cli >=1.7,<2"
+# The version of the server inside the CLI: some builds of the CLI call themselves 0.0.0.
+OLDEST_TEMPORAL_SERVER = (1, 29)
+
+
+def postgres_bin_dir(major: int | None = None) -> Path:
+    """The directory of `postgres`, `initdb` and `psql`. An existing database needs the major version that made it."""
+    for directory in _postgres_dirs_on_path():
+        found = _postgres_major(directory)
+        if found and found >= OLDEST_POSTGRES_MAJOR and major in (None, found) and _is_complete(directory, found):
+            return directory
+    major = major or FETCHED_POSTGRES_MAJOR
+    directory = _fetched(f"PostgreSQL {major}", f"postgresql {major}.*", f"postgresql-{major}") / "bin"
+    if _postgres_major(directory) != major:
+        raise SetupError(
+            f"The PostgreSQL in {directory.parent} does not run. Delete that directory to fetch it again; "
+            "as root, IRONYARD_PROGRAMS_DIR must be a place that other users can enter."
+        )
+    return directory
+
+
+def temporal_program() -> Path:
+    if on_path := shutil.which("temporal"):
+        version = re.search(r"Server (\d+)\.(\d+)", _output([on_path, "--version"]), re.IGNORECASE)
+        if version and (int(version[1]), int(version[2])) >= OLDEST_TEMPORAL_SERVER:
+            return Path(on_path).absolute()
+    return _fetched("Temporal", FETCHED_TEMPORAL, "temporal-1") / "bin/temporal"
+
+
+def _postgres_dirs_on_path() -> Iterator[Path]:
+    for entry in os.get_exec_path():
+        if program := shutil.which("postgres", path=entry):
+            # Often a link, with only some of its siblings linked beside it.
+            yield Path(program).resolve().parent
+
+
+def _postgres_major(directory: Path) -> int | None:
+    output = _output([str(directory / "postgres"), "--version"], **as_postgres_account())
+    version = re.search(r"\(PostgreSQL\) (\d+)", output)
+    return int(version[1]) if version else None
+
+
+def _is_complete(directory: Path, major: int) -> bool:
+    """Distributions package the client and the extensions apart from the server, and wrappers stand alone."""
+    if not all(os.access(directory / name, os.X_OK) for name in ("initdb", "psql")):
+        return False
+    shares = [directory.parent / name for name in ("share", "share/postgresql", "share/pgsql")]
+    shares.append(directory.parent / f"../../../share/postgresql/{major}")
+    if reported := _output([str(directory / "pg_config"), "--sharedir"]).strip():
+        shares.append(Path(reported))
+    return any((share / "extension/pg_trgm.control").exists() for share in shares)
+
+
+def _output(command: list[str], **arguments: Any) -> str:
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=20, **arguments
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout if done.returncode == 0 else ""
+
+
+def _fetched(title: str, spec: str, name: str) -> Path:
+    prefix = programs_dir() / name
+    marker = prefix / ".complete"
+    if marker.exists():
+        return prefix
+    try:
+        _make_enterable_directory(prefix.parent)
+        with prefix.with_name(f"{name}.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                print(f"Waiting for another process that is fetching {title}", file=sys.stderr, flush=True)
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if not marker.exists():
+                _install(title, spec, prefix, lock.fileno())
+                marker.write_text(f"{spec}\n")
+    except OSError as error:
+        raise SetupError(
+            f"Cannot install {title} in {prefix.parent}: {error.strerror}. "
+            "Set IRONYARD_PROGRAMS_DIR to a directory that you can write to."
+        ) from error
+    return prefix
+
+
+def _make_enterable_directory(path: Path) -> None:
+    """As root, PostgreSQL's account has to reach the programs whatever the umask."""
+    for directory in reversed([path, *path.parents]):
+        if not directory.exists():
+            directory.mkdir(exist_ok=True)
+            if os.geteuid() == 0:
+                directory.chmod(0o755)
+
+
+def _install(title: str, spec: str, prefix: Path, lock: int) -> None:
+    print(f"Fetching {title} from conda-forge into {prefix} (once)", file=sys.stderr, flush=True)
+    # Installed in place, because the prefix is written into the programs. The cache is our own, because files
+    # linked from a shared one would keep the modes of whoever filled it.
+    cache = prefix.with_name(f"{prefix.name}.download")
+    for leftover in (prefix, cache):
+        shutil.rmtree(leftover, ignore_errors=True)
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "deploy.embedded.conda", spec, str(prefix), str(cache)],
+            stdout=subprocess.PIPE,
+            text=True,
+            umask=0o022,
+            pass_fds=[lock],  # if we are killed, the lock lasts as long as the download
+        )
+    finally:
+        shutil.rmtree(cache, ignore_errors=True)
+    if done.returncode != 0:
+        cause = done.stdout.strip()[:300] or f"exit status {done.returncode}"
+        raise SetupError(
+            f"Cannot fetch {title} from conda-forge ({cause}). "
+            f"Check the network and HTTPS_PROXY, or install {title} yourself and put it on PATH."
+        )
+
+
+if __name__ == "__main__":
+    try:
+        print(f"PostgreSQL: {postgres_bin_dir()}\nTemporal: {temporal_program()}")
+    except SetupError as problem:
+        sys.exit(str(problem))

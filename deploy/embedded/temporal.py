@@ -1,0 +1,64 @@
+"""The Temporal CLI's server, on loopback, with its state in one SQLite file."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from deploy.embedded.child import Child
+from deploy.embedded.files import make_private_directory
+from deploy.embedded.ports import LOOPBACK, accepts_connections
+from deploy.embedded.programs import temporal_program
+
+NAMESPACE = "default"
+RETENTION = "720h"
+
+DYNAMIC_CONFIG = {
+    "frontend.enableServerVersionCheck": "false",
+    # Cuts the wait for a workflow's first activity from about 90 ms to 30 ms.
+    "history.transferProcessorMaxPollRPS": "1000",
+    "history.timerProcessorMaxPollRPS": "1000",
+}
+
+
+class Temporal(Child):
+    def __init__(self, directory: Path, port: int, ui_port: int | None, *, durable: bool = True) -> None:
+        super().__init__("temporal")
+        self.address = f"{LOOPBACK}:{port}"
+        self._directory = directory
+        self._port = port
+        self._ui_port = ui_port
+        self._durable = durable
+        self._program = str(temporal_program())
+
+    def start(self) -> None:
+        make_private_directory(self._directory)
+        command = [self._program, "server", "start-dev", "--ip", LOOPBACK, "--port", str(self._port)]
+        command += ["--ui-port", str(self._ui_port)] if self._ui_port else ["--headless"]
+        # A relative name, because it becomes part of a URL, where "?" or "%" in the path would be misread.
+        command += ["--db-filename", "temporal.db", "--log-level", "warn"]
+        command += ["--sqlite-pragma", "journal_mode=WAL"]
+        command += ["--sqlite-pragma", f"synchronous={'FULL' if self._durable else 'OFF'}"]
+        for name, value in DYNAMIC_CONFIG.items():
+            command += ["--dynamic-config-value", f"{name}={value}"]
+        self._spawn(command, cwd=self._directory, env=cli_environment(self.address), umask=0o077)
+
+    def is_ready(self) -> bool:
+        """Setting the retention, which starts as one day, also proves that the namespace is being served."""
+        if not all(accepts_connections(port) for port in (self._port, self._ui_port) if port):
+            return False
+        command = [self._program, "operator", "namespace", "update", "--namespace", NAMESPACE, "--retention", RETENTION]
+        try:
+            done = subprocess.run(command, env=cli_environment(self.address), capture_output=True, timeout=10)
+        except subprocess.TimeoutExpired:
+            return False
+        return done.returncode == 0
+
+
+def cli_environment(address: str, namespace: str = NAMESPACE) -> dict[str, str]:
+    """Points the CLI at this server, whatever other Temporal the user's variables and profiles name."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("TEMPORAL_", "IRONYARD_"))}
+    return inherited | {
+        "TEMPORAL_ADDRESS": address,
+        "TEMPORAL_NAMESPACE": namespace,
+        "TEMPORAL_CONFIG_FILE": os.devnull,
+    }
