@@ -1,0 +1,1 @@
+"""A data centre on loopback: real Ironics, emulated BMCs and simulated machines."""

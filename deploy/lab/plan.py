@@ -1,0 +1,74 @@
+"""What a lab consists of."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from deploy.lab.errors import LabError
+
+Auth = Literal["none", "http_basic", "keystone"]
+Options = Mapping[str, Mapping[str, Any]]
+
+
+def _check_name(name: str) -> None:
+    # Names become directories and parts of URLs.
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
+        raise LabError(f"{name!r} cannot be a name: use lower-case letters, digits, dots and hyphens.")
+
+
+@dataclass(frozen=True)
+class IronicPlan:
+    name: str
+    site: str
+    auth: Auth = "none"
+    tls: bool = False
+    options: Options = field(default_factory=dict)
+    standby_for: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_name(self.name)
+        if self.auth not in ("none", "http_basic", "keystone"):
+            raise LabError(f"{self.auth!r} is not a kind of auth: use none, http_basic or keystone.")
+
+
+@dataclass(frozen=True)
+class MachinePlan:
+    name: str
+    site: str
+    rack: str
+
+    def __post_init__(self) -> None:
+        _check_name(self.name)
+
+
+@dataclass(frozen=True)
+class LabPlan:
+    ironics: Sequence[IronicPlan]
+    machines: Sequence[MachinePlan]
+    pace: float = 0.1  # seconds that an agent takes to boot, to erase and to write an image
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "LabPlan":
+        ironics = [IronicPlan(**ironic) for ironic in data["ironics"]]
+        return cls(ironics, [MachinePlan(**machine) for machine in data["machines"]], data.get("pace", cls.pace))
+
+
+def racks_of_machines(site: str, racks: int, per_rack: int) -> list[MachinePlan]:
+    return [
+        MachinePlan(f"{site}-r{rack}-{slot:02}", site, f"rack-{rack}")
+        for rack in range(1, racks + 1)
+        for slot in range(1, per_rack + 1)
+    ]
+
+
+def demo_plan() -> LabPlan:
+    return LabPlan(
+        ironics=[
+            IronicPlan("ams-1", "ams"),
+            IronicPlan("ams-2", "ams", auth="http_basic", tls=True, standby_for="ams-1"),
+            IronicPlan("fra-1", "fra", auth="http_basic"),
+        ],
+        machines=racks_of_machines("ams", 3, 6) + racks_of_machines("fra", 3, 6),
+        pace=3,
+    )

@@ -1,0 +1,90 @@
+"""Fixtures for tests that need real Ironics: one lab for the session, left clean by each test."""
+
+import time
+
+import pytest
+import requests
+
+from deploy.lab.client import Lab
+from deploy.lab.plan import IronicPlan, LabPlan, racks_of_machines
+
+SHARED_PLAN = LabPlan(
+    ironics=[
+        IronicPlan("ams-1", "ams"),
+        IronicPlan("ams-2", "ams", auth="http_basic", tls=True, standby_for="ams-1"),
+        IronicPlan("fra-1", "fra", auth="http_basic"),
+    ],
+    machines=racks_of_machines("ams", 3, 4) + racks_of_machines("fra", 3, 4),
+    pace=0.05,
+)
+EMPTYING_SECONDS = 10
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    with Lab.start(tmp_path_factory.mktemp("lab"), SHARED_PLAN) as running:
+        yield running
+
+
+class MachinePool:
+    def __init__(self, lab):
+        self._lab = lab
+        self._free = list(lab.machines.values())
+        self._began = lab.mark()
+
+    def take(self, site="ams", rack=None):
+        """A machine that is off and blank, and that this test has not taken yet."""
+        for machine in self._free:
+            if machine.site == site and rack in (None, machine.rack):
+                self._free.remove(machine)
+                return machine
+        raise LookupError(f"The lab has no machine left in {site} {rack or ''}")
+
+    def log(self, machine=None, kind=None):
+        """The lab's log since this test began. `lab.log` also has what earlier tests did."""
+        return self._lab.log(machine, kind, since=self._began)
+
+
+@pytest.fixture
+def machines(lab):
+    """Any test that changes the lab asks for this fixture, even if it takes no machine."""
+    yield MachinePool(lab)
+    restore(lab)
+
+
+def restore(lab):
+    planned = {plan.name: plan for plan in SHARED_PLAN.ironics}
+    for name in set(lab.status()["ironics"]) - set(planned):
+        lab.remove_ironic(name)
+    for name, plan in planned.items():
+        ironic = lab.ironics[name]
+        if ironic.plan.options != plan.options:
+            ironic.configure(plan.options)
+            ironic.wipe()
+        elif ironic.status() == "stopped":
+            ironic.wipe()  # costs no more than a start
+        else:
+            ironic.thaw()
+            if not delete_all_nodes(ironic):
+                ironic.wipe()
+    # Last, because an Ironic that still has a node may yet power its machine.
+    for machine in lab.machines.values():
+        machine.reset()
+
+
+def delete_all_nodes(ironic):
+    deadline = time.monotonic() + EMPTYING_SECONDS
+    try:
+        while nodes := ironic.request("GET", "nodes?fields=uuid,maintenance,protected").json()["nodes"]:
+            for node in nodes:
+                if time.monotonic() > deadline:
+                    return False
+                path = f"nodes/{node['uuid']}"
+                if not node["maintenance"]:
+                    ironic.request("PUT", f"{path}/maintenance", {})
+                if node["protected"]:
+                    ironic.request("PATCH", path, [{"op": "replace", "path": "/protected", "value": False}])
+                ironic.request("DELETE", path)
+    except (requests.RequestException, KeyError):
+        return False
+    return True
