@@ -1,0 +1,52 @@
+"""Who is acting, and what their grants let them see and do."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from django.contrib.auth.models import User
+from django.db.models import Model, QuerySet
+
+from inventory.errors import Forbidden
+from inventory.models import Grant, Role, Site
+
+_RANK = {Role.VIEWER: 1, Role.OPERATOR: 2, Role.ADMIN: 3}
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    # Each is a role and a site's id; no site means all sites.
+    grants: frozenset[tuple[Role, int | None]]
+    user_id: int | None = None
+
+    @classmethod
+    def for_user(cls, user: User) -> "Actor":
+        grants = {(Role(role), site) for role, site in Grant.objects.filter(user=user).values_list("role", "site")}
+        if user.is_superuser:
+            grants.add((Role.ADMIN, None))
+        return cls(user.username, frozenset(grants if user.is_active else ()), user.pk)
+
+    def may(self, role: Role, site_id: int | None = None) -> bool:
+        """With no site, whether the role is held for all sites."""
+        return any(_RANK[held] >= _RANK[role] and site in (None, site_id) for held, site in self.grants)
+
+    def lacks(self, role: Role, site: Site | None = None) -> Forbidden | None:
+        if self.may(role, site.pk if site else None):
+            return None
+        where = f"site {site.name}" if site else "all sites"
+        return Forbidden(f"This needs the {role} role for {where}. Ask an administrator for it.")
+
+    def require(self, role: Role, site: Site | None = None) -> None:
+        if refusal := self.lacks(role, site):
+            raise refusal
+
+    def visible(self, rows: QuerySet[M], site_field: str = "site") -> QuerySet[M]:
+        if self.may(Role.VIEWER):
+            return rows
+        return rows.filter(**{f"{site_field}__in": [site for _, site in self.grants]})
+
+
+# No user can have this name: it has a character that user names may not.
+SYSTEM = Actor("(ironyard)", frozenset({(Role.ADMIN, None)}))

@@ -1,0 +1,114 @@
+"""The event log: written with each change, numbered after commit, read from a cursor."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import connection, transaction
+from django.db.models import Max, Min, Model, Q, QuerySet
+
+from inventory.access import Actor
+from inventory.locks import Channel, Lock, hold_until_commit, notify
+from inventory.models import Conductor, Drift, Event, Host, Image, Ironic, Operation, Role, Site, Token
+from inventory.schemas.accounts import TokenSchema, UserSchema
+from inventory.schemas.hosts import HostSchema
+from inventory.schemas.images import ImageSchema
+from inventory.schemas.ironics import ConductorSchema, DriftSchema, IronicSchema
+from inventory.schemas.operations import OperationSchema
+from inventory.schemas.sites import SiteSchema
+
+# For each kind of object: its public form, and the field of that form that identifies it.
+_FORMS: dict[type[Model], tuple[Any, str]] = {
+    Site: (SiteSchema, "name"),
+    Ironic: (IronicSchema, "name"),
+    Conductor: (ConductorSchema, "hostname"),
+    Drift: (DriftSchema, "node_uuid"),
+    Image: (ImageSchema, "name"),
+    Host: (HostSchema, "id"),
+    Operation: (OperationSchema, "id"),
+    User: (UserSchema, "username"),
+    Token: (TokenSchema, "id"),
+}
+_ADMINS_ONLY = ("user", "token")
+
+
+def public_form(subject: Model) -> dict[str, Any]:
+    """The object as the API shows it, which holds no secret."""
+    return dict(_FORMS[type(subject)][0](subject).data)
+
+
+def record(actor: Actor, verb: str, subject: Model, changes: dict[str, Any] | None = None) -> None:
+    """Call this after locking or writing the row, so that its events are in their true order."""
+    record_many(actor, verb, [subject], changes)
+
+
+def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dict[str, Any] | None = None) -> None:
+    if not subjects:
+        return
+    schema, key = _FORMS[type(subjects[0])]
+    name = type(subjects[0]).__name__.lower()
+    events = [
+        Event(
+            actor=actor.name,
+            type=f"{name}.{verb}",
+            object=name,
+            object_id=str(data[key])[:255],
+            site_id=_site_of(subject),
+            data=data,
+            changes=changes or {},
+        )
+        for subject, data in zip(subjects, schema(subjects, many=True).data, strict=True)
+    ]
+    Event.objects.bulk_create(events, batch_size=500)
+    notify(Channel.EVENTS)
+
+
+def _site_of(subject: Model) -> int | None:
+    if isinstance(subject, Site):
+        return subject.pk
+    if isinstance(subject, Conductor | Drift):
+        return subject.ironic.site_id
+    return getattr(subject, "site_id", None)
+
+
+def number_events() -> None:
+    """Number the committed events that have no number. Readers call this; writers never wait for it."""
+    if not Event.objects.filter(seq=None).exists():
+        return
+    with transaction.atomic(), connection.cursor() as cursor:
+        hold_until_commit(Lock.EVENT_NUMBERS)
+        cursor.execute(
+            """
+            UPDATE inventory_event AS event
+            SET seq = (SELECT coalesce(max(seq), 0) FROM inventory_event) + fresh.place
+            FROM (SELECT id, row_number() OVER (ORDER BY id) AS place FROM inventory_event WHERE seq IS NULL) AS fresh
+            WHERE event.id = fresh.id
+            """
+        )
+
+
+def kept_range() -> tuple[int, int]:
+    """The first and last number that the log holds; (1, 0) when it is empty."""
+    number_events()
+    kept = Event.objects.aggregate(first=Min("seq"), last=Max("seq"))
+    return kept["first"] or 1, kept["last"] or 0
+
+
+def may_see(actor: Actor, event: Event) -> bool:
+    """`visible_events` for one event that is already loaded."""
+    if event.object in _ADMINS_ONLY:
+        return actor.may(Role.ADMIN)
+    if event.object == "image":
+        return bool(actor.grants)
+    return actor.may(Role.VIEWER, event.site_id)
+
+
+def visible_events(actor: Actor) -> QuerySet[Event]:
+    events = Event.objects.exclude(seq=None).order_by("seq")
+    if not actor.grants:
+        return events.none()
+    if not actor.may(Role.ADMIN):
+        events = events.exclude(object__in=_ADMINS_ONLY)
+    if not actor.may(Role.VIEWER):
+        events = events.filter(Q(site_id__in=[site for _, site in actor.grants]) | Q(object="image"))
+    return events

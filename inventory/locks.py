@@ -1,0 +1,29 @@
+"""PostgreSQL advisory locks and notification channels, named in one place."""
+
+from enum import IntEnum, StrEnum
+
+from django.db import connection
+
+
+class Lock(IntEnum):
+    NAMES = 0x1A0001
+    ADMISSION = 0x1A0002
+    EVENT_NUMBERS = 0x1A0003
+    OBSERVER = 0x1A0004
+    IDEMPOTENCY_KEY = 0x1A0005
+
+
+class Channel(StrEnum):
+    EVENTS = "ironyard_events"
+    OPERATIONS = "ironyard_operations"
+
+
+def hold_until_commit(lock: Lock, key: str = "") -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s, hashtext(%s))", [int(lock), key])
+
+
+def notify(channel: Channel) -> None:
+    """Wake the channel's listeners when the transaction commits."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_notify(%s, '')", [str(channel)])

@@ -1,0 +1,29 @@
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+from django.utils import timezone
+
+
+class Event(models.Model):
+    """One change: a message to live clients and a line of the audit log."""
+
+    # Null until a reader numbers it, after its commit, so that no number appears behind a client's cursor.
+    seq = models.BigIntegerField(null=True, unique=True)
+    time = models.DateTimeField(default=timezone.now)
+    actor = models.CharField(max_length=150)
+    type = models.CharField(max_length=50)
+    object = models.CharField(max_length=30)
+    object_id = models.CharField(max_length=255)
+    # Not a foreign key: an event outlives its site.
+    site_id = models.BigIntegerField(null=True)
+    data = models.JSONField(encoder=DjangoJSONEncoder)
+    # For an edit: field, then its value before and after.
+    changes = models.JSONField(encoder=DjangoJSONEncoder, default=dict)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["id"], condition=models.Q(seq=None), name="event_unnumbered"),
+            models.Index(fields=["object", "object_id", "seq"], name="event_by_object"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.object_id}"

@@ -1,0 +1,118 @@
+import uuid
+from typing import Any
+
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
+from django.db import models
+from django.utils import timezone
+
+from inventory.bmc import Bmc, parse_bmc
+from inventory.encryption import Sealed
+from inventory.models.ironics import Ironic
+from inventory.models.sites import FailureDomain, Site
+
+
+class HostState(models.TextChoices):
+    NEW = "new"
+    DISCOVERED = "discovered"
+    ENROLLED = "enrolled"
+    AVAILABLE = "available"
+    PROVISIONED = "provisioned"
+    FAILED = "failed"
+
+
+class BootMode(models.TextChoices):
+    UEFI = "UEFI", "UEFI"
+    SECURE = "UEFISecureBoot", "UEFI with secure boot"
+    LEGACY = "legacy", "Legacy BIOS"
+
+
+class Host(models.Model):
+    """One machine. `state` is its last stable one; work in progress is its `operation`."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    name = models.CharField(max_length=255)
+    site = models.ForeignKey(Site, models.PROTECT, related_name="hosts")
+    failure_domain = models.ForeignKey(FailureDomain, models.PROTECT, null=True, related_name="hosts")
+    labels = models.JSONField(default=dict)
+    protected = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+    # Rises with every write, so that the observer can tell that its listing is out of date.
+    version = models.PositiveBigIntegerField(default=0)
+
+    bmc_address = models.CharField(max_length=500, null=True)
+    bmc_identity = models.CharField(max_length=520, null=True)
+    bmc_username = models.CharField(max_length=255, blank=True)
+    bmc_password_sealed = models.TextField(blank=True)
+    bmc_password = Sealed[str](str)
+    bmc_verify_tls = models.BooleanField(default=True)
+    boot_mac = models.CharField(max_length=17, null=True, unique=True)
+    boot_mode = models.CharField(max_length=20, choices=BootMode, default=BootMode.UEFI)
+    root_device = models.JSONField(default=dict)
+    conductor_group = models.CharField(max_length=255, blank=True)
+    # The node has the latest edits when these two are equal.
+    settings_edition = models.PositiveIntegerField(default=0)
+    node_edition = models.PositiveIntegerField(default=0)
+
+    managed = models.BooleanField(default=True)
+    ironic = models.ForeignKey(Ironic, models.PROTECT, null=True, related_name="hosts")
+    routing_reason = models.TextField(blank=True)
+    node_uuid = models.UUIDField(null=True, unique=True)
+    # Rises with each change of owner, and is stamped on the node.
+    epoch = models.PositiveIntegerField(default=0)
+
+    state = models.CharField(max_length=20, choices=HostState, default=HostState.NEW)
+    operation = models.OneToOneField("Operation", models.SET_NULL, null=True, related_name="+")
+    error_code = models.CharField(max_length=50, blank=True)
+    error_detail = models.TextField(blank=True)
+    image_name = models.CharField(max_length=63, null=True)
+    maintenance = models.BooleanField(default=False)
+    maintenance_reason = models.TextField(blank=True)
+
+    node_state = models.TextField(null=True)
+    power = models.CharField(max_length=3, null=True)
+    health = models.TextField(null=True)
+    fault = models.TextField(null=True)
+    hardware = models.JSONField(null=True)
+    serial = models.TextField(null=True)
+    macs = ArrayField(models.CharField(max_length=17), default=list)
+    inspected_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["site", "name"], name="host_name_in_site"),
+            models.UniqueConstraint(fields=["site", "bmc_identity"], name="host_bmc_in_site"),
+        ]
+        indexes = [
+            models.Index(fields=["name", "id"], name="host_by_name"),
+            models.Index(fields=["state", "name"], name="host_by_state"),
+            GinIndex(fields=["macs"], name="host_by_mac"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def bmc(self) -> Bmc | None:
+        return parse_bmc(self.bmc_address) if self.bmc_address else None
+
+    @property
+    def has_bmc_credentials(self) -> bool:
+        return bool(self.bmc_username and self.bmc_password_sealed)
+
+    @property
+    def stale(self) -> bool:
+        return self.ironic is not None and self.ironic.stale
+
+
+class HostArchive(models.Model):
+    """What Ironic masks or cannot export. It is large, so it is kept apart from the row that lists read."""
+
+    host = models.OneToOneField(Host, models.CASCADE, primary_key=True, related_name="archive")
+    inventory = models.JSONField(null=True)
+    # The image, root device and config drive of the running system.
+    deployment_sealed = models.TextField(blank=True)
+    deployment = Sealed[dict[str, Any]](dict)
+
+    def __str__(self) -> str:
+        return f"archive of {self.host_id}"

@@ -1,0 +1,26 @@
+from django.db import models
+
+
+class Site(models.Model):
+    """A data centre."""
+
+    name = models.CharField(max_length=63, unique=True)
+    description = models.CharField(max_length=200, blank=True)
+    name_template = models.CharField(max_length=200, default="{site}-{serial}")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class FailureDomain(models.Model):
+    """Hosts that fail together: a rack or a room."""
+
+    site = models.ForeignKey(Site, models.CASCADE, related_name="failure_domains")
+    name = models.CharField(max_length=63)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["site", "name"], name="failure_domain_name_in_site")]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,57 @@
+"""Ironic's provision states, and what each says of a host. A state that is not listed allows nothing."""
+
+from inventory.models import HostState
+
+STABLE = frozenset({"enroll", "manageable", "available", "active", "rescue", "error"})
+FAILED = frozenset(
+    {
+        "inspect failed",
+        "clean failed",
+        "deploy failed",
+        "adopt failed",
+        "rescue failed",
+        "unrescue failed",
+        "service failed",
+    }
+)
+# Ironic leaves these only when it is asked to.
+SETTLED = STABLE | FAILED
+# Ironic waits for the agent in these, and powers the machine off when its patience ends.
+WAITING = frozenset({"inspect wait", "clean wait", "wait call-back", "rescue wait", "service wait"})
+
+_MEANING = {
+    HostState.NEW: ("enroll", "verifying"),
+    HostState.ENROLLED: ("manageable", "inspect failed", "inspecting", "inspect wait", "cleaning", "clean wait"),
+    HostState.AVAILABLE: ("available", "deploying", "wait call-back"),
+    HostState.PROVISIONED: (
+        "active",
+        "deleting",
+        "rescue",
+        "rescuing",
+        "rescue wait",
+        "unrescuing",
+        "servicing",
+        "service wait",
+    ),
+    HostState.FAILED: ("error", *(FAILED - {"inspect failed"})),
+}
+_HOST_STATES = {node_state: state for state, node_states in _MEANING.items() for node_state in node_states}
+
+# What a managed host's node may be in without anyone else having touched it.
+_EXPECTED = {
+    HostState.ENROLLED: {"manageable", "inspect failed", "inspect wait", "inspecting"},
+    HostState.AVAILABLE: {"available", "manageable", "inspect failed", "inspect wait", "inspecting"},
+    HostState.PROVISIONED: {"active"},
+}
+
+
+def watched_state(node_state: str, last: str | None = None) -> str:
+    """The state of a host that follows its node. While Ironic is at work, the last stable one stands."""
+    if last and node_state not in SETTLED:
+        return last
+    return _HOST_STATES.get(node_state, HostState.NEW)
+
+
+def agrees(state: str, node_state: str) -> bool:
+    """Whether the node is where our record says. A failed host's node may be anywhere."""
+    return state not in _EXPECTED or node_state in _EXPECTED[HostState(state)]

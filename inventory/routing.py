@@ -1,0 +1,67 @@
+"""Which Ironic takes a host, and why."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from inventory.models import Host, Ironic, IronicStatus
+
+
+@dataclass(frozen=True)
+class Route:
+    """The chosen Ironic and the reason; with no Ironic, what stands in the way."""
+
+    ironic: Ironic | None
+    reason: str
+
+
+def route(host: Host, candidates: Iterable[Ironic], load: dict[int, int], named: Ironic | None = None) -> Route:
+    """`candidates` are the Ironics of the host's site; `load` counts the hosts of each Ironic by its id."""
+    if named:
+        if obstacle := unavailable(named) or lacking(named, host):
+            return Route(None, f"Waiting for {named}, which {obstacle}.")
+        return Route(named, f"{named} was named in the request.")
+
+    able, passed_over = [], []
+    for ironic in sorted(candidates, key=lambda ironic: (load.get(ironic.pk, 0), ironic.name)):
+        obstacle = unavailable(ironic) or lacking(ironic, host) if ironic.accepts_hosts else "does not accept hosts"
+        if obstacle:
+            passed_over.append(f"{ironic} {obstacle}.")
+        else:
+            able.append(ironic)
+    if not able:
+        why = " ".join(passed_over) or "It has none; add one."
+        return Route(None, f"Waiting for an Ironic in {host.site} that can take this host. {why}")
+
+    loads = ", ".join(f"{ironic} had {load.get(ironic.pk, 0)}" for ironic in able)
+    choice = (
+        f"{able[0]} had the fewest hosts of the Ironics in {host.site} that could take it ({loads})."
+        if len(able) > 1
+        else f"{able[0]} was the only Ironic in {host.site} that could take it."
+    )
+    return Route(able[0], " ".join([choice, *passed_over]))
+
+
+def unavailable(ironic: Ironic) -> str | None:
+    """Why the Ironic can do no work now, in words that follow its name."""
+    if ironic.status == IronicStatus.UP:
+        return None
+    if ironic.status == IronicStatus.UNKNOWN:
+        return "has not been reached yet"
+    return f"is {ironic.status} ({ironic.status_detail.rstrip('.')})"
+
+
+def lacking(ironic: Ironic, host: Host) -> str | None:
+    """What the host needs and the Ironic does not offer, in words that follow its name."""
+    if not (bmc := host.bmc):
+        return None
+    driver = bmc.needs.driver
+    if driver not in ironic.drivers:
+        return f"does not offer the {driver} driver"
+    if not set(bmc.needs.boot) & set(ironic.offers(driver, "boot")):
+        return f"does not offer the {bmc.needs.boot[0]} boot interface"
+    # Credentials that may not list conductors leave their groups unknown.
+    conductors = ironic.conductors.all()
+    if conductors and not any(c.conductor_group == host.conductor_group and driver in c.drivers for c in conductors):
+        group = f"group {host.conductor_group}" if host.conductor_group else "the default group"
+        return f"has no conductor with the {driver} driver in {group}"
+    return None

@@ -1,0 +1,47 @@
+from django.contrib.auth.models import User
+from django.contrib.auth.password_validation import validate_password
+from django.contrib.auth.validators import ASCIIUsernameValidator
+from rest_framework import serializers
+
+from inventory.models import Role, Site
+from inventory.schemas.base import ByName, Schema, SecretField
+
+
+class GrantSchema(Schema):
+    role = serializers.ChoiceField(Role.choices)
+    site = ByName(Site, allow_null=True, help_text="Null means all sites.")
+
+    def validate(self, attrs: dict) -> dict:
+        # An edit makes every field optional, and a grant with no site would cover all of them.
+        if missing := {"role", "site"} - set(attrs):
+            raise serializers.ValidationError(dict.fromkeys(missing, "This field is required."))
+        return attrs
+
+
+class UserSchema(Schema):
+    username = serializers.CharField(max_length=150, validators=[ASCIIUsernameValidator()])
+    password = SecretField(help_text="Without one, the user signs in by link.")
+    grants = GrantSchema(many=True, required=False)
+    is_superuser = serializers.BooleanField(read_only=True, help_text="An admin of all sites, whatever the grants.")
+
+    def validate_password(self, password: str) -> str:
+        if password:
+            validate_password(password, self.instance)
+        return password
+
+
+class TokenSchema(Schema):
+    id = serializers.UUIDField(read_only=True)
+    user = serializers.SlugRelatedField(
+        slug_field="username",
+        queryset=User.objects.all(),
+        required=False,
+        error_messages={"does_not_exist": "There is no user named {value}."},
+        help_text="By default, whoever asks.",
+    )
+    name = serializers.CharField(max_length=100)
+    created_at = serializers.DateTimeField(read_only=True)
+
+
+class IssuedTokenSchema(TokenSchema):
+    token = serializers.CharField(read_only=True, help_text="Shown only this once.")

@@ -1,0 +1,187 @@
+import re
+from typing import Any
+
+from rest_framework import serializers
+
+from inventory.bmc import parse_bmc
+from inventory.encryption import MASK
+from inventory.macs import parse_mac
+from inventory.models import BootMode, HostState, Site
+from inventory.root_device import ironic_hints
+from inventory.schemas.base import ByName, ErrorField, NameField, Schema, SecretField
+
+_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_UUID = r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
+_BOOT_MODE_SPELLINGS = {
+    "uefi": BootMode.UEFI,
+    "uefisecureboot": BootMode.SECURE,
+    "uefisecure": BootMode.SECURE,
+    "legacy": BootMode.LEGACY,
+    "bios": BootMode.LEGACY,
+}
+
+
+class BootModeField(serializers.ChoiceField):
+    """Metal3's names, and Ironic's too."""
+
+    def __init__(self, **options: Any) -> None:
+        message = f"Use one of {', '.join(BootMode.values)}."
+        super().__init__(BootMode.choices, error_messages={"invalid_choice": message}, **options)
+
+    def to_internal_value(self, data: Any) -> Any:
+        return super().to_internal_value(_BOOT_MODE_SPELLINGS.get(re.sub("[-_ ]", "", str(data).lower()), data))
+
+
+class RootDeviceField(serializers.DictField):
+    def to_internal_value(self, data: Any) -> dict[str, Any]:
+        hints = super().to_internal_value(data)
+        try:
+            ironic_hints(hints)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+        return hints
+
+
+def _reported(field: type[serializers.Field]) -> Any:
+    return field(allow_null=True, read_only=True)
+
+
+class CpuSchema(serializers.Serializer):
+    architecture = _reported(serializers.CharField)
+    model = _reported(serializers.CharField)
+    count = _reported(serializers.IntegerField)
+    mhz = _reported(serializers.IntegerField)
+
+
+class DiskSchema(serializers.Serializer):
+    name = _reported(serializers.CharField)
+    size_bytes = _reported(serializers.IntegerField)
+    rotational = _reported(serializers.BooleanField)
+    model = _reported(serializers.CharField)
+    vendor = _reported(serializers.CharField)
+    serial = _reported(serializers.CharField)
+    wwn = _reported(serializers.CharField)
+    hctl = _reported(serializers.CharField)
+    by_path = _reported(serializers.CharField)
+
+
+class NicSchema(serializers.Serializer):
+    name = _reported(serializers.CharField)
+    mac = _reported(serializers.CharField)
+    ipv4 = _reported(serializers.CharField)
+    ipv6 = _reported(serializers.CharField)
+    speed_mbps = _reported(serializers.IntegerField)
+    boot = serializers.BooleanField(read_only=True)
+    switch = _reported(serializers.CharField)
+    switch_port = _reported(serializers.CharField)
+
+
+class HardwareSchema(serializers.Serializer):
+    hostname = _reported(serializers.CharField)
+    manufacturer = _reported(serializers.CharField)
+    product = _reported(serializers.CharField)
+    serial = _reported(serializers.CharField)
+    firmware_version = _reported(serializers.CharField)
+    boot_mode = _reported(serializers.CharField)
+    cpu = CpuSchema(read_only=True)
+    memory_mb = _reported(serializers.IntegerField)
+    disks = DiskSchema(many=True, read_only=True)
+    nics = NicSchema(many=True, read_only=True)
+
+    def to_representation(self, hardware: dict[str, Any]) -> dict[str, Any]:
+        # It is stored in this form.
+        return hardware
+
+
+class HostSchema(Schema):
+    null_as = {"bmc_username": "", "bmc_password": "", "conductor_group": "", "root_device": {}, "labels": {}}
+
+    id = serializers.UUIDField(read_only=True)
+    name = serializers.CharField(max_length=253)
+    site = ByName(Site)
+    failure_domain = NameField(required=False, allow_null=True, allow_blank=True, help_text="Created on first use.")
+    bmc_address = serializers.CharField(
+        max_length=500, required=False, allow_null=True, allow_blank=True, help_text="A Metal3 BMC URL."
+    )
+    bmc_username = serializers.CharField(max_length=255, required=False, allow_blank=True)
+    bmc_password = SecretField()
+    bmc_verify_tls = serializers.BooleanField(required=False, help_text="Turn it off for a self-signed certificate.")
+    boot_mac = serializers.CharField(required=False, allow_null=True, allow_blank=True)
+    boot_mode = BootModeField(required=False)
+    root_device = RootDeviceField(required=False, help_text="Root device hints, as Metal3 or Ironic spells them.")
+    conductor_group = serializers.RegexField(
+        r"^[A-Za-z0-9._-]*$",
+        max_length=255,
+        required=False,
+        allow_blank=True,
+        error_messages={"invalid": "Use letters, digits, '-', '_' and '.'."},
+    )
+    labels = serializers.DictField(child=serializers.CharField(max_length=255, allow_blank=True), required=False)
+    protected = serializers.BooleanField(required=False, help_text="Refuses whatever erases disks.")
+
+    state = serializers.ChoiceField(HostState.choices, read_only=True)
+    managed = serializers.BooleanField(read_only=True, help_text="False for a node that is only watched.")
+    ironic = serializers.CharField(read_only=True, allow_null=True)
+    routing_reason = serializers.CharField(read_only=True)
+    node_uuid = _reported(serializers.UUIDField)
+    node_state = serializers.CharField(read_only=True, allow_null=True, help_text="Ironic's provision state.")
+    power = serializers.ChoiceField(["on", "off"], read_only=True, allow_null=True)
+    health = _reported(serializers.CharField)
+    fault = _reported(serializers.CharField)
+    stale = serializers.BooleanField(read_only=True, help_text="Whether observed values are only last known.")
+    last_seen = serializers.DateTimeField(source="ironic.last_seen", read_only=True, allow_null=True)
+    maintenance = serializers.BooleanField(read_only=True)
+    maintenance_reason = serializers.CharField(read_only=True)
+    has_bmc_credentials = serializers.BooleanField(read_only=True)
+    image = serializers.CharField(source="image_name", read_only=True, allow_null=True)
+    hardware = HardwareSchema(read_only=True, allow_null=True)
+    inspected_at = _reported(serializers.DateTimeField)
+    operation = serializers.UUIDField(source="operation_id", read_only=True, allow_null=True)
+    error = ErrorField()
+    cluster = serializers.CharField(read_only=True, allow_null=True)
+    version = serializers.IntegerField(read_only=True, help_text="Rises with every change.")
+
+    def validate_name(self, name: str) -> str:
+        # A watched host has its node's name, whatever that is.
+        if self.instance and name == self.instance.name:
+            return name
+        if not re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", name):
+            raise serializers.ValidationError(
+                "Use an RFC 1123 host name: lower-case letters, digits and '-', up to 63 between dots, "
+                "starting and ending with a letter or a digit."
+            )
+        if re.fullmatch(_UUID, name):
+            raise serializers.ValidationError("Ironic takes no name that looks like a UUID.")
+        return name
+
+    def validate_bmc_address(self, address: str | None) -> str | None:
+        try:
+            return address if address and parse_bmc(address) else None
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+    def validate_bmc_password(self, password: str) -> str:
+        if password == MASK:
+            raise serializers.ValidationError("This is Ironic's mask. Give the real password.")
+        return password
+
+    def validate_boot_mac(self, mac: str | None) -> str | None:
+        try:
+            return parse_mac(mac or "")
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+    def validate_conductor_group(self, group: str) -> str:
+        # Ironic stores groups in lower case.
+        return group.lower()
+
+    def validate_labels(self, labels: dict[str, str]) -> dict[str, str]:
+        if len(labels) > 100 or not all(0 < len(key) <= 317 for key in labels):
+            raise serializers.ValidationError("Give at most 100 labels, each with a key of 1 to 317 characters.")
+        return labels
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        address = self.current(attrs, "bmc_address")
+        if address and parse_bmc(address).is_ipmi and self.current(attrs, "boot_mode") == BootMode.SECURE:
+            raise serializers.ValidationError({"boot_mode": "IPMI cannot set secure boot. Use a Redfish address."})
+        return attrs

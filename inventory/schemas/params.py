@@ -1,0 +1,109 @@
+"""The `params` of each kind of operation."""
+
+import json
+from typing import Any
+
+import yaml
+from rest_framework import serializers
+
+from inventory.models import Image, ImageFormat, Ironic
+from inventory.schemas.base import ByName, Schema
+from inventory.schemas.hosts import BootModeField, RootDeviceField
+
+CONFIG_DRIVE_PARTS = ("user_data", "network_data", "meta_data")
+MAX_CONFIG_DRIVE_PART = 1024 * 1024
+
+
+def _parsed(text: str, language: str) -> Any:
+    """Errors give the line alone, because the text may hold secrets."""
+    try:
+        return json.loads(text) if language == "JSON" else yaml.compose(text, yaml.SafeLoader)
+    except json.JSONDecodeError as error:
+        where = f" at line {error.lineno}"
+    except yaml.MarkedYAMLError as error:
+        where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+    except (yaml.YAMLError, RecursionError, ValueError):
+        where = ""
+    raise serializers.ValidationError(f"This is not valid {language}{where}.")
+
+
+class ConfigDrivePart(serializers.JSONField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(required=False, allow_null=True, **options)
+
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, str | dict):
+            raise serializers.ValidationError("Give text or a JSON object.")
+        if len((data if isinstance(data, str) else json.dumps(data)).encode()) > MAX_CONFIG_DRIVE_PART:
+            raise serializers.ValidationError("This is larger than 1 MiB. Have the machine fetch large files itself.")
+        return self.read(data) if isinstance(data, str) else data
+
+    def read(self, text: str) -> Any:
+        value = _parsed(text, "JSON") if text.strip() else {}
+        if not isinstance(value, dict):
+            raise serializers.ValidationError("Give a JSON object.")
+        return value
+
+
+class UserData(ConfigDrivePart):
+    def read(self, text: str) -> str:
+        # A machine with broken user data boots without its keys, and only another erasure mends that.
+        if text.startswith("#cloud-config"):
+            _parsed(text, "YAML")
+        elif text.lstrip().startswith("{"):
+            _parsed(text, "JSON")
+        return text
+
+
+class NoParams(Schema):
+    pass
+
+
+class EnrollParams(Schema):
+    ironic = ByName(Ironic, required=False, allow_null=True, help_text="By default, routing chooses.")
+
+
+class InspectParams(Schema):
+    method = serializers.ChoiceField(
+        ["agent", "redfish"], required=False, help_text="By default, the node's own inspect interface."
+    )
+
+
+class DeployParams(Schema):
+    image = ByName(Image)
+    user_data = UserData(help_text="cloud-init or Ignition. It reaches the machine unchanged.")
+    network_data = ConfigDrivePart(help_text="OpenStack's network_data.json.")
+    meta_data = ConfigDrivePart(help_text="Added to the host's name and id.")
+    root_device = RootDeviceField(required=False, help_text="By default the host's; for a rebuild, the disk in use.")
+    boot_mode = BootModeField(required=False, help_text="By default the host's.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if attrs["image"].format == ImageFormat.LIVE_ISO and (given := [p for p in CONFIG_DRIVE_PARTS if attrs.get(p)]):
+            raise serializers.ValidationError(dict.fromkeys(given, "A live ISO gets no config drive. Leave this out."))
+        return attrs
+
+
+class PowerParams(Schema):
+    action = serializers.ChoiceField(
+        ["on", "off", "soft_off", "reboot"], error_messages={"invalid_choice": "Use on, off, soft_off or reboot."}
+    )
+
+
+class MaintenanceParams(Schema):
+    null_as = {"reason": ""}
+
+    on = serializers.BooleanField()
+    reason = serializers.CharField(max_length=1000, required=False, allow_blank=True)
+
+
+PARAMS: dict[str, type[Schema]] = {
+    "enroll": EnrollParams,
+    "inspect": InspectParams,
+    "clean": NoParams,
+    "provision": DeployParams,
+    "rebuild": DeployParams,
+    "deprovision": NoParams,
+    "power": PowerParams,
+    "maintenance": MaintenanceParams,
+    "forget": NoParams,
+}

@@ -1,0 +1,160 @@
+"""Users, their grants, API tokens and one-time sign-in links."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from inventory import events
+from inventory.access import SYSTEM, Actor
+from inventory.errors import Conflict, NotFound
+from inventory.locks import Lock, hold_until_commit
+from inventory.models import Grant, Role, SignInCode, Token
+from inventory.schemas.accounts import TokenSchema, UserSchema
+from inventory.schemas.base import checked
+from inventory.services.editing import Edit, require_free_name
+
+ADMINISTRATOR = "admin"
+INSTALLATION_TOKEN = "installation"
+SIGN_IN_LIFETIME = timedelta(hours=24)
+
+
+def _digest(secret: str) -> str:
+    # These secrets are 256 random bits, so a slow or salted hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def visible_users(actor: Actor) -> QuerySet[User]:
+    users = User.objects.prefetch_related("grants__site").order_by("username")
+    return users if actor.may(Role.ADMIN) else users.filter(pk=actor.user_id or 0)
+
+
+def get_user(actor: Actor, username: str) -> User:
+    if user := visible_users(actor).filter(username=username).first():
+        return user
+    raise NotFound(f"There is no user named {username}.")
+
+
+@transaction.atomic
+def create_user(actor: Actor, data: Any) -> User:
+    actor.require(Role.ADMIN)
+    hold_until_commit(Lock.NAMES)
+    values = checked(UserSchema, data)
+    require_free_name(User, values["username"], field="username")
+    user = User.objects.create_user(values["username"], password=values.get("password") or None)
+    Grant.objects.bulk_create(Grant(user=user, **grant) for grant in values.get("grants", []))
+    events.record(actor, "created", user)
+    return user
+
+
+@transaction.atomic
+def edit_user(actor: Actor, username: str, data: Any) -> User:
+    """Anyone may set their own password; the rest needs an admin of all sites."""
+    hold_until_commit(Lock.NAMES)
+    user = get_user(actor, username)
+    values = checked(UserSchema, data, user)
+    if set(values) - {"password"}:
+        actor.require(Role.ADMIN)
+    require_free_name(User, values.get("username"), user, field="username")
+    edit = Edit(user)
+    if "grants" in values:
+        Grant.objects.filter(user=user).delete()
+        Grant.objects.bulk_create(Grant(user=user, **grant) for grant in values.pop("grants"))
+        user.refresh_from_db()
+        _require_an_administrator()
+    if "password" in values:
+        user.set_password(values.pop("password") or None)
+        edit.assigned.add("password")
+    edit.assign(values)
+    if changes := edit.changes():
+        user.save()
+        events.record(actor, "edited", user, changes)
+    return user
+
+
+@transaction.atomic
+def delete_user(actor: Actor, username: str) -> None:
+    hold_until_commit(Lock.NAMES)
+    user = get_user(actor, username)
+    actor.require(Role.ADMIN)
+    events.record(actor, "deleted", user)
+    user.delete()
+    _require_an_administrator()
+
+
+def _require_an_administrator() -> None:
+    if not User.objects.filter(Q(is_superuser=True) | Q(grants__role=Role.ADMIN, grants__site=None)).exists():
+        raise Conflict("This is the last admin of all sites. Make another first.", code="last_admin")
+
+
+def visible_tokens(actor: Actor) -> QuerySet[Token]:
+    return Token.objects.filter(user__in=visible_users(actor)).select_related("user").order_by("-created_at")
+
+
+def get_token(actor: Actor, token_id: UUID | str) -> Token:
+    if token := visible_tokens(actor).filter(pk=token_id).first():
+        return token
+    raise NotFound(f"There is no token with the id {token_id}.")
+
+
+@transaction.atomic
+def create_token(actor: Actor, data: Any) -> tuple[Token, str]:
+    """The token's row, and its secret, which is never available again."""
+    values = checked(TokenSchema, data)
+    user = values.get("user") or get_user(actor, actor.name)
+    if user.pk != actor.user_id:
+        actor.require(Role.ADMIN)
+    secret = f"iy_{secrets.token_urlsafe(32)}"
+    token = Token.objects.create(user=user, name=values["name"], digest=_digest(secret))
+    events.record(actor, "created", token)
+    return token, secret
+
+
+@transaction.atomic
+def delete_token(actor: Actor, token_id: UUID | str) -> None:
+    token = get_token(actor, token_id)
+    events.record(actor, "deleted", token)
+    token.delete()
+
+
+def user_with_token(secret: str) -> User | None:
+    return User.objects.filter(tokens__digest=_digest(secret), is_active=True).first()
+
+
+@transaction.atomic
+def ensure_administrator() -> User:
+    hold_until_commit(Lock.NAMES)
+    return User.objects.filter(username=ADMINISTRATOR).first() or create_user(
+        SYSTEM, {"username": ADMINISTRATOR, "grants": [{"role": Role.ADMIN, "site": None}]}
+    )
+
+
+def installation_token(previous: str | None) -> str:
+    """The administrator's token that `ironyard up` publishes: the previous one for as long as that is valid."""
+    administrator = ensure_administrator()
+    if previous and user_with_token(previous) == administrator:
+        return previous
+    return create_token(SYSTEM, {"user": administrator.username, "name": INSTALLATION_TOKEN})[1]
+
+
+def issue_sign_in_code(actor: Actor, username: str) -> str:
+    actor.require(Role.ADMIN)
+    user, code, now = get_user(actor, username), secrets.token_urlsafe(32), timezone.now()
+    SignInCode.objects.filter(expires_at__lte=now).delete()
+    SignInCode.objects.create(user=user, digest=_digest(code), expires_at=now + SIGN_IN_LIFETIME)
+    return code
+
+
+@transaction.atomic
+def redeem_sign_in_code(code: str) -> User | None:
+    valid = SignInCode.objects.select_for_update().filter(digest=_digest(code), expires_at__gt=timezone.now()).first()
+    if valid is None:
+        return None
+    valid.delete()
+    return valid.user if valid.user.is_active else None

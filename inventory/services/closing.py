@@ -1,0 +1,66 @@
+"""The one way that an operation ends, and what that does to its host."""
+
+from uuid import UUID
+
+from django.utils import timezone
+
+from inventory import events
+from inventory.access import Actor
+from inventory.actions import ACTIONS
+from inventory.locks import Channel, notify
+from inventory.models import Host, HostState, Operation, OperationState, StepState
+from inventory.services import ownership
+from inventory.services.deployments import store_deployment
+from inventory.services.hosts import lock_host, save_host
+
+
+def locked_operation(operation_id: UUID | str) -> tuple[Operation, Host | None]:
+    """Locks the host, then the operation."""
+    host = lock_host(Operation.objects.values_list("host", flat=True).get(pk=operation_id))
+    operation = Operation.objects.select_for_update(no_key=True).get(pk=operation_id)
+    return operation, host
+
+
+def close(
+    actor: Actor, operation: Operation, host: Host | None, state: OperationState, code: str = "", detail: str = ""
+) -> None:
+    """The caller holds both locks."""
+    now = timezone.now()
+    erased = any(intent.get("erases") for step in operation.steps.all() for intent in step.intents.values())
+    deployment = operation.secret_params.get("deployment", {}) if erased else {}
+    succeeded = state == OperationState.SUCCEEDED
+    if erased and not succeeded:
+        detail += " Disks may have been written, so the host is failed until it is cleaned or provisioned."
+
+    operation.steps.filter(state=StepState.PENDING).update(state=StepState.SKIPPED)
+    operation.steps.filter(state=StepState.RUNNING).update(state=StepState(state), finished_at=now)
+    operation.state, operation.finished_at, operation.note = state, now, ""
+    operation.error_code, operation.error_detail = code, detail
+    if succeeded:
+        operation.secret_params = {}
+    operation.save()
+
+    if host:
+        host.operation = None
+        if erased:
+            store_deployment(host, deployment)
+            host.image_name = deployment.get("image") if succeeded else None
+        _settle(host, operation, erased)
+        save_host(actor, host)
+    events.record(actor, state, operation)
+    notify(Channel.OPERATIONS)
+
+
+def _settle(host: Host, operation: Operation, erased: bool) -> None:
+    if operation.state == OperationState.SUCCEEDED:
+        host.state = ACTIONS[operation.kind].ends_in or host.state
+    elif erased:
+        host.state = HostState.FAILED
+
+    if operation.state == OperationState.FAILED or (erased and host.state == HostState.FAILED):
+        host.error_code, host.error_detail = operation.error_code, operation.error_detail
+    elif operation.state == OperationState.SUCCEEDED and host.state != HostState.FAILED:
+        host.error_code = host.error_detail = ""
+
+    if host.managed and host.state == HostState.NEW and host.ironic:
+        ownership.release(host)

@@ -1,0 +1,40 @@
+"""What a provision or a rebuild writes, fixed when it is asked for, so that later edits cannot change it."""
+
+from typing import Any
+
+from inventory.errors import InvalidInput
+from inventory.models import BootMode, Host, HostArchive, ImageFormat
+from inventory.schemas.params import CONFIG_DRIVE_PARTS
+
+
+def stored_deployment(host: Host) -> dict[str, Any]:
+    archive = HostArchive.objects.filter(host=host).first()
+    return archive.deployment if archive else {}
+
+
+def store_deployment(host: Host, deployment: dict[str, Any]) -> None:
+    archive = HostArchive(host=host)
+    archive.deployment = deployment
+    HostArchive.objects.update_or_create(host=host, defaults={"deployment_sealed": archive.deployment_sealed})
+
+
+def plan_deployment(host: Host, kind: str, params: dict[str, Any]) -> dict[str, Any]:
+    """A rebuild keeps the root device and each part of the config drive that it does not replace."""
+    running = stored_deployment(host) if kind == "rebuild" else {}
+    image = params["image"]
+    boot_mode = params.get("boot_mode", host.boot_mode)
+    if boot_mode == BootMode.SECURE and host.bmc and host.bmc.is_ipmi:
+        raise InvalidInput({"params.boot_mode": ["IPMI cannot set secure boot. Give the host a Redfish address."]})
+
+    parts = (running.get("config_drive") or {}) | {part: params[part] for part in CONFIG_DRIVE_PARTS if part in params}
+    # With none, Ironic reuses the one that it holds for a system that something else installed.
+    keeps_ironics = kind == "rebuild" and running.get("config_drive") is None and not parts
+    return {
+        "image": image.name,
+        "url": image.url_in(host.site),
+        "checksum": image.checksum,
+        "format": image.format,
+        "boot_mode": boot_mode,
+        "root_device": params.get("root_device", running.get("root_device", host.root_device)),
+        "config_drive": None if keeps_ironics or image.format == ImageFormat.LIVE_ISO else parts,
+    }

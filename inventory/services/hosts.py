@@ -1,0 +1,149 @@
+"""Host records. Nothing here touches a machine."""
+
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from inventory import events
+from inventory.access import Actor
+from inventory.bmc import parse_bmc
+from inventory.errors import Conflict, InvalidInput, NotFound
+from inventory.locks import Channel, Lock, hold_until_commit, notify
+from inventory.models import FailureDomain, Host, Role, Site
+from inventory.schemas.base import checked
+from inventory.schemas.hosts import HostSchema
+from inventory.services.editing import Edit
+
+# Edits that the node must receive.
+_NODE_SETTINGS = {
+    "name",
+    "bmc_address",
+    "bmc_username",
+    "bmc_password",
+    "bmc_verify_tls",
+    "conductor_group",
+    "protected",
+}
+# Edits that could point an accepted request at another machine or disk.
+_IDENTITY = {"site", "bmc_address", "boot_mac"}
+
+
+def all_hosts() -> QuerySet[Host]:
+    return Host.objects.select_related("site", "ironic", "failure_domain")
+
+
+def locked_hosts() -> QuerySet[Host]:
+    """Lock a host before its operation, and several hosts in this order."""
+    return all_hosts().select_for_update(of=["self"], no_key=True).order_by("pk")
+
+
+def lock_host(host_id: UUID | str | None) -> Host | None:
+    # Read after the lock is held: rows joined by the locking query itself may predate the wait for it.
+    list(Host.objects.select_for_update(no_key=True).filter(pk=host_id).values_list("pk"))
+    return all_hosts().filter(pk=host_id).first()
+
+
+def visible_hosts(actor: Actor) -> QuerySet[Host]:
+    return actor.visible(all_hosts().select_related("operation").order_by("name", "id"))
+
+
+def get_host(actor: Actor, host_id: UUID | str, *, lock: bool = False) -> Host:
+    host = lock_host(host_id) if lock else visible_hosts(actor).filter(pk=host_id).first()
+    if host and actor.may(Role.VIEWER, host.site_id):
+        return host
+    raise NotFound(f"There is no host with the id {host_id}.")
+
+
+def save_host(actor: Actor, host: Host, verb: str = "updated", changes: dict[str, Any] | None = None) -> None:
+    """The caller holds the host's lock."""
+    host.version += 1
+    host.save()
+    events.record(actor, verb, host, changes)
+
+
+def holder_of_mac(mac: str, besides: Host | None = None) -> Host | None:
+    holders = Host.objects.filter(Q(boot_mac=mac) | Q(macs__contains=[mac])).select_related("site")
+    return (holders.exclude(pk=besides.pk) if besides else holders).first()
+
+
+@transaction.atomic
+def create_host(actor: Actor, data: Any) -> Host:
+    hold_until_commit(Lock.NAMES)
+    values = checked(HostSchema, data)
+    actor.require(Role.OPERATOR, values["site"])
+    host = Host()
+    for field, value in _resolved(values, values["site"]).items():
+        setattr(host, field, value)
+    _refuse_duplicates(actor, host, set(values))
+    save_host(actor, host, "created")
+    return host
+
+
+@transaction.atomic
+def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
+    hold_until_commit(Lock.NAMES)
+    host = get_host(actor, host_id, lock=True)
+    actor.require(Role.OPERATOR, host.site)
+    values = checked(HostSchema, data, host)
+    site = values.get("site", host.site)
+    if site != host.site:
+        actor.require(Role.OPERATOR, site)
+        values.setdefault("failure_domain", None)
+    edit = Edit(host)
+    edit.assign(_resolved(values, site))
+    _refuse_unsafe_edit(host, edit.assigned)
+    _refuse_duplicates(actor, host, edit.assigned)
+    if edit.assigned & _NODE_SETTINGS:
+        host.settings_edition += 1
+    if changes := edit.changes():
+        save_host(actor, host, "edited", changes)
+        notify(Channel.OPERATIONS)
+    return host
+
+
+def _resolved(values: dict[str, Any], site: Site) -> dict[str, Any]:
+    if "failure_domain" not in values:
+        return values
+    name = values["failure_domain"]
+    return values | {"failure_domain": FailureDomain.objects.get_or_create(site=site, name=name)[0] if name else None}
+
+
+def _refuse_unsafe_edit(host: Host, edited: set[str]) -> None:
+    if host.operation and (moving := sorted(edited & _IDENTITY)):
+        raise Conflict(
+            f"{', '.join(moving)} cannot change while {host.operation.kind} operation {host.operation.pk} is open. "
+            "Wait for it, or cancel it.",
+            code="operation_open",
+        )
+    if host.ironic and "site" in edited:
+        raise InvalidInput({"site": [f"{host} has a node in {host.ironic}, so its site stays. Forget it to move it."]})
+    cleared = [field for field in edited & {"bmc_address", "bmc_username", "bmc_password"} if not getattr(host, field)]
+    if host.managed and host.ironic and cleared:
+        raise InvalidInput(
+            {field: [f"{host.ironic} needs this for {host}. Change it, or forget the host."] for field in cleared}
+        )
+
+
+def _refuse_duplicates(actor: Actor, host: Host, edited: set[str]) -> None:
+    neighbours = Host.objects.filter(site=host.site).exclude(pk=host.pk).select_related("site")
+    holders = {}
+    if edited & {"name", "site"}:
+        holders["name"] = neighbours.filter(name=host.name).first()
+    if edited & {"bmc_address", "site"}:
+        host.bmc_identity = parse_bmc(host.bmc_address).identity if host.bmc_address else None
+        holders["bmc_address"] = (
+            neighbours.filter(bmc_identity=host.bmc_identity).first() if host.bmc_identity else None
+        )
+    if "boot_mac" in edited and host.boot_mac:
+        holders["boot_mac"] = holder_of_mac(host.boot_mac, besides=host)
+    if errors := {field: [_held_by(actor, holder)] for field, holder in holders.items() if holder}:
+        raise InvalidInput(errors, code="duplicate")
+
+
+def _held_by(actor: Actor, holder: Host) -> str:
+    if not actor.may(Role.VIEWER, holder.site_id):
+        return "A host in a site that you cannot see has this already. Ask an administrator."
+    kind = "Host" if holder.managed else "Watched host"
+    return f"{kind} {holder} in {holder.site} has this already. Correct it here or there."

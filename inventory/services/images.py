@@ -1,0 +1,70 @@
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from inventory import events
+from inventory.access import Actor
+from inventory.errors import NotFound
+from inventory.locks import Lock, hold_until_commit
+from inventory.models import Image, Mirror, Role, Site
+from inventory.schemas.base import checked
+from inventory.schemas.images import ImageSchema
+from inventory.services.editing import Edit, require_free_name
+
+
+def visible_images(actor: Actor) -> QuerySet[Image]:
+    images = Image.objects.prefetch_related("mirrors__site").order_by("name")
+    return images if actor.grants else images.none()
+
+
+def get_image(actor: Actor, name: str) -> Image:
+    if image := visible_images(actor).filter(name=name).first():
+        return image
+    raise NotFound(f"There is no image named {name}.")
+
+
+@transaction.atomic
+def create_image(actor: Actor, data: Any) -> Image:
+    actor.require(Role.ADMIN)
+    hold_until_commit(Lock.NAMES)
+    values = checked(ImageSchema, data)
+    require_free_name(Image, values["name"])
+    mirrors = values.pop("mirrors", {})
+    image = Image.objects.create(**values)
+    _set_mirrors(image, mirrors)
+    events.record(actor, "created", image)
+    return image
+
+
+@transaction.atomic
+def edit_image(actor: Actor, name: str, data: Any) -> Image:
+    """No host is redeployed, and operations that were already accepted keep the image as it was."""
+    hold_until_commit(Lock.NAMES)
+    image = get_image(actor, name)
+    actor.require(Role.ADMIN)
+    values = checked(ImageSchema, data, image)
+    require_free_name(Image, values.get("name"), image)
+    edit = Edit(image)
+    if "mirrors" in values:
+        _set_mirrors(image, values.pop("mirrors"))
+        image.refresh_from_db()
+    edit.assign(values)
+    if changes := edit.changes():
+        image.save()
+        events.record(actor, "edited", image, changes)
+    return image
+
+
+def _set_mirrors(image: Image, mirrors: dict[Site, str]) -> None:
+    Mirror.objects.filter(image=image).delete()
+    Mirror.objects.bulk_create(Mirror(image=image, site=site, url=url) for site, url in mirrors.items())
+
+
+@transaction.atomic
+def delete_image(actor: Actor, name: str) -> None:
+    hold_until_commit(Lock.NAMES)
+    image = get_image(actor, name)
+    actor.require(Role.ADMIN)
+    events.record(actor, "deleted", image)
+    image.delete()

@@ -1,0 +1,60 @@
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from inventory import events
+from inventory.access import Actor
+from inventory.errors import Conflict, NotFound
+from inventory.locks import Lock, hold_until_commit
+from inventory.models import Role, Site
+from inventory.schemas.base import checked
+from inventory.schemas.sites import SiteSchema
+from inventory.services.editing import Edit, require_free_name
+
+
+def visible_sites(actor: Actor) -> QuerySet[Site]:
+    return actor.visible(Site.objects.prefetch_related("failure_domains").order_by("name"), "pk")
+
+
+def get_site(actor: Actor, name: str) -> Site:
+    if site := visible_sites(actor).filter(name=name).first():
+        return site
+    raise NotFound(f"There is no site named {name}.")
+
+
+@transaction.atomic
+def create_site(actor: Actor, data: Any) -> Site:
+    actor.require(Role.ADMIN)
+    hold_until_commit(Lock.NAMES)
+    values = checked(SiteSchema, data)
+    require_free_name(Site, values["name"])
+    site = Site.objects.create(**values)
+    events.record(actor, "created", site)
+    return site
+
+
+@transaction.atomic
+def edit_site(actor: Actor, name: str, data: Any) -> Site:
+    hold_until_commit(Lock.NAMES)
+    site = get_site(actor, name)
+    actor.require(Role.ADMIN, site)
+    values = checked(SiteSchema, data, site)
+    require_free_name(Site, values.get("name"), site)
+    edit = Edit(site)
+    edit.assign(values)
+    if changes := edit.changes():
+        site.save()
+        events.record(actor, "edited", site, changes)
+    return site
+
+
+@transaction.atomic
+def delete_site(actor: Actor, name: str) -> None:
+    hold_until_commit(Lock.NAMES)
+    site = get_site(actor, name)
+    actor.require(Role.ADMIN)
+    if site.hosts.exists() or site.ironics.exists():
+        raise Conflict(f"{site} still has hosts or Ironics. Remove them first.", code="in_use")
+    events.record(actor, "deleted", site)
+    site.delete()
