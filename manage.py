@@ -1,11 +1,17 @@
 #!/usr/bin/env python
-"""Django's command line, on the database of IRONYARD_DATABASE_URL or IRONYARD_DATA_DIR."""
+"""Django's command line. Unless told otherwise, it uses the data of `make demo` if this checkout has any."""
 
 import os
 import sys
+from pathlib import Path
 
 if __name__ == "__main__":
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "deploy.settings")
-    from django.core.management import execute_from_command_line
+    try:
+        from deploy.management import run_django_command
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: {error}. Run `make install`, then use .venv/bin/python manage.py.")
 
-    execute_from_command_line(sys.argv)
+    demo_data = Path(__file__).resolve().parent / ".data"
+    if demo_data.is_dir() and not os.environ.get("IRONYARD_DATA_DIR") and not os.environ.get("IRONYARD_DATABASE_URL"):
+        os.environ["IRONYARD_DATA_DIR"] = str(demo_data)
+    run_django_command(sys.argv)

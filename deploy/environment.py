@@ -68,8 +68,8 @@ def database(data: DataDir) -> dict[str, Any]:
             raise SetupError("IRONYARD_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE.")
     else:
         parts = {"host": str(data.postgres_socket_dir), "port": "5432", "user": "ironyard", "dbname": "ironyard"}
-    entry = {
-        "ENGINE": "django.db.backends.postgresql",
+    entry: dict[str, Any] = {
+        "ENGINE": "deploy.database",
         "NAME": parts.pop("dbname"),
         **{name.upper(): parts.pop(name, "") for name in ("user", "password", "host", "port")},
         "CONN_HEALTH_CHECKS": True,

@@ -7,6 +7,8 @@ from typing import Any
 SIGN_IN_CODE = re.compile(r"((?:/|%2F)sign-in(?:/|%2F))[\w.~:=-]+", re.IGNORECASE)
 # At debug level these log whole requests and replies, passwords included.
 LOGGERS_OF_BODIES = ("openstack", "keystoneauth", "keystoneauth1", "urllib3", "websockets", "django.db.backends")
+# At info level this logs each use of a connection.
+CHATTY_LOGGERS = ("psycopg",)
 
 
 class RedactingFormatter(logging.Formatter):
@@ -32,6 +34,6 @@ def logging_config(level: str, *, access_log: bool) -> dict[str, Any]:
             "uvicorn.access": {"level": "INFO" if access_log else "WARNING"},
             # At info it announces every websocket; at debug it logs their headers and frames.
             "uvicorn.error": {"level": "INFO" if access_log else at_least_warning},
-            **{name: {"level": at_least_warning} for name in LOGGERS_OF_BODIES},
+            **{name: {"level": at_least_warning} for name in LOGGERS_OF_BODIES + CHATTY_LOGGERS},
         },
     }

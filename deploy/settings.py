@@ -65,6 +65,7 @@ PUBLIC_URL = environment.origin(
 )
 ALLOWED_HOSTS = [
     environment.bracketed(urlsplit(PUBLIC_URL).hostname or ""),
+    environment.bracketed(environment.text("LISTEN", "127.0.0.1").strip("[]")),
     *environment.words("ALLOWED_HOSTS"),
     "localhost",
     "127.0.0.1",

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from deploy.embedded.files import write_private
 from deploy.embedded.paths import DataDir
-from deploy.embedded.ports import LOOPBACK
+from deploy.embedded.ports import LOOPBACK, free_port
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class Addresses:
             return cls(**json.loads(data.addresses.read_text()))
         except (OSError, ValueError, TypeError):
             return None
+
+    @classmethod
+    def choose(cls, data: DataDir, public_url: str, web_port: int) -> "Addresses":
+        last = cls.load(data)
+        port = free_port(last.temporal_port if last else None, avoid=[web_port])
+        return cls(public_url, port, free_port(last.temporal_ui_port if last else None, avoid=[web_port, port]))
 
     def save(self, data: DataDir) -> None:
         write_private(data.addresses, json.dumps(asdict(self)))

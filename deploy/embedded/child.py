@@ -15,6 +15,7 @@ from deploy.errors import SetupError
 
 class Child:
     stop_signal = signal.SIGTERM
+    stops_last = False  # true of the servers that the other children use
     stop_seconds = 15.0
     start_seconds = 120.0
 
@@ -50,8 +51,11 @@ class Child:
             if not self.is_running():
                 raise SetupError(f"{self.name} could not start: {self.cause_of_exit()}")
             if time.monotonic() > deadline:
-                raise SetupError(f"{self.name} was not ready after {self.start_seconds:.0f} s: {self.last_words()}")
+                raise self.not_ready_in_time()
             time.sleep(0.05)
+
+    def not_ready_in_time(self) -> SetupError:
+        return SetupError(f"{self.name} was not ready after {self.start_seconds:g} s: {self.last_words()}")
 
     def ask_to_stop(self) -> None:
         if self.process:
@@ -77,6 +81,9 @@ class Child:
         self.process.wait()
         self._finish_reading()
         self.process = None  # its pid may now go to a stranger
+
+    def was_killed(self) -> bool:
+        return self.process is not None and self.process.returncode in (-signal.SIGKILL, -signal.SIGTERM)
 
     def how_it_ended(self) -> str:
         status = self.process.returncode if self.process else 0

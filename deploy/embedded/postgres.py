@@ -37,6 +37,7 @@ class Postgres(Child):
     """Start it only while holding the data directory's lock."""
 
     stop_signal = signal.SIGINT  # on SIGTERM it would wait for every client to leave
+    stops_last = True
     stop_seconds = 30.0
     start_seconds = 600.0  # crash recovery takes as long as it takes
 
@@ -46,10 +47,13 @@ class Postgres(Child):
         self._durable = durable
         self.bin_dir = postgres_bin_dir(self._existing_major())
 
-    def start(self) -> None:
-        socket_dir = self._data.postgres_socket_dir
+    def claim_directories(self) -> None:
         make_private_directory(self._data.postgres)
-        make_private_directory(socket_dir.parent)
+        make_private_directory(self._data.postgres_socket_dir.parent)
+
+    def start(self) -> None:
+        self.claim_directories()
+        socket_dir = self._data.postgres_socket_dir
         if not self._data.postgres_data.exists():
             self._create_cluster()
         self._clear_previous_run()
@@ -61,8 +65,8 @@ class Postgres(Child):
             command += [f"--{name}={value}" for name, value in options.items()]
             self._spawn(command, pass_fds=data_fds + fds, **as_postgres_account())
 
-    def stop(self) -> None:
-        super().stop()
+    def wait_or_kill(self) -> None:
+        super().wait_or_kill()
         socket_dir = self._data.postgres_socket_dir
         if not socket_dir.is_relative_to(self._data.root):
             shutil.rmtree(socket_dir.parent, ignore_errors=True)
@@ -109,13 +113,26 @@ class Postgres(Child):
     def _clear_previous_run(self) -> None:
         """PostgreSQL takes a zombie, or a stranger that got its old pid, for a running server, and will not start."""
         pid_file = self._data.postgres_data / "postmaster.pid"
-        with contextlib.suppress(OSError, ValueError, psutil.Error):
-            server = psutil.Process(int(pid_file.read_text().partition("\n")[0]))
-            started = int(pid_file.read_text().splitlines()[2])
-            if server.status() != psutil.STATUS_ZOMBIE and abs(server.create_time() - started) < 2:
-                return
+        if pid := _live_server(pid_file):
+            raise SetupError(f"A PostgreSQL is already running in {pid_file.parent} (process {pid}). Stop it first.")
         pid_file.unlink(missing_ok=True)
         (self._data.postgres_socket_dir / f"{SOCKET_NAME}.lock").unlink(missing_ok=True)
+
+
+def _live_server(pid_file: Path) -> int | None:
+    try:
+        pid, _, started = pid_file.read_text(errors="replace").splitlines()[:3]
+        process = psutil.Process(int(pid))
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        try:
+            # A server works in its data directory. This tells a copy of a live directory from the original.
+            is_ours = pid_file.parent.samefile(process.cwd())
+        except psutil.AccessDenied:
+            is_ours = abs(process.create_time() - int(started)) < 2
+    except (OSError, ValueError, psutil.Error):
+        return None
+    return process.pid if is_ours else None
 
 
 def accepts_connections(data: DataDir) -> bool:

@@ -1,7 +1,9 @@
 """The Temporal CLI's server, on loopback, with its state in one SQLite file."""
 
+import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 from deploy.embedded.child import Child
@@ -21,6 +23,8 @@ DYNAMIC_CONFIG = {
 
 
 class Temporal(Child):
+    stops_last = True
+
     def __init__(self, directory: Path, port: int, ui_port: int | None, *, durable: bool = True) -> None:
         super().__init__("temporal")
         self.address = f"{LOOPBACK}:{port}"
@@ -29,6 +33,7 @@ class Temporal(Child):
         self._ui_port = ui_port
         self._durable = durable
         self._program = str(temporal_program())
+        self._next_question_at = 0.0
 
     def start(self) -> None:
         make_private_directory(self._directory)
@@ -46,12 +51,25 @@ class Temporal(Child):
         """Setting the retention, which starts as one day, also proves that the namespace is being served."""
         if not all(accepts_connections(port) for port in (self._port, self._ui_port) if port):
             return False
-        command = [self._program, "operator", "namespace", "update", "--namespace", NAMESPACE, "--retention", RETENTION]
-        try:
-            done = subprocess.run(command, env=cli_environment(self.address), capture_output=True, timeout=10)
-        except subprocess.TimeoutExpired:
+        return (
+            self._ask("operator", "namespace", "update", "--namespace", NAMESPACE, "--retention", RETENTION) is not None
+        )
+
+    def has_worker(self, task_queue: str) -> bool:
+        # Asked sparingly, since each question starts a process while the worker needs the CPU.
+        if time.monotonic() < self._next_question_at or not accepts_connections(self._port):
             return False
-        return done.returncode == 0
+        answer = self._ask("task-queue", "describe", "--task-queue", task_queue, "--output", "json")
+        self._next_question_at = time.monotonic() + 0.5
+        return bool(answer and json.loads(answer).get("pollers"))
+
+    def _ask(self, *arguments: str) -> str | None:
+        environment = cli_environment(self.address)
+        try:
+            done = subprocess.run([self._program, *arguments], env=environment, capture_output=True, timeout=10)
+        except subprocess.TimeoutExpired:
+            return None
+        return done.stdout.decode() if done.returncode == 0 else None
 
 
 def cli_environment(address: str, namespace: str = NAMESPACE) -> dict[str, str]:

@@ -1,0 +1,35 @@
+"""The `ironyard` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+from typing import Any
+
+import click
+
+from deploy.cli.demo import demo
+from deploy.cli.lab import lab
+from deploy.cli.manage import manage
+from deploy.cli.sign_in import sign_in
+from deploy.cli.temporal import temporal
+from deploy.cli.up import up
+from deploy.cli.web import web
+from deploy.cli.worker import worker
+from deploy.errors import SetupError
+
+
+class OneLineErrors(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SetupError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise click.ClickException(
+                f"Cannot use {error.filename}: {error.strerror}. Check its owner, its mode and the free space."
+            ) from error
+
+
+@click.group(cls=OneLineErrors, commands=[up, demo, web, worker, temporal, sign_in, manage, lab])
+@click.version_option(package_name="ironyard", prog_name="ironyard", message="%(prog)s %(version)s")
+def main() -> None:
+    """Run many OpenStack Ironics as one bare-metal fleet."""
