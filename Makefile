@@ -1,0 +1,61 @@
+# Needs only Python 3.11 or newer, and make. PYTHON=... chooses the interpreter; ARGS=... passes flags on.
+
+BIN := .venv/bin
+PYTHONS := $(if $(PYTHON),$(PYTHON),python3 python3.14 python3.13 python3.12 python3.11 python)
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make pins'
+
+.PHONY: help demo test lint install pins
+
+help:
+	@echo "make demo      Run Ironyard with a lab and a fleet; its data is in .data/ (ARGS='--port 8080')"
+	@echo "make test      Run the tests (ARGS='tests/deploy -x')"
+	@echo "make lint      Check style, types, import rules and migrations"
+	@echo "make install   Only set up .venv, with the development tools"
+	@echo "make pins      Bring requirements/ in line with pyproject.toml (ARGS=--upgrade)"
+
+demo: .venv/demo.installed
+	@exec $(BIN)/ironyard demo --data-dir .data $(ARGS)
+
+test: .venv/dev.installed
+	@$(BIN)/python -m deploy.embedded.programs
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python manage.py makemigrations --check --dry-run
+
+install: .venv/dev.installed
+
+pins: | .venv/dev.installed
+	$(COMPILE) pyproject.toml --extra lab --output-file requirements/demo.txt $(ARGS)
+	$(COMPILE) --group dev --constraint requirements/demo.txt --output-file requirements/dev.txt $(ARGS)
+
+# pip rather than uv, because it follows the index and certificates that the user has already configured.
+.venv/demo.installed: requirements/demo.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing Python packages into .venv (once; about a minute)"
+	$(BIN)/python -m pip install --disable-pip-version-check --no-deps --requirement $< --editable .
+	@touch $@
+
+.venv/dev.installed: requirements/dev.txt | .venv/demo.installed
+	$(BIN)/python -m pip install --disable-pip-version-check --no-deps --requirement $<
+	@touch $@
+
+$(BIN)/pip:
+	@recent=; \
+	for python in $(PYTHONS); do \
+		"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || continue; \
+		recent=$$python; \
+		"$$python" -c 'import ensurepip' 2>/dev/null || continue; \
+		echo "Creating .venv with $$("$$python" --version)"; \
+		exec "$$python" -m venv .venv; \
+	done; \
+	if [ -n "$$recent" ]; then \
+		echo "$$recent cannot create a virtual environment: it has no ensurepip." \
+			"On Debian or Ubuntu, run: sudo apt install python3-venv" >&2; \
+	else \
+		echo "Found no Python 3.11 or newer (tried: $(PYTHONS)). Install one, or name it: make PYTHON=/path/to/python" >&2; \
+	fi; \
+	exit 1
