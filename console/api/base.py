@@ -1,0 +1,72 @@
+"""What all collections share. A view names its services; those check the input and the actor's role."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar, cast
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.viewsets import GenericViewSet
+
+from inventory.access import Actor
+
+
+class Collection(GenericViewSet):
+    visible: ClassVar[Callable[..., QuerySet[Any]]]
+    filterset_class: ClassVar[type | None] = None
+    order: ClassVar[tuple[str, ...]] = ("name",)
+    # For a method that is not allowed: what to do instead.
+    instead: ClassVar[dict[str, str]] = {}
+    lookup_field = "name"
+    lookup_value_converter = "str"
+
+    @cached_property
+    def actor(self) -> Actor:
+        return Actor.for_user(cast(User, self.request.user))
+
+    @property
+    def key(self) -> Any:
+        return self.kwargs[self.lookup_field]
+
+    @property
+    def body(self) -> Any:
+        # With no body, the framework makes up an empty form, whose checkboxes would all read as false.
+        return self.request.data if self.request.stream else {}
+
+    def shown(self, row: Any, status: int = 200) -> Response:
+        return Response(self.get_serializer(row).data, status)
+
+    def list(self, request: Request) -> Response:
+        rows = self.paginate_queryset(self.filter_queryset(type(self).visible(self.actor)))
+        return self.get_paginated_response(self.get_serializer(rows, many=True).data)
+
+
+class Readable(Collection):
+    find: ClassVar[Callable[..., Any]]
+
+    def retrieve(self, request: Request, **_: Any) -> Response:
+        return self.shown(type(self).find(self.actor, self.key))
+
+
+class Editable(Readable):
+    add: ClassVar[Callable[..., Any]]
+    edit: ClassVar[Callable[..., Any]]
+
+    def create(self, request: Request) -> Response:
+        row = type(self).add(self.actor, self.body)
+        response = self.shown(row, 201)
+        response["Location"] = self.reverse_action("detail", [getattr(row, self.lookup_field)])
+        return response
+
+    def partial_update(self, request: Request, **_: Any) -> Response:
+        return self.shown(type(self).edit(self.actor, self.key, self.body))
+
+
+class Removable(Readable):
+    remove: ClassVar[Callable[..., None]]
+
+    def destroy(self, request: Request, **_: Any) -> Response:
+        type(self).remove(self.actor, self.key)
+        return Response(status=204)

@@ -1,0 +1,117 @@
+"""Sites, Ironics, images and hosts. Each docstring describes its collection in the OpenAPI schema."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema, inline_serializer
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from console import filters
+from console.api.base import Collection, Editable, Removable
+from inventory.actions import ACTIONS, refusal
+from inventory.models import Conductor, Drift, Host, Image, Ironic, Site
+from inventory.schemas.base import ErrorSchema
+from inventory.schemas.hosts import HostSchema
+from inventory.schemas.images import ImageSchema
+from inventory.schemas.ironics import ConductorSchema, DriftSchema, IronicSchema
+from inventory.schemas.sites import SiteSchema
+from inventory.services import hosts, images, ironics, sites
+
+
+class Sites(Editable, Removable):
+    """Data centres. A site can be deleted once it has no host and no Ironic."""
+
+    queryset = Site.objects.none()
+    serializer_class = SiteSchema
+    visible = sites.visible_sites
+    find = sites.get_site
+    add = sites.create_site
+    edit = sites.edit_site
+    remove = sites.delete_site
+
+
+class Ironics(Editable, Removable):
+    """Ironic API endpoints. Deleting one drops its watched hosts, and sends it nothing."""
+
+    queryset = Ironic.objects.none()
+    serializer_class = IronicSchema
+    filterset_class = filters.IronicFilters
+    visible = ironics.visible_ironics
+    find = ironics.get_ironic
+    add = ironics.create_ironic
+    edit = ironics.edit_ironic
+    remove = ironics.delete_ironic
+
+
+class Conductors(Collection):
+    """Each Ironic's conductors, as last observed."""
+
+    queryset = Conductor.objects.none()
+    serializer_class = ConductorSchema
+    filterset_class = filters.ConductorFilters
+    order = ("ironic__name", "hostname")
+    visible = ironics.visible_conductors
+
+
+class Drifts(Collection):
+    """Differences between an Ironic and Ironyard's records. They are reported, never mended unasked."""
+
+    queryset = Drift.objects.none()
+    serializer_class = DriftSchema
+    filterset_class = filters.DriftFilters
+    order = ("id",)
+    visible = ironics.visible_drift
+
+
+class Images(Editable, Removable):
+    """What hosts can be provisioned with. Editing or deleting an image redeploys nothing."""
+
+    queryset = Image.objects.none()
+    serializer_class = ImageSchema
+    visible = images.visible_images
+    find = images.get_image
+    add = images.create_image
+    edit = images.edit_image
+    remove = images.delete_image
+
+
+class HostActionSchema(serializers.Serializer):
+    kind = serializers.ChoiceField(list(ACTIONS))
+    title = serializers.CharField()
+    summary = serializers.CharField()
+    erases_disks = serializers.BooleanField()
+    changes_power = serializers.BooleanField()
+    allowed = serializers.BooleanField()
+    refusal = ErrorSchema(allow_null=True, help_text="What asking for it now would be refused with.")
+
+
+_ACTION_LIST = inline_serializer(
+    "HostActionList", {"next": serializers.URLField(allow_null=True), "results": HostActionSchema(many=True)}
+)
+
+
+class Hosts(Editable):
+    """Machines. Creating or editing a host never touches it; the `forget` operation removes one."""
+
+    queryset = Host.objects.none()
+    serializer_class = HostSchema
+    filterset_class = filters.HostFilters
+    order = filters.HOST_ORDER
+    instead = {"DELETE": 'To remove a host, POST {"kind": "forget", "host": ID} to /api/v1/operations/.'}
+    lookup_field = "id"
+    lookup_value_converter = "uuid"
+    visible = hosts.visible_hosts
+    find = hosts.get_host
+    add = hosts.create_host
+    edit = hosts.edit_host
+
+    @extend_schema(responses=_ACTION_LIST)
+    @action(detail=True, url_path="actions", url_name="actions")
+    def possible_actions(self, request: Request, **_: Any) -> Response:
+        """Each kind of operation, and whether you may ask it of this host now."""
+        host = hosts.get_host(self.actor, self.key)
+        verdicts = [(each, refusal(self.actor, each, host)) for each in ACTIONS.values()]
+        rows = [vars(each) | {"allowed": not refused, "refusal": refused} for each, refused in verdicts]
+        return Response({"next": None, "results": HostActionSchema(rows, many=True).data})

@@ -1,0 +1,42 @@
+"""The console's filters and paging, as the REST framework and its schema generator expect them."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django_filters.rest_framework import DjangoFilterBackend
+from rest_framework.pagination import BasePagination
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+
+from console.filters import filtered
+from console.paging import DEFAULT_LIMIT, MAX_LIMIT, page_of
+
+
+class FilterBackend(DjangoFilterBackend):
+    def filter_queryset(self, request: Request, queryset: QuerySet[Any], view: Any) -> QuerySet[Any]:
+        return filtered(view.filterset_class, request.query_params, queryset) if view.filterset_class else queryset
+
+
+class KeysetPagination(BasePagination):
+    next: str | None = None
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
+        page = page_of(queryset, view.order, request.query_params)
+        if page.next:
+            self.next = replace_query_param(request.build_absolute_uri(), "cursor", page.next)
+        return page.rows
+
+    def get_paginated_response(self, data: Any) -> Response:
+        return Response({"next": self.next, "results": data})
+
+    def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
+        next_page = {"type": "string", "format": "uri", "nullable": True, "description": "Null on the last page."}
+        return {"type": "object", "required": ["next", "results"], "properties": {"next": next_page, "results": schema}}
+
+    def get_schema_operation_parameters(self, view: Any) -> list[dict[str, Any]]:
+        limit = {"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT}
+        return [
+            {"name": "cursor", "in": "query", "description": "As `next` gives it.", "schema": {"type": "string"}},
+            {"name": "limit", "in": "query", "description": "Results on each page.", "schema": limit},
+        ]

@@ -1,0 +1,79 @@
+"""What the schema generator cannot work out from the views alone."""
+
+from typing import Any
+
+from drf_spectacular.extensions import OpenApiAuthenticationExtension, OpenApiSerializerFieldExtension
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.utils import PolymorphicProxySerializer, inline_serializer
+from rest_framework import serializers
+
+from console.problems import CONTENT_TYPE
+from inventory.actions import ACTIONS
+from inventory.schemas.params import PARAMS
+
+
+class ProblemSchema(serializers.Serializer):
+    """RFC 9457, with a stable code."""
+
+    status = serializers.IntegerField()
+    title = serializers.CharField()
+    code = serializers.CharField(help_text="Stable, for programs.")
+    detail = serializers.CharField(help_text="The cause and the next step, for people.")
+    errors = serializers.DictField(  # type: ignore[assignment]
+        child=serializers.ListField(child=serializers.CharField()),
+        required=False,
+        help_text="For bad input: each field, dotted where nested, and what is wrong with it.",
+    )
+
+
+class Description(AutoSchema):
+    def get_serializer_name(self, serializer: Any, direction: Any) -> str:
+        name = type(serializer).__name__.removesuffix("Schema")
+        return "Error" if name == "ErrorField" else name
+
+    def get_operation(self, *args: Any, **options: Any) -> Any:
+        if operation := super().get_operation(*args, **options):
+            content = {CONTENT_TYPE: {"schema": self.resolve_serializer(ProblemSchema, "response").ref}}
+            for status, meaning in self._problems().items():
+                operation["responses"][status] = {"description": meaning, "content": content}
+        return operation
+
+    def _problems(self) -> dict[str, str]:
+        problems = {"400": "Bad input. Nothing was changed.", "401": "No valid token or session."}
+        if self.method != "GET":
+            problems |= {"403": "A role is lacking.", "409": "The present state forbids it."}
+        if "{" in self.path:
+            problems["404"] = "There is no such object, or you may not see it."
+        return dict(sorted(problems.items())) | {"default": "Any other failure, such as 503 without the database."}
+
+
+class BearerScheme(OpenApiAuthenticationExtension):
+    target_class = "console.api.authentication.BearerAuthentication"
+    name = "token"
+
+    def get_security_definition(self, auto_schema: AutoSchema) -> dict[str, Any]:
+        return {"type": "http", "scheme": "bearer", "description": "From `tokens/`, or from `endpoints.json`."}
+
+
+class NameOfObject(OpenApiSerializerFieldExtension):
+    """The generator would look for the type in a model, which these schemas do not have."""
+
+    target_class = serializers.SlugRelatedField
+    match_subclasses = True
+
+    def map_serializer_field(self, auto_schema: AutoSchema, direction: Any) -> dict[str, Any]:
+        return {"type": "string"}
+
+
+def operation_request() -> PolymorphicProxySerializer:
+    """One form for each kind, with that kind's `params`."""
+    forms = {}
+    for kind, params in PARAMS.items():
+        needed = any(field.required for field in params().fields.values())
+        fields = {
+            "kind": serializers.ChoiceField([kind], help_text=ACTIONS[kind].summary),
+            "host": serializers.UUIDField(help_text="The host's id."),
+            "params": params(required=needed) if params().fields else serializers.DictField(required=False),
+        }
+        forms[kind] = inline_serializer(f"{kind.title().replace('_', '')}Operation", fields)
+    return PolymorphicProxySerializer("AnyOperation", forms, resource_type_field_name="kind")

@@ -1,0 +1,128 @@
+"""The filters of each list. The API and the pages share them, so one query string serves both."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import django_filters as filters
+from django import forms
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
+from django.http import QueryDict
+
+from inventory.actions import ACTIONS
+from inventory.errors import InvalidInput
+from inventory.models import DriftKind, HostState, IronicStatus, OperationState
+
+HOST_ORDER = ("name", "id")
+OPERATION_ORDER = ("-created_at", "-id")
+
+
+def filtered(filter_set: type[filters.FilterSet], query: QueryDict, rows: QuerySet[Any]) -> QuerySet[Any]:
+    given = QueryDict(mutable=True)
+    for name, values in query.lists():
+        # A form sends its empty fields too.
+        if values := [value for value in values if value]:
+            given.setlist(name, values)
+    chosen = filter_set(given, queryset=rows)
+    if not chosen.is_valid():
+        raise InvalidInput({name: list(messages) for name, messages in chosen.errors.items()})
+    return chosen.qs
+
+
+def _any_of(words: Iterable[str]) -> filters.Filter:
+    words = list(words)
+    return filters.MultipleChoiceFilter(
+        choices=[(word, word) for word in words],
+        distinct=False,
+        error_messages={"invalid_choice": f"Use one of {', '.join(words)}."},
+        help_text="Repeat it to match any of several.",
+    )
+
+
+class _TruthField(forms.Field):
+    def to_python(self, value: Any) -> bool | None:
+        truths = {"true": True, "1": True, "false": False, "0": False}
+        if value and value.lower() not in truths:
+            raise forms.ValidationError("Use true or false.")
+        return truths[value.lower()] if value else None
+
+
+class _TruthFilter(filters.BooleanFilter):
+    """Django's own takes a misspelt word for no filter at all."""
+
+    field_class = _TruthField
+
+
+class _WholeNumberFilter(filters.NumberFilter):
+    field_class = forms.IntegerField
+
+
+def _as_stored_macs(text: str) -> list[str]:
+    """What the text would look like inside a stored MAC, if it is part of one in any spelling."""
+    text = text.lower()
+    if re.fullmatch(r"[0-9a-f]{0,2}(:[0-9a-f]{0,2})+", text):
+        return [text]
+    # Anything shorter is more likely part of a name; and an IPv4 address is no part of a MAC.
+    digits = re.sub(r"[-:. ]", "", text)
+    if not re.fullmatch(r"[0-9a-f]{4,12}", digits) or re.fullmatch(r"\d{1,3}(\.\d{1,3}){1,3}\.?", text):
+        return []
+    # It may begin at either digit of a pair.
+    return [":".join(re.findall("..?", pad + digits)).lstrip() for pad in ("", " ")]
+
+
+class HostFilters(filters.FilterSet):
+    q = filters.CharFilter(method="search", max_length=500, help_text="Part of a name, MAC, serial or BMC address.")
+    name = filters.CharFilter(help_text="The whole name.")
+    site = filters.CharFilter("site__name")
+    ironic = filters.CharFilter("ironic__name")
+    state = _any_of(HostState.values)
+    failure_domain = filters.CharFilter("failure_domain__name")
+    cluster = filters.CharFilter(method="in_cluster", help_text="No host is in a cluster yet, so this matches none.")
+    managed = _TruthFilter(help_text="False for the nodes that are only watched.")
+    power = _any_of(["on", "off"])
+
+    def search(self, hosts: QuerySet[Any], name: str, text: str) -> QuerySet[Any]:
+        match = Q(name__icontains=text) | Q(serial__icontains=text) | Q(bmc_address__icontains=text)
+        for part in _as_stored_macs(text):
+            match |= Q(boot_mac__contains=part) | Q(listed_macs__contains=part)
+        return hosts.alias(listed_macs=Cast("macs", TextField())).filter(match)
+
+    def in_cluster(self, hosts: QuerySet[Any], name: str, cluster: str) -> QuerySet[Any]:
+        return hosts.none()
+
+
+class OperationFilters(filters.FilterSet):
+    host = filters.UUIDFilter("subject_id", help_text="The host's id. A forgotten host's operations are kept.")
+    kind = _any_of(ACTIONS)
+    state = _any_of(OperationState.values)
+    site = filters.CharFilter("site__name")
+    ironic = filters.CharFilter("ironic__name")
+
+
+class IronicFilters(filters.FilterSet):
+    site = filters.CharFilter("site__name")
+    ironic = filters.CharFilter("name", help_text="The Ironic's name.")
+    status = _any_of(IronicStatus.values)
+
+
+class ConductorFilters(filters.FilterSet):
+    site = filters.CharFilter("ironic__site__name")
+    ironic = filters.CharFilter("ironic__name")
+
+
+class DriftFilters(ConductorFilters):
+    host = filters.UUIDFilter("host_id")
+    kind = _any_of(DriftKind.values)
+
+
+class EventFilters(filters.FilterSet):
+    since = _WholeNumberFilter("seq", "gt", min_value=0, help_text="Only events with a higher seq.")
+    object = filters.CharFilter(help_text="Such as host or operation.")
+    id = filters.CharFilter("object_id", help_text="The object's id or name.")
+    type = filters.CharFilter(help_text="Such as host.edited.")
+    actor = filters.CharFilter()
+
+
+class TokenFilters(filters.FilterSet):
+    user = filters.CharFilter("user__username")

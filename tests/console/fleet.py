@@ -1,0 +1,80 @@
+"""Test data, made through the services. No Ironic is involved: what would be observed is set directly."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from inventory import events
+from inventory.access import SYSTEM
+from inventory.models import Ironic, Site
+from inventory.services import admission, hosts, images, ironics, operations, progress, sites
+
+BMC_PASSWORD = "marker-bmc-password"
+REDFISH = {"redfish": {"boot": ["redfish-virtual-media", "ipxe"]}}
+
+
+def make_site(name="ams"):
+    return Site.objects.filter(name=name).first() or sites.create_site(SYSTEM, {"name": name})
+
+
+def make_ironic(name="ams-1", site="ams"):
+    make_site(site)
+    ironics.create_ironic(SYSTEM, {"name": name, "site": site, "url": f"http://127.0.0.1:1/{name}"})
+    return observe_ironic(name, status="up", last_seen=timezone.now(), drivers=REDFISH, down_after_seconds=3600)
+
+
+@transaction.atomic
+def observe_ironic(name, **observed):
+    Ironic.objects.filter(name=name).update(**observed)
+    ironic = Ironic.objects.get(name=name)
+    events.record(SYSTEM, "updated", ironic)
+    return ironic
+
+
+def make_image(name="debian-13"):
+    image = {"name": name, "url": f"http://127.0.0.1:1/{name}.qcow2", "checksum": "a" * 64, "format": "qcow2"}
+    return images.create_image(SYSTEM, image)
+
+
+def make_host(name="web-1", site="ams", given=None, **observed):
+    make_site(site)
+    bmc = {
+        "bmc_address": f"redfish-virtualmedia://127.0.0.1:1/redfish/v1/Systems/{name}",
+        "bmc_username": "root",
+        "bmc_password": BMC_PASSWORD,
+    }
+    host = hosts.create_host(SYSTEM, {"name": name, "site": site, **bmc, **(given or {})})
+    return observe_host(host, **observed) if observed else host
+
+
+@transaction.atomic
+def observe_host(host, **observed):
+    host = hosts.lock_host(host.pk)
+    for field, value in observed.items():
+        setattr(host, field, value)
+    hosts.save_host(SYSTEM, host)
+    return host
+
+
+def ask(kind, host, **params):
+    return operations.request_operation(SYSTEM, {"kind": kind, "host": str(host.pk), "params": params})
+
+
+def run_steps(operation, until=None):
+    """Admit it and finish its steps. The step named `until` is left running."""
+    admission.admit_queued()
+    for step in operation.steps.filter(undo=False):
+        if progress.begin_attempt(operation.pk, step.name):
+            if step.name == until:
+                break
+            progress.finish_step(operation.pk, step.name, "", {})
+    operation.refresh_from_db()
+    return operation
+
+
+def fail_at(operation, step, detail="The BMC refused the password."):
+    run_steps(operation, until=step)
+    progress.fail_step(operation.pk, step, "ironic_refused", detail)
+    for undo in progress.begin_wind_down(operation.pk, "failed", "ironic_refused", detail):
+        progress.begin_attempt(operation.pk, undo)
+        progress.finish_step(operation.pk, undo, "", {})
+    return progress.end_operation(operation.pk)
