@@ -23,7 +23,7 @@ class Actor:
 
     @classmethod
     def for_user(cls, user: User) -> "Actor":
-        grants = {(Role(role), site) for role, site in Grant.objects.filter(user=user).values_list("role", "site")}
+        grants = {(Role(grant.role), grant.site_id) for grant in Grant.objects.filter(user=user)}
         if user.is_superuser:
             grants.add((Role.ADMIN, None))
         return cls(user.username, frozenset(grants if user.is_active else ()), user.pk)

@@ -39,7 +39,6 @@ STEPS = {
         StepPlan("remove_node", "Remove the node"),
         StepPlan("abort", "Stop Ironic's work", 20),
         StepPlan("undo_inspect", "Return the node to its state", MINUTE),
-        StepPlan("undo_register", "Remove the node", 20),
     )
 }
 
@@ -80,7 +79,6 @@ ACTIONS = {
             "Enroll",
             "Registers the host with an Ironic and verifies its BMC. Writes nothing to the machine.",
             steps=("register", "verify"),
-            undo_steps=("undo_register",),
             allowed_from=(NEW, DISCOVERED),
             ends_in=ENROLLED,
         ),

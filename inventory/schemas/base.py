@@ -94,7 +94,10 @@ class ByName(serializers.SlugRelatedField):
 
     def __init__(self, model: type[Model], **options: Any) -> None:
         kind = "Ironic" if model.__name__ == "Ironic" else model.__name__.lower()
-        messages = {"does_not_exist": f"There is no {kind} named {{value}}.", "invalid": f"Give the {kind}'s name."}
+        messages: dict[str, Any] = {
+            "does_not_exist": f"There is no {kind} named {{value}}.",
+            "invalid": f"Give the {kind}'s name.",
+        }
         super().__init__(slug_field="name", queryset=model._default_manager.all(), error_messages=messages, **options)
 
 
@@ -140,7 +143,8 @@ class ErrorField(ErrorSchema):
     """The `error_code` and `error_detail` columns as one object, or null."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options | {"read_only": True, "allow_null": True})
+        options.update(read_only=True, allow_null=True)
+        super().__init__(*args, **options)
 
     def get_attribute(self, instance: Any) -> dict[str, str] | None:
         return {"code": instance.error_code, "detail": instance.error_detail} if instance.error_code else None

@@ -1,3 +1,5 @@
+from typing import Any
+
 from rest_framework import serializers
 
 from inventory.actions import ACTIONS
@@ -19,7 +21,7 @@ class StepSchema(serializers.Serializer):
 
 
 class SubjectId(serializers.UUIDField):
-    def get_attribute(self, operation: Operation) -> str | None:
+    def get_attribute(self, operation: Operation) -> Any:
         return operation.subject_id if operation.subject_type == self.field_name else None
 
 

@@ -16,7 +16,8 @@ from inventory.services.hosts import lock_host, save_host
 
 def locked_operation(operation_id: UUID | str) -> tuple[Operation, Host | None]:
     """Locks the host, then the operation."""
-    host = lock_host(Operation.objects.values_list("host", flat=True).get(pk=operation_id))
+    host_id = Operation.objects.values_list("host", flat=True).get(pk=operation_id)
+    host = lock_host(host_id) if host_id else None
     operation = Operation.objects.select_for_update(no_key=True).get(pk=operation_id)
     return operation, host
 

@@ -1,5 +1,6 @@
 """Host records. Nothing here touches a machine."""
 
+from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
@@ -7,7 +8,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from inventory import events
-from inventory.access import Actor
+from inventory.access import SYSTEM, Actor
 from inventory.bmc import parse_bmc
 from inventory.errors import Conflict, InvalidInput, NotFound
 from inventory.locks import Channel, Lock, hold_until_commit, notify
@@ -16,6 +17,7 @@ from inventory.schemas.base import checked
 from inventory.schemas.hosts import HostSchema
 from inventory.services.editing import Edit
 
+EDIT_REFUSED = "edit_refused"
 # Edits that the node must receive.
 _NODE_SETTINGS = {
     "name",
@@ -34,15 +36,15 @@ def all_hosts() -> QuerySet[Host]:
     return Host.objects.select_related("site", "ironic", "failure_domain")
 
 
-def locked_hosts() -> QuerySet[Host]:
-    """Lock a host before its operation, and several hosts in this order."""
-    return all_hosts().select_for_update(of=["self"], no_key=True).order_by("pk")
+def lock_hosts(host_ids: Collection[UUID | str]) -> list[Host]:
+    """Lock a host before its operation."""
+    list(Host.objects.select_for_update(no_key=True).filter(pk__in=host_ids).order_by("pk").values_list("pk"))
+    # Read once the locks are held: rows joined by the locking query itself may predate the wait for them.
+    return list(all_hosts().filter(pk__in=host_ids))
 
 
-def lock_host(host_id: UUID | str | None) -> Host | None:
-    # Read after the lock is held: rows joined by the locking query itself may predate the wait for it.
-    list(Host.objects.select_for_update(no_key=True).filter(pk=host_id).values_list("pk"))
-    return all_hosts().filter(pk=host_id).first()
+def lock_host(host_id: UUID | str) -> Host | None:
+    return next(iter(lock_hosts([host_id])), None)
 
 
 def visible_hosts(actor: Actor) -> QuerySet[Host]:
@@ -97,10 +99,21 @@ def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
     _refuse_duplicates(actor, host, edit.assigned)
     if edit.assigned & _NODE_SETTINGS:
         host.settings_edition += 1
+        if host.error_code == EDIT_REFUSED:
+            host.error_code = host.error_detail = ""
     if changes := edit.changes():
         save_host(actor, host, "edited", changes)
         notify(Channel.OPERATIONS)
     return host
+
+
+@transaction.atomic
+def record_refused_edit(seen: Host, detail: str) -> None:
+    """It is tried again after the next edit, or by the next operation."""
+    host = lock_host(seen.pk)
+    if host and host.settings_edition == seen.settings_edition:
+        host.error_code, host.error_detail = EDIT_REFUSED, detail
+        save_host(SYSTEM, host)
 
 
 def _resolved(values: dict[str, Any], site: Site) -> dict[str, Any]:

@@ -25,6 +25,7 @@ def release(host: Host) -> None:
 
 
 def bury(host: Host, ironic: Ironic, epoch: int) -> None:
+    assert host.node_uuid
     Tombstone.objects.update_or_create(
         ironic=ironic,
         node_uuid=host.node_uuid,

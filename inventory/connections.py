@@ -1,0 +1,29 @@
+"""Database connections for code that runs outside a request."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import connection
+
+
+def release_connection() -> None:
+    """Give this thread's connection back to the pool. A thread does so before it waits for anything else."""
+    if not connection.in_atomic_block:
+        connection.close()
+
+
+@contextmanager
+def borrowed_connection() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        release_connection()
+
+
+def direct_connection_params() -> dict[str, Any]:
+    """For a psycopg connection outside the pool, which LISTEN and session locks need."""
+    params = connection.get_connection_params()
+    for djangos_own in ("cursor_factory", "context"):
+        params.pop(djangos_own, None)
+    return {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3} | params

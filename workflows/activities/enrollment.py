@@ -1,0 +1,66 @@
+"""Steps that give a host its node, and take it away."""
+
+from typing import NoReturn
+
+from inventory.errors import OperationFailed
+from inventory.models import Host, Tombstone
+from inventory.services.ownership import open_tombstones
+from workflows.activities.step_run import Pending, StepRun
+from workflows.ironic.errors import IronicError, Refused
+from workflows.ironic.node_settings import ensure_boot_port, new_node, require_ours
+from workflows.ironic.stale_copies import remove_stale_copy
+
+
+def register(run: StepRun) -> str:
+    host = run.host
+    try:
+        node = run.client.find_node(str(host.node_uuid))
+        if node is None:
+            node = run.client.create_node(new_node(host, run.ironic, host.epoch))
+            Host.objects.filter(pk=host.pk).update(node_edition=host.settings_edition)
+        require_ours(node, host)
+        ensure_boot_port(run.client, host, node)
+    except Refused as error:
+        if error.status != 409:
+            raise
+        _wait_for_stale_copies(run, error)
+    return f"Node {node['uuid']} in {run.ironic}, with the {node['driver']} driver."
+
+
+def _wait_for_stale_copies(run: StepRun, conflict: Refused) -> NoReturn:
+    """The name or MAC may still be held by the node of a forgotten host, which is about to be deleted."""
+    if open_tombstones(run.ironic).exists() or run.ironic.tombstones.filter(cleared_at__gte=run.looked_at).exists():
+        raise Pending(f"Waiting for stale nodes to be deleted. {conflict}")
+    raise OperationFailed(
+        f"Another node holds the name or MAC of {run.host}. {conflict} Change the host, or remove that node.",
+        code="node_conflict",
+    )
+
+
+def verify(run: StepRun) -> str:
+    node = run.node()
+    try:
+        run.transition(node, "manage", "manageable", repeatable=True)
+    except OperationFailed as failure:
+        if failure.code != "verify_failed":
+            raise
+        raise OperationFailed(
+            f"{run.ironic} could not read the BMC of {run.host}. {run.ironics_words(node)} "
+            "Check the BMC's address, credentials and certificate, then enroll again.",
+            code="bmc_failed",
+        ) from None
+    return f"The BMC answers, and reports {node['power_state'] or 'no power state'}."
+
+
+def remove_node(run: StepRun) -> str:
+    tombstone = Tombstone.objects.filter(host_id=run.operation.subject_id, ironic=run.operation.ironic_id).last()
+    if tombstone is None:
+        return "Ironyard had no node of its own for this host."
+    if not tombstone.cleared_at:
+        try:
+            if run.ironic.stale:
+                return f"The node is removed when {run.ironic} answers."
+            remove_stale_copy(run.client, tombstone)
+        except IronicError as error:
+            return f"The node is removed as soon as {run.ironic} allows. {error}"
+    return f"The node is gone from {run.ironic}."

@@ -1,0 +1,167 @@
+"""Runs a step as a Temporal activity: looks on its Ironic's threads, waits between looks, and records the result."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+from django.db import InterfaceError, OperationalError
+from django.utils import timezone
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from inventory.actions import STEPS
+from inventory.errors import IronyardError, OperationFailed, OperationOver
+from inventory.models import Ironic, Operation
+from inventory.nodes import Node
+from inventory.services import progress
+from workflows.activities.catalogue import STEP_FUNCTIONS
+from workflows.activities.step_run import Pending, StepRun
+from workflows.contracts import BEGIN_WIND_DOWN, END_OPERATION, Ending, StepCall
+from workflows.ironic.errors import Busy, IronicError, Refused, Unavailable
+from workflows.ironic.node_watch import NodeWatch
+from workflows.threads import Threads
+
+logger = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 5
+HEARTBEAT_SECONDS = 1
+MOMENT_SECONDS = 0.2
+BUSY_SECONDS = 1
+UNAVAILABLE_SECONDS = 3
+# A step looks this often even at a node that does not change, for its deadline and for a cancellation.
+QUIET_SECONDS = 10
+
+
+def step_call(name: str) -> StepCall:
+    return StepCall(name, STEPS[name].title, STEPS[name].deadline_seconds)
+
+
+@dataclass(frozen=True)
+class _Wait:
+    seconds: float
+    ironic: Ironic | None = None
+    node: Node | None = None
+
+
+class StepRunner:
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
+        self._watch = NodeWatch(threads)
+        # An attempt that Temporal has given up on may still be in a call; the next one waits for it.
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def activities(self) -> list[Callable[..., Any]]:
+        return [*map(self._activity, STEP_FUNCTIONS), self.begin_wind_down, self.end_operation]
+
+    def _activity(self, name: str) -> Callable[..., Any]:
+        @activity.defn(name=name)
+        async def step(operation_id: str) -> None:
+            beating = asyncio.create_task(_keep_beating())
+            try:
+                await self.run(operation_id, name)
+            finally:
+                beating.cancel()
+
+        return step
+
+    async def run(self, operation_id: str, name: str) -> None:
+        """One attempt. An error that is not marked final has Temporal make another."""
+        turn = self._turns.setdefault(operation_id, asyncio.Lock())
+        memory: dict[str, float] = {}
+        try:
+            if not await self._threads.on_database(progress.begin_attempt, operation_id, name):
+                return
+            ironic_id = await self._threads.on_database(_ironic_of, operation_id)
+            while True:
+                async with turn:
+                    wait = await self._threads.on_ironic(ironic_id, look, operation_id, name, memory)
+                if wait is None:
+                    return
+                if wait.ironic and wait.node:
+                    await self._watch.wait_for_change(wait.ironic, wait.node, wait.seconds)
+                else:
+                    await asyncio.sleep(wait.seconds)
+        except IronyardError as error:
+            if not isinstance(error, OperationOver):
+                await self._threads.on_database(progress.fail_step, operation_id, name, error.code, error.detail)
+            raise ApplicationError(error.detail, type=error.code, non_retryable=True) from None
+        except (OperationalError, InterfaceError):
+            raise ApplicationError("The database is unavailable.", type="database_unavailable") from None
+
+    @activity.defn(name=BEGIN_WIND_DOWN)
+    async def begin_wind_down(self, operation_id: str, ending: Ending) -> list[StepCall]:
+        arguments = (operation_id, ending.state, ending.code, ending.detail)
+        return [step_call(name) for name in await self._threads.on_database(progress.begin_wind_down, *arguments)]
+
+    @activity.defn(name=END_OPERATION)
+    async def end_operation(self, operation_id: str) -> Ending:
+        operation = await self._threads.on_database(progress.end_operation, operation_id)
+        return Ending(operation.state, operation.error_code, operation.error_detail)
+
+
+async def _keep_beating() -> None:
+    while True:
+        await asyncio.sleep(HEARTBEAT_SECONDS)
+        activity.heartbeat()
+
+
+def _ironic_of(operation_id: str) -> int | None:
+    return Operation.objects.values_list("ironic", flat=True).get(pk=operation_id)
+
+
+def look(operation_id: str, name: str, memory: dict[str, float]) -> _Wait | None:
+    """Call the step once. None means that it is done."""
+    run = StepRun(operation_id, name, memory)
+    try:
+        detail = STEP_FUNCTIONS[name](run)
+    except Pending as pending:
+        wait = _Wait(QUIET_SECONDS, run.ironic, pending.node) if pending.node else _Wait(MOMENT_SECONDS)
+        return _waiting(run, wait, pending.detail)
+    except Busy as error:
+        return _waiting(run, _Wait(BUSY_SECONDS), str(error))
+    except Refused as error:
+        raise OperationFailed(
+            f"'{run.step.title}' was refused. {error} Mend the cause, then retry.", code="ironic_refused"
+        ) from None
+    except Unavailable as error:
+        # Once the machine is at work, only the deadline ends the wait: the work goes on without us.
+        if run.step.intents:
+            return _waiting(run, _Wait(UNAVAILABLE_SECONDS), str(error))
+        raise _failed_attempt(run, "ironic_unavailable", str(error)) from None
+    except (IronyardError, IronicError, OperationalError, InterfaceError):
+        raise
+    except Exception as error:
+        logger.exception("Step %s of operation %s broke", name, operation_id)
+        raise _failed_attempt(
+            run, "internal_error", f"Ironyard broke ({type(error).__name__}); see the worker's log."
+        ) from None
+    progress.finish_step(operation_id, name, detail, run.observed)
+    return None
+
+
+def _overdue(run: StepRun) -> bool:
+    return run.step.deadline is not None and timezone.now() >= run.step.deadline
+
+
+def _waiting(run: StepRun, wait: _Wait, detail: str | None) -> _Wait:
+    progress.require_current(run.operation, run.operation.host, run.step)
+    if _overdue(run):
+        raise OperationFailed(
+            f"'{run.step.title}' did not finish by its deadline. {detail or run.step.detail} "
+            "Look at the machine and its Ironic, then retry.",
+            code="deadline_passed",
+        )
+    if detail and detail != run.step.detail:
+        progress.describe_step(run.id, run.name, detail=detail)
+    return wait
+
+
+def _failed_attempt(run: StepRun, code: str, cause: str) -> Exception:
+    if run.step.attempts >= MAX_ATTEMPTS or _overdue(run):
+        detail = f"'{run.step.title}' failed after {run.step.attempts} attempts. {cause} Retry when that is mended."
+        return OperationFailed(detail, code=code)
+    progress.describe_step(run.id, run.name, error=cause)
+    return ApplicationError(cause, type=code)

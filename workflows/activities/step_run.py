@@ -1,0 +1,155 @@
+"""What a step works with: its rows, its Ironic, and the means to send a call at most once.
+
+A step is a function that looks, acts, and either returns a line for the operator or raises `Pending` to be called
+again when its node has changed.
+"""
+
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from django.utils import timezone
+
+from inventory import node_states
+from inventory.encryption import redact
+from inventory.errors import OperationFailed, OperationOver
+from inventory.models import Host, Ironic, Operation, Step
+from inventory.nodes import Node, observed_fields
+from inventory.services import progress
+from workflows.ironic.client import IronicClient, Json, changes
+from workflows.ironic.errors import IronicError
+from workflows.ironic.node_settings import require_ours
+
+# How long a call whose answer was lost may take to show on the node, once Ironic answers again.
+UNANSWERED_CALL_SECONDS = 10
+MAX_QUOTE_LENGTH = 1500
+
+
+class Pending(Exception):
+    """The step has to wait: until `node` changes, or for a moment if there is none."""
+
+    def __init__(self, detail: str | None = None, node: Node | None = None) -> None:
+        self.detail, self.node = detail, node
+
+
+def _load(operation_id: str, name: str) -> Step:
+    related = ("operation__ironic", "operation__host__ironic", "operation__host__site")
+    return Step.objects.select_related(*related).get(operation__pk=operation_id, name=name)
+
+
+class StepRun:
+    def __init__(self, operation_id: str, name: str, memory: dict[str, float]) -> None:
+        self.id, self.name = operation_id, name
+        self.looked_at = timezone.now()
+        self.step = _load(operation_id, name)
+        self.operation: Operation = self.step.operation
+        self.params: dict[str, Any] = self.operation.params
+        # Kept between the looks of one attempt.
+        self._memory = memory
+        # Written to the host when the step succeeds.
+        self.observed: dict[str, Any] = {}
+
+    @property
+    def host(self) -> Host:
+        if self.operation.host is None:
+            raise OperationOver("The host was forgotten.")
+        return self.operation.host
+
+    @property
+    def ironic(self) -> Ironic:
+        if self.operation.ironic is None:
+            raise OperationOver("Its Ironic was removed.")
+        return self.operation.ironic
+
+    @cached_property
+    def client(self) -> IronicClient:
+        return IronicClient(self.ironic, before_write=self.require_current)
+
+    def require_current(self) -> None:
+        step = _load(self.id, self.name)
+        progress.require_current(step.operation, step.operation.host, step)
+
+    def node(self) -> Node:
+        node = self.client.find_node(str(self.host.node_uuid))
+        if node is None:
+            raise OperationFailed(
+                f"The node of {self.host} is gone from {self.ironic}. Recover that Ironic, or forget the host.",
+                code="node_missing",
+            )
+        require_ours(node, self.host)
+        self.observed |= observed_fields(node)
+        return node
+
+    def patch(self, node: Node, wanted: Json) -> Node:
+        return self.client.patch_node(node, changes(node, wanted))
+
+    def require_settled(self, node: Node) -> None:
+        if node["provision_state"] not in node_states.SETTLED:
+            raise Pending(f"The node is in {node['provision_state']}.", node)
+        if node.get("reservation"):
+            raise Pending()
+
+    def sent(self, *calls: str) -> str | None:
+        """Which of these calls this step has sent, or may have."""
+        return next((call for call in calls if call in self.step.intents), None)
+
+    def send_once(
+        self, call: str, marker: Any, send: Callable[[], None], *, erases: bool = False, repeatable: bool = False
+    ) -> None:
+        """Return once Ironic is known to have taken the call. `marker` is a value of the node that the call changes."""
+        intent = self.step.intents.get(call)
+        if intent and (intent["accepted"] or intent["marker"] != marker):
+            return
+        if intent and not repeatable:
+            if time.monotonic() - self._memory.setdefault(call, time.monotonic()) < UNANSWERED_CALL_SECONDS:
+                raise Pending("Ironic's answer was lost. Looking for signs that it acted.")
+            raise OperationFailed(
+                f"The answer of {self.ironic} to '{call}' was lost, and the node shows no sign of it. It was not sent "
+                "again, since it may yet arrive. Look at the machine, then retry.",
+                code="outcome_unknown",
+            )
+        if intent:
+            progress.settle_intent(self.id, self.name, call, accepted=False)
+        if not progress.commit_intent(self.id, self.name, call, marker, erases=erases):
+            raise Pending()
+        self.step.refresh_from_db(fields=["intents"])
+        try:
+            send()
+        except (IronicError, OperationOver) as error:
+            if not getattr(error, "may_have_acted", False):
+                progress.settle_intent(self.id, self.name, call, accepted=False)
+                del self.step.intents[call]
+            raise
+        progress.settle_intent(self.id, self.name, call, accepted=True)
+        raise Pending()
+
+    def transition(
+        self, node: Node, verb: str, goal: str, *, erases: bool = False, repeatable: bool = False, **options: Any
+    ) -> None:
+        """Return when the verb has taken the node to `goal`."""
+        marker = [node["provision_state"], node["provision_updated_at"]]
+        self.send_once(
+            verb,
+            marker,
+            lambda: self.client.set_provision_state(node, verb, **options),
+            erases=erases,
+            repeatable=repeatable,
+        )
+        self.require_settled(node)
+        # A rebuild that Ironic could not start leaves the node in its goal too.
+        never_started = self.step.intents[verb]["marker"][0] == goal and not self.step.intents[verb]["accepted"]
+        if node["provision_state"] != goal or (never_started and node.get("last_error")):
+            raise OperationFailed(
+                f"'{self.step.title}' failed, and the node is in {node['provision_state']}. {self.ironics_words(node)} "
+                "Mend the cause, then retry.",
+                code=f"{self.name}_failed",
+            )
+
+    def ironics_words(self, node: Node) -> str:
+        words = redact(self.client.last_error(node), self.secrets())[:MAX_QUOTE_LENGTH]
+        return f'{self.ironic} said: "{words}"' if words else f"{self.ironic} gave no cause; see its conductor's log."
+
+    def secrets(self) -> list[str]:
+        user_data = self.operation.secret_params.get("params", {}).get("user_data")
+        return [self.host.bmc_password, *([user_data] if isinstance(user_data, str) else [])]

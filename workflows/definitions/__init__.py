@@ -1,0 +1,1 @@
+"""Workflow definitions. They run in Temporal's sandbox and import no Django."""

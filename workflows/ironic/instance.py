@@ -1,0 +1,78 @@
+"""A deployment as Ironic takes it: `instance_info` and a config drive."""
+
+from typing import Any
+
+from inventory.errors import OperationFailed
+from inventory.models import BootMode, Host, ImageFormat, Ironic
+from inventory.nodes import Node
+from inventory.root_device import ironic_hints
+from inventory.schemas.images import DIGEST_LENGTHS
+from workflows.ironic.client import Json
+from workflows.ironic.node_settings import OPEN_TO_INTERFACE_CHANGES, capabilities
+
+# What an earlier deployment may have left, by us or by Ironic, and that must not leak into the next.
+_IMAGE_KEYS = (
+    "boot_iso",
+    "capabilities",
+    "deploy_interface",
+    "image_checksum",
+    "image_disk_format",
+    "image_os_hash_algo",
+    "image_os_hash_value",
+    "image_source",
+    "image_type",
+    "image_url",
+    "kernel",
+    "original_image_source",
+    "ramdisk",
+    "root_device",
+)
+
+
+def instance_info(deployment: dict[str, Any]) -> Json:
+    info: Json = {"capabilities": {"secure_boot": "true"}} if deployment["boot_mode"] == BootMode.SECURE else {}
+    if deployment["format"] == ImageFormat.LIVE_ISO:
+        return info | {"boot_iso": deployment["url"]}
+    info |= {"image_source": deployment["url"], "image_disk_format": deployment["format"]}
+    if checksum := deployment["checksum"]:
+        info["image_checksum"] = checksum
+        # Older agents take `image_checksum` for MD5 unless these two say otherwise.
+        if "://" not in checksum and DIGEST_LENGTHS[len(checksum)] != "md5":
+            info |= {"image_os_hash_algo": DIGEST_LENGTHS[len(checksum)], "image_os_hash_value": checksum}
+    if deployment["root_device"]:
+        info["root_device"] = ironic_hints(deployment["root_device"])
+    return info
+
+
+def deployment_settings(deployment: dict[str, Any], node: Node, ironic: Ironic) -> Json:
+    """The node's values for this deployment, in the form that `changes` takes."""
+    info = dict.fromkeys(_IMAGE_KEYS) | instance_info(deployment)
+    wanted: Json = {"properties/capabilities": capabilities(node, deployment["boot_mode"])}
+    interface = node["deploy_interface"]
+    if deployment["format"] == ImageFormat.LIVE_ISO:
+        interface = "ramdisk"
+    elif interface == "ramdisk":
+        interface = "direct"
+    if interface not in ironic.offers(node["driver"], "deploy"):
+        raise OperationFailed(
+            f"{ironic} does not offer the {interface} deploy interface, which {deployment['image']} needs. "
+            "Enable it there, or choose another image.",
+            code="interface_missing",
+        )
+    if node["provision_state"] in OPEN_TO_INTERFACE_CHANGES:
+        wanted["deploy_interface"] = interface
+    elif interface != node["deploy_interface"]:
+        info["deploy_interface"] = interface
+    return wanted | {f"instance_info/{key}": value for key, value in info.items()}
+
+
+def config_drive(deployment: dict[str, Any], host: Host) -> Json | None:
+    parts = deployment["config_drive"]
+    if parts is None:
+        return None
+    identity = {"uuid": str(host.pk)} | dict.fromkeys(
+        ("name", "hostname", "local-hostname", "local_hostname"), host.name
+    )
+    return {part: value for part, value in parts.items() if value} | {
+        "meta_data": identity | (parts.get("meta_data") or {})
+    }

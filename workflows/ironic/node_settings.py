@@ -1,0 +1,149 @@
+"""A host's settings as its node holds them. Writing them changes Ironic's record, and never the machine."""
+
+from typing import Any
+
+from inventory.bmc import Bmc
+from inventory.errors import OperationFailed
+from inventory.models import BootMode, Host, Ironic
+from inventory.nodes import OUR_MAINTENANCE, STAMP, Node, capabilities_of, in_our_maintenance, stamp_of
+from workflows.ironic.client import IronicClient, Json, changes
+
+PROTECTED_REASON = "Protected in Ironyard."
+CHANGING_DRIVER = f"{OUR_MAINTENANCE}changing the driver"
+# Outside these states, Ironic changes a node's interfaces only in maintenance.
+OPEN_TO_INTERFACE_CHANGES = ("enroll", "manageable", "available")
+_BMC_KEYS = (
+    *(f"ipmi_{key}" for key in ("address", "port", "username", "password", "priv_level")),
+    *(f"redfish_{key}" for key in ("address", "system_id", "username", "password")),
+)
+
+
+def stamp(host: Host, ironic: Ironic, epoch: int, defaults: list[str], *, protected: bool = False) -> Json:
+    """Whose the node is, and which of its values we set: only those may we change or remove later."""
+    return {
+        "host": str(host.pk),
+        "ironic": ironic.name,
+        "epoch": epoch,
+        "scheme": host.bmc.scheme if host.bmc else None,
+        "defaults": sorted(defaults),
+        "protected": protected,
+    }
+
+
+def require_ours(node: Node, host: Host) -> None:
+    marked = stamp_of(node)
+    if marked and (marked.get("host") != str(host.pk) or marked.get("epoch") != host.epoch):
+        raise OperationFailed(
+            f"The node of {host} is stamped for host {marked.get('host')} at epoch {marked.get('epoch')}, and ours is "
+            f"{host.epoch}. Another installation may have taken it, so it was left alone. Forget the host here.",
+            code="foreign_node",
+        )
+
+
+def interfaces(bmc: Bmc, ironic: Ironic) -> Json:
+    """The driver, and those of the interfaces that suit the BMC which this Ironic offers."""
+    driver = bmc.needs.driver
+    boot = next((name for name in bmc.needs.boot if name in ironic.offers(driver, "boot")), None)
+    if boot is None:
+        raise OperationFailed(
+            f"{ironic} does not offer the {driver} driver with {bmc.needs.boot[0]} boot. "
+            "Enable it there, or give the host another BMC scheme.",
+            code="driver_missing",
+        )
+    wanted = {"boot": boot, "deploy": "direct", **bmc.needs.optional_interfaces}
+    return {"driver": driver} | {
+        f"{kind}_interface": name for kind, name in wanted.items() if name in ironic.offers(driver, kind)
+    }
+
+
+def bmc_driver_info(host: Host) -> Json:
+    """Without what we do not know, such as the password of a node that we adopted."""
+    info = host.bmc.driver_info(host.bmc_username, host.bmc_password, host.bmc_verify_tls) if host.bmc else {}
+    return {key: value for key, value in info.items() if value != ""}
+
+
+def capabilities(node: Node, boot_mode: str) -> str:
+    values = capabilities_of(node) | {
+        "boot_mode": "bios" if boot_mode == BootMode.LEGACY else "uefi",
+        "secure_boot": "true",
+    }
+    if boot_mode != BootMode.SECURE:
+        del values["secure_boot"]
+    return ",".join(f"{key}:{value}" for key, value in values.items())
+
+
+def new_node(host: Host, ironic: Ironic, epoch: int) -> Json:
+    assert host.bmc
+    return {
+        "uuid": str(host.node_uuid),
+        "name": host.name,
+        "conductor_group": host.conductor_group,
+        "driver_info": ironic.driver_info | bmc_driver_info(host),
+        "properties": {"capabilities": capabilities({}, host.boot_mode)},
+        "automated_clean": True,
+        "extra": {STAMP: stamp(host, ironic, epoch, list(ironic.driver_info))},
+        **interfaces(host.bmc, ironic),
+    }
+
+
+def push_settings(client: IronicClient, host: Host, node: Node) -> Node:
+    """Bring the node up to date with the host's edits and its protection."""
+    require_ours(node, host)
+    marked, edited = stamp_of(node), host.settings_edition != host.node_edition
+    if edited and host.bmc and marked.get("scheme", host.bmc.scheme) != host.bmc.scheme:
+        node = _change_driver(client, host, node)
+
+    wanted: Json = {}
+    defaults = marked.get("defaults", [])
+    if edited:
+        info, defaults = _driver_info(host, client.ironic, node)
+        wanted = {f"driver_info/{key}": value for key, value in info.items()} | {
+            "conductor_group": host.conductor_group
+        }
+        if host.name != node["uuid"]:
+            wanted["name"] = host.name
+    protected = host.protected and node["provision_state"] in ("active", "rescue")
+    if protected and not node["protected"]:
+        wanted |= {"protected": True, "protected_reason": PROTECTED_REASON}
+    elif marked.get("protected") and not protected:
+        wanted["protected"] = False
+    wanted[f"extra/{STAMP}"] = stamp(host, client.ironic, host.epoch, defaults, protected=protected)
+    if in_our_maintenance(node) and node["maintenance_reason"] == CHANGING_DRIVER:
+        wanted["maintenance"] = False
+    node = client.patch_node(node, changes(node, wanted))
+    if edited:
+        Host.objects.filter(pk=host.pk, epoch=host.epoch).update(node_edition=host.settings_edition)
+    return node
+
+
+def _driver_info(host: Host, ironic: Ironic, node: Node) -> tuple[dict[str, Any], list[str]]:
+    """The keys to set or remove, and which of them are the Ironic's defaults."""
+    present, earlier = node["driver_info"], stamp_of(node).get("defaults", [])
+    defaults = {key: value for key, value in ironic.driver_info.items() if key in earlier or key not in present}
+    obsolete = list(earlier)
+    if host.bmc:
+        obsolete += [key for key in _BMC_KEYS if host.bmc_password_sealed or not key.endswith("password")]
+        obsolete += ["redfish_verify_ca"] if str(present.get("redfish_verify_ca")).lower() == "false" else []
+    return dict.fromkeys(obsolete) | defaults | bmc_driver_info(host), list(defaults)
+
+
+def _change_driver(client: IronicClient, host: Host, node: Node) -> Node:
+    assert host.bmc
+    wanted = interfaces(host.bmc, client.ironic) | {
+        f"{kind}_interface": node[f"{kind}_interface"] for kind in ("deploy", "network", "storage")
+    }
+    if not node["maintenance"] and node["provision_state"] not in OPEN_TO_INTERFACE_CHANGES:
+        wanted |= {"maintenance": True, "maintenance_reason": CHANGING_DRIVER}
+    patch = [{"op": "add", "path": f"/{field}", "value": value} for field, value in wanted.items()]
+    return client.patch_node(node, patch, reset_interfaces=True)
+
+
+def ensure_boot_port(client: IronicClient, host: Host, node: Node) -> None:
+    """A port that we made for a boot MAC since corrected goes, or its true owner's agent would answer for this host."""
+    ports = client.ports(node)
+    for port in ports:
+        if (port.get("extra") or {}).get(STAMP) and port["address"] not in (host.boot_mac, *host.macs):
+            client.write("DELETE", f"/v1/ports/{port['uuid']}")
+    if host.boot_mac and host.boot_mac not in [port["address"] for port in ports]:
+        port = {"node_uuid": node["uuid"], "address": host.boot_mac, "pxe_enabled": True, "extra": {STAMP: True}}
+        client.write("POST", "/v1/ports", port)

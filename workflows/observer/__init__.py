@@ -1,0 +1,1 @@
+"""Keeps our picture of each Ironic current, on its own schedule and outside Temporal."""

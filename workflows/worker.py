@@ -1,0 +1,86 @@
+"""The worker process: the dispatcher, the observer, and Temporal's workflows and activities."""
+
+import asyncio
+import logging
+import signal
+from datetime import timedelta
+
+from django.conf import settings
+from temporalio.client import Client
+from temporalio.service import RPCError
+from temporalio.worker import Worker
+
+from workflows import temporal
+from workflows.activities.runner import StepRunner
+from workflows.definitions.operation import OperationWorkflow
+from workflows.dispatcher import Dispatcher
+from workflows.observer.schedule import Observer
+from workflows.threads import Threads
+
+logger = logging.getLogger(__name__)
+
+# A waiting step holds no thread, and admission bounds their number. This only keeps Temporal from being the limit.
+MAX_STEPS = 10_000
+# A cancellation reaches a step in the answer to a heartbeat.
+HEARTBEAT_INTERVAL = timedelta(seconds=2)
+STOP_SECONDS = 5
+
+
+def run_worker() -> None:
+    """Returns on SIGTERM or SIGINT. Steps that were cut short resume in the next worker."""
+
+    async def until_signalled() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await work(stop)
+
+    asyncio.run(until_signalled())
+
+
+async def work(stop: asyncio.Event) -> None:
+    threads, observer = Threads(), Observer()
+    dispatcher = Dispatcher(threads)
+    observer.start()
+    dispatching = asyncio.create_task(dispatcher.run())
+    try:
+        if client := await _connect(stop):
+            dispatcher.client = client
+            dispatcher.wake.set()
+            await _serve(client, StepRunner(threads), stop)
+    finally:
+        dispatching.cancel()
+        await asyncio.gather(dispatching, asyncio.to_thread(observer.stop, STOP_SECONDS), return_exceptions=True)
+        threads.close()
+
+
+async def _connect(stop: asyncio.Event) -> Client | None:
+    failures = 0
+    while not stop.is_set():
+        try:
+            return await temporal.connect()
+        except (RuntimeError, RPCError) as error:
+            failures += 1
+            if failures % 60 == 10:
+                logger.warning("Waiting for Temporal at %s: %s", settings.TEMPORAL_ADDRESS, error)
+            await asyncio.sleep(0.5)
+    return None
+
+
+async def _serve(client: Client, runner: StepRunner, stop: asyncio.Event) -> None:
+    worker = Worker(
+        client,
+        task_queue=settings.TEMPORAL_TASK_QUEUE,
+        workflows=[OperationWorkflow],
+        activities=runner.activities(),
+        max_concurrent_activities=MAX_STEPS,
+        max_heartbeat_throttle_interval=HEARTBEAT_INTERVAL,
+        default_heartbeat_throttle_interval=HEARTBEAT_INTERVAL,
+    )
+    running, stopping = asyncio.create_task(worker.run()), asyncio.create_task(stop.wait())
+    await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
+    stopping.cancel()
+    if running.done():
+        return running.result()
+    # Temporal may be down, or an Ironic hung, and nothing is lost by leaving early.
+    await asyncio.wait([asyncio.create_task(worker.shutdown())], timeout=STOP_SECONDS)
