@@ -83,7 +83,10 @@ class LabIronic:
 
     def _system_token(self, session: requests.Session) -> str:
         user = {"name": self.username, "password": self.password, "domain": {"id": "default"}}
-        auth = {"identity": {"methods": ["password"], "password": {"user": user}}, "scope": {"system": {"all": True}}}
+        auth: Any = {
+            "identity": {"methods": ["password"], "password": {"user": user}},
+            "scope": {"system": {"all": True}},
+        }
         reply = session.post(f"{self.keystone_url}/auth/tokens", json={"auth": auth}, timeout=30)
         return reply.headers["X-Subject-Token"]
 

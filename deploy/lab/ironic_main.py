@@ -1,4 +1,4 @@
-"""Runs Ironic's combined API and conductor in this process, with three delays taken out.
+"""Runs Ironic's combined API and conductor in this process, tuned for a small, busy machine.
 
 None of the changes alters what Ironic decides or answers. They have no setting of their own.
 """
@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,7 +32,7 @@ def remember_password_hashes() -> None:
 
 def check_power_at_once() -> None:
     """Ironic waits a second before it first checks a power change, which the lab's machines make instantly."""
-    from oslo_service import loopingcall
+    from oslo_service import loopingcall  # type: ignore[import-untyped]
 
     start = loopingcall.BackOffLoopingCall.start
 
@@ -43,7 +44,7 @@ def check_power_at_once() -> None:
 
 def queue_database_writers() -> None:
     """SQLite fails a transaction that reads and then writes if another wrote meanwhile, whatever its timeout."""
-    from ironic.db.sqlalchemy import api
+    from ironic.db.sqlalchemy import api  # type: ignore[import-untyped]
 
     open_session = api._session_for_write
     lock = threading.RLock()
@@ -59,7 +60,7 @@ def queue_database_writers() -> None:
 def ensure_schema(directory: Path) -> None:
     marker = directory / "schema-created"
     if not marker.exists():
-        from ironic.db import migration
+        from ironic.db import migration  # type: ignore[import-untyped]
 
         for unfinished in directory.glob("*.sqlite*"):
             unfinished.unlink()
@@ -74,18 +75,19 @@ def main() -> None:
     remember_password_hashes()
 
     # The order matters: ironic.command picks the threading backend, and the rest reads settings when imported.
-    import ironic.command  # noqa: F401
-    from ironic.common import service
+    import ironic.command  # type: ignore[import-untyped]  # noqa: F401
+    from ironic.common import service  # type: ignore[import-untyped]
 
     service.prepare_service("ironic", sys.argv)
-    from ironic.conductor import rpc_service
-    from ironic.conf import CONF
+    from ironic.conductor import rpc_service  # type: ignore[import-untyped]
+    from ironic.conf import CONF  # type: ignore[import-untyped]
 
     check_power_at_once()
     queue_database_writers()
     ensure_schema(Path(CONF.state_path))
     conductor = rpc_service.RPCService(CONF.host, "ironic.conductor.manager", "ConductorManager", embed_api=True)
     conductor.start()
+    conductor.apiserver.server.socket.listen(256)  # with Ironic's own backlog of 5, a burst of clients gets resets
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     while not stopping.wait(1):  # a signal that lands on another thread does not end the wait
@@ -97,6 +99,6 @@ if __name__ == "__main__":
     try:
         main()
     except Exception:
-        sys.__excepthook__(*sys.exc_info())  # type: ignore[arg-type]
+        traceback.print_exc()
         os._exit(1)
     os._exit(0)  # Ironic's idle worker threads would keep the process alive

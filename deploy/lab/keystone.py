@@ -76,7 +76,7 @@ def _verify(manifest: Manifest, token: str) -> dict[str, Any] | None:
 
 
 def _describe(manifest: Manifest, claims: dict[str, Any]) -> dict[str, Any]:
-    token = {
+    token: dict[str, Any] = {
         "methods": ["password"],
         "user": {"id": IRONIC_USERNAME, "name": IRONIC_USERNAME, "domain": DOMAIN},
         "audit_ids": [str(claims["issued"])],

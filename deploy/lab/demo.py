@@ -1,0 +1,181 @@
+"""Fills an Ironyard with the lab's fleet, through its REST API alone."""
+
+import json
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from deploy.lab.client import Lab
+from deploy.lab.demo_fleet import DemoHost, demo_hosts, demo_images, demo_ironics
+from deploy.lab.errors import LabError
+from deploy.lab.loopback import direct_session
+
+HOSTS_AT_ONCE = 4
+POLL_SECONDS = 0.5
+OUTAGE_SECONDS = 60
+OPEN_STATES = ("queued", "running", "waiting")
+FOREIGN_NODES = ("qa-bench-1", "qa-bench-2")
+
+
+class Stopped(Exception):
+    pass
+
+
+class Refused(LabError):
+    def __init__(self, reply: requests.Response) -> None:
+        request = reply.request
+        super().__init__(f"{request.method} {request.path_url} answered {reply.status_code}: {reply.text[:500]}")
+        self.status = reply.status_code
+
+
+class Api:
+    def __init__(self, url: str, token: str, stop: threading.Event) -> None:
+        self._base = f"{url.rstrip('/')}/api/v1/"
+        self._headers = {"Authorization": f"Bearer {token}"}
+        self._stop = stop
+
+    def pause(self, seconds: float = POLL_SECONDS) -> None:
+        if self._stop.wait(seconds):
+            raise Stopped
+
+    def call(self, method: str, path: str, body: Any = None, key: str | None = None) -> Any:
+        """Outlasts a restart of the web process."""
+        self.pause(0)
+        headers = self._headers | ({"Idempotency-Key": key} if key else {})
+        deadline = time.monotonic() + OUTAGE_SECONDS
+        while True:
+            try:
+                with direct_session() as session:
+                    reply = session.request(method, self._base + path, json=body, headers=headers, timeout=30)
+            except requests.RequestException as error:
+                if time.monotonic() > deadline:
+                    raise LabError(f"Ironyard does not answer at {self._base}.") from error
+            else:
+                if reply.ok:
+                    return reply.json()
+                if reply.status_code != 503 or time.monotonic() > deadline:
+                    raise Refused(reply)
+            self.pause()
+
+    def listing(self, collection: str, query: str = "") -> list[dict[str, Any]]:
+        return self.call("GET", f"{collection}/?limit=1000&{query}")["results"]
+
+
+class Progress:
+    """What the demo has done. In Ironyard itself, what a visitor removed looks like what was never made."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._facts: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
+
+    def get(self, key: str) -> Any:
+        return self._facts.get(key)
+
+    def set(self, key: str, value: Any = True) -> None:
+        with self._lock:
+            self._facts[key] = value
+            draft = self._path.with_suffix(".new")
+            draft.write_text(json.dumps(self._facts, indent=2))
+            draft.replace(self._path)
+
+
+def populate(lab: Lab, url: str, token: str, stop: threading.Event) -> None:
+    """Returns when the fleet is complete or `stop` is set. Called again, it does only what is left."""
+    api, progress = Api(url, token, stop), Progress(lab.directory / "demo.json")
+    hosts = demo_hosts(lab)
+    sites = sorted({part.site for part in lab.ironics.values()} | {part.site for part in lab.machines.values()})
+    with suppress(Stopped):
+        _create_once(api, progress, "sites", [{"name": site} for site in sites])
+        _create_once(api, progress, "ironics", demo_ironics(lab))
+        _create_once(api, progress, "images", demo_images(lab))
+        _create_once(api, progress, "hosts", [host.record for host in hosts])
+        _create_foreign_nodes(lab, progress)
+        if unfinished := [host for host in hosts if not progress.get(f"finished/{host.name}")]:
+            _wait_for_first_contact(api)
+            with ThreadPoolExecutor(HOSTS_AT_ONCE) as pool:
+                drives = [pool.submit(_drive, api, progress, host) for host in unfinished]
+            for drive in drives:
+                drive.result()
+
+
+def _create_once(api: Api, progress: Progress, collection: str, records: list[dict[str, Any]]) -> None:
+    existing = {record["name"]: record for record in api.listing(collection)}
+    for record in records:
+        key = f"{collection}/{record['name']}"
+        if not progress.get(key):
+            created = existing.get(record["name"]) or api.call("POST", f"{collection}/", record)
+            progress.set(key, created["id"] if collection == "hosts" else True)
+
+
+def _create_foreign_nodes(lab: Lab, progress: Progress) -> None:
+    """Someone else's nodes, which Ironyard will only watch."""
+    ironic = [each for each in lab.ironics.values() if not each.standby_for][-1]
+    for name in FOREIGN_NODES:
+        if progress.get(f"foreign/{name}"):
+            continue
+        node = {
+            "uuid": str(uuid.uuid5(uuid.NAMESPACE_DNS, name)),
+            "name": name,
+            "driver": "fake-hardware",
+            "deploy_interface": "fake",
+            "description": "Created in Ironic by another team",
+        }
+        reply = ironic.request("POST", "nodes", node)
+        if not reply.ok and reply.status_code != 409:
+            raise Refused(reply)
+        ironic.request("PUT", f"nodes/{name}/states/provision", {"target": "manage"})
+        progress.set(f"foreign/{name}")
+
+
+def _wait_for_first_contact(api: Api) -> None:
+    """Routing needs to know each Ironic's drivers."""
+    while any(ironic["status"] == "unknown" for ironic in api.listing("ironics")):
+        api.pause()
+
+
+def _drive(api: Api, progress: Progress, host: DemoHost) -> None:
+    host_id = progress.get(f"hosts/{host.name}")
+    try:
+        if _run_operations(api, progress, host, host_id) and host.protect:
+            api.call("PATCH", f"hosts/{host_id}/", {"protected": True})
+    except Refused as refusal:
+        # A visitor has forgotten the host, or got to it first.
+        if refusal.status not in (404, 409):
+            raise
+    progress.set(f"finished/{host.name}")
+
+
+def _run_operations(api: Api, progress: Progress, host: DemoHost, host_id: str) -> bool:
+    sent = progress.get(f"sent/{host.name}") or 0
+    # The last one sent is sent again: its key makes that harmless, and it may never have arrived.
+    for number in range(max(sent, 1), len(host.operations) + 1):
+        if _visitor_has_touched(api, host, host_id, own_operations=sent):
+            return False
+        sent = number
+        progress.set(f"sent/{host.name}", sent)
+        kind, params = host.operations[number - 1]
+        request = {"kind": kind, "host": host_id, "params": params}
+        operation = api.call("POST", "operations/", request, key=f"demo-{host_id}-{number}-{kind}")
+        while operation["state"] in OPEN_STATES:
+            api.pause()
+            operation = api.call("GET", f"operations/{operation['id']}/")
+        if operation["state"] != "succeeded":
+            return False
+    return True
+
+
+def _visitor_has_touched(api: Api, host: DemoHost, host_id: str, own_operations: int) -> bool:
+    current = api.call("GET", f"hosts/{host_id}/")
+    if current["protected"] or any(
+        current[key] != value for key, value in host.record.items() if key != "bmc_password"
+    ):
+        return True
+    history = [each for each in api.listing("operations", f"host={host_id}") if each["host"] == host_id]
+    return len(history) > own_operations

@@ -1,0 +1,104 @@
+"""The demo's fleet: what each host is, and the operations that give it its history."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from deploy.lab.client import Lab
+from deploy.lab.handles import LabMachine
+
+CORRUPT_IMAGE = "ubuntu-24.04-bad-checksum"
+# One row for each position in a rack, one entry for each rack. Rows are driven in order.
+STORIES = (
+    ("control-plane",) * 6,
+    ("worker",) * 6,
+    ("storage",) * 6,
+    ("bad-checksum", "worker", "worker", "maintenance", "worker", "worker"),
+    ("available",) * 6,
+    ("enrolled", "wrong-password", "new", "enrolled", "new", "new"),
+)
+IMAGES = {"control-plane": "ubuntu-24.04", "storage": "debian-12", "bad-checksum": CORRUPT_IMAGE}
+
+
+@dataclass(frozen=True)
+class DemoHost:
+    record: dict[str, Any]
+    operations: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+    protect: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.record["name"]
+
+
+def demo_images(lab: Lab) -> list[dict[str, Any]]:
+    images = {
+        name: {"name": name, "url": image.url, "checksum": image.checksum, "format": image.format}
+        for name, image in lab.images.items()
+    }
+    corrupt = images["ubuntu-24.04"] | {"name": CORRUPT_IMAGE, "checksum": lab.images["debian-12"].checksum}
+    return [*images.values(), corrupt]
+
+
+def demo_ironics(lab: Lab) -> list[dict[str, Any]]:
+    """Standbys come first, so that each primary can name its own."""
+    standbys = {ironic.standby_for: ironic.name for ironic in lab.ironics.values() if ironic.standby_for}
+    records = [
+        {
+            "name": ironic.name,
+            "site": ironic.site,
+            "url": ironic.url,
+            "auth": ironic.auth,
+            "username": ironic.username,
+            "password": ironic.password,
+            "ca_certificate": ironic.ca_certificate,
+            "keystone_url": ironic.keystone_url,
+            "driver_info": ironic.driver_info,
+            "accepts_hosts": not ironic.standby_for,
+            "standby": standbys.get(ironic.name),
+            "poll_seconds": 3,
+            "down_after_seconds": 20,
+        }
+        for ironic in sorted(lab.ironics.values(), key=lambda ironic: not ironic.standby_for)
+    ]
+    return [{key: value for key, value in record.items() if value is not None} for record in records]
+
+
+def demo_hosts(lab: Lab) -> list[DemoHost]:
+    """Across the racks and sites first, so that all of them fill in together."""
+    racks = sorted({(machine.rack, machine.site) for machine in lab.machines.values()})
+    filled: Counter[int] = Counter()
+    placed = {}
+    for machine in lab.machines.values():
+        rack = racks.index((machine.rack, machine.site))
+        placed[filled[rack], rack] = machine
+        filled[rack] += 1
+    return [
+        _host(machine, STORIES[slot % len(STORIES)][rack % len(STORIES[0])])
+        for (slot, rack), machine in sorted(placed.items())
+    ]
+
+
+def _host(machine: LabMachine, story: str) -> DemoHost:
+    role = {"control-plane": story, "storage": story, "available": "spare"}.get(story, "worker")
+    record = {
+        "name": machine.name,
+        "site": machine.site,
+        "failure_domain": machine.rack,
+        "bmc_address": machine.bmc_address,
+        "bmc_username": machine.bmc_username,
+        "bmc_password": "not-the-password" if story == "wrong-password" else machine.bmc_password,
+        "boot_mac": machine.boot_mac,
+        "labels": {"role": role},
+    }
+    user_data = f"#cloud-config\nhostname: {machine.name}\nwrite_files:\n  - path: /etc/role\n    content: {role}\n"
+    operations: list[tuple[str, dict[str, Any]]] = [
+        ("enroll", {}),
+        # Redfish inspection boots nothing, which gets the first hosts to `provisioned` sooner.
+        ("inspect", {"method": "redfish" if story in ("control-plane", "storage") else "agent"}),
+        ("clean", {}),
+        ("provision", {"image": IMAGES.get(story, "ubuntu-24.04"), "user_data": user_data}),
+        ("maintenance", {"on": True, "reason": "Replacing a power supply"}),
+    ]
+    length = {"new": 0, "wrong-password": 1, "enrolled": 2, "available": 3, "maintenance": 5}.get(story, 4)
+    return DemoHost(record, operations[:length], protect=story == "control-plane")
