@@ -77,6 +77,10 @@ class Images(Editable, Removable):
     remove = images.delete_image
 
 
+class RefusalSchema(ErrorSchema):
+    """What asking for the action now would be refused with."""
+
+
 class HostActionSchema(serializers.Serializer):
     kind = serializers.ChoiceField(list(ACTIONS))
     title = serializers.CharField()
@@ -84,7 +88,7 @@ class HostActionSchema(serializers.Serializer):
     erases_disks = serializers.BooleanField()
     changes_power = serializers.BooleanField()
     allowed = serializers.BooleanField()
-    refusal = ErrorSchema(allow_null=True, help_text="What asking for it now would be refused with.")
+    refusal = RefusalSchema(allow_null=True)
 
 
 _ACTION_LIST = inline_serializer(

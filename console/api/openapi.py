@@ -28,8 +28,7 @@ class ProblemSchema(serializers.Serializer):
 
 class Description(AutoSchema):
     def get_serializer_name(self, serializer: Any, direction: Any) -> str:
-        name = type(serializer).__name__.removesuffix("Schema")
-        return "Error" if name == "ErrorField" else name
+        return type(serializer).__name__.removesuffix("Schema").removesuffix("Field")
 
     def get_operation(self, *args: Any, **options: Any) -> Any:
         if operation := super().get_operation(*args, **options):
