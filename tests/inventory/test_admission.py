@@ -1,0 +1,171 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.utils import timezone
+
+from inventory.access import SYSTEM
+from inventory.actions import ACTIONS, STEPS
+from inventory.connections import borrowed_connection
+from inventory.errors import Conflict, InvalidInput, OperationFailed
+from inventory.models import Host, Operation
+from inventory.schemas.params import PARAMS
+from inventory.services import hosts, operations, progress
+from inventory.services.admission import admit_queued
+from workflows.activities.catalogue import STEP_FUNCTIONS
+
+
+def after_admission(operation):
+    admit_queued()
+    return Operation.objects.get(pk=operation.pk)
+
+
+def side_by_side(work, count=8):
+    with ThreadPoolExecutor(count) as pool:
+        jobs = [pool.submit(borrowed_connection()(work)) for _ in range(count)]
+    return [job.exception() or job.result() for job in jobs]
+
+
+def test_every_action_has_its_params_and_every_step_its_function():
+    assert PARAMS.keys() == ACTIONS.keys()
+    assert (
+        {name for action in ACTIONS.values() for name in action.steps + action.undo_steps}
+        == set(STEPS)
+        == set(STEP_FUNCTIONS)
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "state", "params"),
+    [
+        ("clean", "available", {}),
+        ("provision", "available", {"image": "os"}),
+        ("rebuild", "provisioned", {"image": "os"}),
+        ("deprovision", "provisioned", {}),
+    ],
+)
+def test_a_protected_host_refuses_whatever_erases_when_asked_and_again_at_admission(records, kind, state, params):
+    host = records.host(state=state, ironic=records.ironic("a"))
+    queued = records.request(kind, host, **params)
+    hosts.edit_host(SYSTEM, host.pk, {"protected": True})
+
+    assert after_admission(queued).error_code == "protected"
+    with pytest.raises(Conflict, match="is protected"):
+        records.request(kind, host, **params)
+    assert Host.objects.get().state == state
+
+
+@pytest.mark.parametrize(
+    ("params", "field", "cause"),
+    [
+        ({}, "params.image", "required"),
+        ({"image": "nope"}, "params.image", "no image named nope"),
+        ({"image": "os", "userdata": "x"}, "params.userdata", "user_data"),
+        ({"image": "os", "user_data": "#cloud-config\na: 1\n b: marker"}, "params.user_data", "YAML at line 3"),
+        ({"image": "os", "user_data": '{"ignition": marker'}, "params.user_data", "JSON at line 1"),
+        ({"image": "os", "user_data": "x" * (2**20 + 1)}, "params.user_data", "1 MiB"),
+        ({"image": "os", "network_data": [1]}, "params.network_data", "JSON object"),
+    ],
+)
+def test_bad_params_are_named_and_never_echoed(records, params, field, cause):
+    with pytest.raises(InvalidInput) as refusal:
+        records.request("provision", records.host(state="available"), **params)
+    assert cause in refusal.value.errors[field][0]
+    assert "marker" not in str(refusal.value)
+    assert not Operation.objects.exists()
+
+
+def test_routing_takes_the_least_loaded_ironic_that_can_and_says_why(records):
+    busy = records.ironic("busy")
+    for name, fields in {
+        "idle": {},
+        "down": {"status": "down"},
+        "closed": {"accepts_hosts": False},
+        "ipmi-only": {"drivers": {"ipmi": {"boot": ["ipxe"]}}},
+        "no-ipxe": {"drivers": {"redfish": {"boot": ["redfish-https"]}}},
+        "grouped": {"groups": ["row-b"]},
+        "abroad": {"site": "fra"},
+    }.items():
+        records.ironic(name, **fields)
+    records.host("old", state="enrolled", ironic=busy)
+    plain, grouped, named = (
+        records.host("plain"),
+        records.host("grouped", conductor_group="Row-B"),
+        records.host("named"),
+    )
+
+    started = [
+        records.request("enroll", plain),
+        records.request("enroll", grouped),
+        records.request("enroll", named, ironic="closed"),
+    ]
+
+    assert [after_admission(operation).ironic.name for operation in started] == ["idle", "grouped", "closed"]
+    reason = Host.objects.get(name="plain").routing_reason
+    assert "(idle had 0, busy had 1)" in reason
+    for passed_over in (
+        "down is down",
+        "closed does not accept",
+        "the redfish driver.",
+        "ipxe boot",
+        "the default group",
+    ):
+        assert passed_over in reason
+
+
+def test_a_queued_erasure_expires_and_sends_nothing(records):
+    host = records.host(state="provisioned", ironic=records.ironic("a", status="down"))
+    operation = records.request("deprovision", host)
+    assert "Waiting for a, which is down" in after_admission(operation).note
+
+    Operation.objects.update(expires_at=timezone.now())
+
+    assert after_admission(operation).error_code == "expired"
+    assert (Host.objects.get().state, Host.objects.get().operation) == ("provisioned", None)
+
+
+def test_an_admitted_erasure_whose_workflow_starts_too_late_expires_too(records):
+    operation = after_admission(
+        records.request("deprovision", records.host(state="provisioned", ironic=records.ironic("a")))
+    )
+    Operation.objects.update(expires_at=timezone.now())
+
+    with pytest.raises(OperationFailed, match="could not start in time"):
+        progress.begin_attempt(operation.pk, "prepare")
+
+
+def test_a_queued_operation_is_cancelled_at_once(records):
+    operation = records.request("enroll", records.host())
+
+    assert operations.cancel_operation(SYSTEM, operation.pk).state == "cancelled"
+    assert {step.state for step in operation.steps.all()} == {"skipped"}
+
+
+def test_a_key_gives_the_same_operation_even_once_the_host_is_gone(records):
+    host = records.host()
+    first = records.request("forget", host, key="k")
+
+    assert records.request("forget", host, key="k") == first
+    with pytest.raises(Conflict, match="another request"):
+        records.request("forget", records.host("other"), key="k")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_of_racing_requests_one_is_accepted_and_the_rest_name_it(records):
+    host, keyed = records.host(), records.host("keyed")
+
+    outcomes = side_by_side(lambda: records.request("enroll", host))
+    (accepted,) = [outcome for outcome in outcomes if isinstance(outcome, Operation)]
+
+    assert sum(isinstance(outcome, Conflict) and str(accepted.pk) in outcome.detail for outcome in outcomes) == 7
+    assert len({outcome.pk for outcome in side_by_side(lambda: records.request("enroll", keyed, key="k"))}) == 1
+
+
+@pytest.mark.django_db(transaction=True)
+def test_racing_dispatchers_never_exceed_a_limit(records):
+    records.ironic("a", max_operations=3)
+    for number in range(12):
+        records.request("enroll", records.host(f"h{number}"))
+
+    assert side_by_side(admit_queued) == [None] * 8
+
+    assert Operation.objects.filter(state="running").count() == 3

@@ -1,0 +1,158 @@
+import pytest
+from cryptography.fernet import Fernet
+
+from inventory import events
+from inventory.access import SYSTEM, Actor
+from inventory.errors import Conflict, Forbidden, InvalidInput, NotFound, WrongKey
+from inventory.models import Event, FailureDomain, Host, Ironic, Operation, Role, Site
+from inventory.services import hosts, images, ironics, sites
+from inventory.services.observations import begin_listing, record_listing
+
+HOST = {"name": "h", "site": "ams", "failure_domain": "rack-9"}
+IRONIC = {"name": "i", "site": "ams", "url": "http://127.0.0.1:1"}
+IMAGE = {"name": "new", "url": "http://127.0.0.1/new", "checksum": "b" * 64, "format": "qcow2"}
+
+
+@pytest.mark.parametrize(
+    ("create", "data", "field", "cause"),
+    [
+        (hosts.create_host, HOST | {"name": "Web01"}, "name", "RFC 1123"),
+        (hosts.create_host, HOST | {"name": "a" * 32}, "name", "UUID"),
+        (hosts.create_host, HOST | {"site": "lon"}, "site", "no site named lon"),
+        (hosts.create_host, HOST | {"protcted": True}, "protcted", "not known"),
+        (hosts.create_host, HOST | {"bmc_password": "******"}, "bmc_password", "mask"),
+        (hosts.create_host, HOST | {"labels": {"a": "\0"}}, "labels", "NUL"),
+        (hosts.create_host, HOST | {"bmc_address": "192.0.2.1", "boot_mode": "UEFISecureBoot"}, "boot_mode", "IPMI"),
+        (ironics.create_ironic, IRONIC | {"url": "127.0.0.1:6385"}, "url", "http://"),
+        (ironics.create_ironic, IRONIC | {"url": "http://u:p@127.0.0.1"}, "url", "password out"),
+        (ironics.create_ironic, IRONIC | {"url": "http://::1:6385"}, "url", "brackets"),
+        (ironics.create_ironic, IRONIC | {"auth": "http_basic", "username": "u"}, "password", "needed"),
+        (ironics.create_ironic, IRONIC | {"ca_certificate": "/etc/ca.pem"}, "ca_certificate", "PEM"),
+        (ironics.create_ironic, IRONIC | {"max_operations": 0}, "max_operations", "1"),
+        (images.create_image, IMAGE | {"checksum": ""}, "checksum", "needs a checksum"),
+        (images.create_image, IMAGE | {"checksum": "md5:" + "b" * 64}, "checksum", "hexadecimal"),
+        (images.create_image, IMAGE | {"mirrors": {"lon": "http://127.0.0.1/x"}}, "mirrors", "no site named lon"),
+        (images.create_image, IMAGE | {"name": "os"}, "name", "exists already"),
+        (sites.create_site, {"name": "lon", "name_template": "{site.__class__}"}, "name_template", "{serial}"),
+    ],
+)
+def test_bad_input_names_its_field_and_changes_nothing(records, create, data, field, cause):
+    recorded = Event.objects.count()
+
+    with pytest.raises(InvalidInput) as refusal:
+        create(SYSTEM, data)
+
+    assert cause in refusal.value.errors[field][0]
+    assert (Event.objects.count(), FailureDomain.objects.count()) == (recorded, 0)
+
+
+def test_a_duplicate_mac_is_refused_in_any_case_and_site_naming_the_holder(records):
+    records.host("first", boot_mac="52:54:00:ab:cd:01")
+    Host.objects.update(macs=["52:54:00:ab:cd:02"])
+
+    for mac in ("52-54-00-AB-CD-01", "52:54:00:ab:cd:02"):
+        with pytest.raises(InvalidInput, match="boot_mac: Host first in ams"):
+            records.host("second", site="fra", boot_mac=mac)
+
+
+def test_a_duplicate_bmc_is_refused_in_its_site_only(records):
+    records.host("first", bmc_address="redfish://[2001:db8::1]/Systems/1")
+    same = "redfish-virtualmedia://[2001:0db8:0:0:0:0:0:1]:443/Systems/1/"
+
+    with pytest.raises(InvalidInput, match="bmc_address: Host first in ams"):
+        hosts.edit_host(SYSTEM, records.host("second").pk, {"bmc_address": same})
+    assert records.host("elsewhere", site="fra", bmc_address=same).bmc_address == same
+
+
+def test_hosts_with_no_mac_and_no_bmc_do_not_clash(records):
+    for name in ("a", "b"):
+        records.host(name, boot_mac="00:00:00:00:00:00", bmc_address="")
+    assert list(Host.objects.values_list("boot_mac", "bmc_address")) == [(None, None)] * 2
+
+
+def test_an_accepted_request_cannot_be_pointed_at_another_machine_or_image(records):
+    host = records.host(state="available", ironic=records.ironic("a"))
+    operation = records.request("provision", host, image="os")
+
+    with pytest.raises(Conflict, match=str(operation.pk)):
+        hosts.edit_host(SYSTEM, host.pk, {"bmc_address": "redfish://127.0.0.1/other"})
+    images.edit_image(SYSTEM, "os", {"url": "http://127.0.0.1/other"})
+
+    assert Operation.objects.get().secret_params["deployment"]["url"] == "http://127.0.0.1/os"
+
+
+def test_an_edit_records_before_and_after_without_the_secret(records):
+    host = records.host()
+
+    hosts.edit_host(SYSTEM, host.pk, {"bmc_password": "other-marker", "protected": True, "name": "h"})
+
+    assert Event.objects.last().changes == {
+        "bmc_password": {"before": "******", "after": "******"},
+        "protected": {"before": False, "after": True},
+    }
+    assert "marker" not in str(list(Host.objects.values())) + str(list(Event.objects.values()))
+
+
+def test_sending_back_what_was_read_keeps_an_ironics_secrets(records):
+    ironic = records.ironic(
+        "a", driver_info={"image_server_password": "marker"}, fencing_url="http://127.0.0.1/f?t=marker"
+    )
+    shown = events.public_form(ironic)
+
+    ironics.edit_ironic(SYSTEM, "a", shown)
+
+    assert "marker" not in str(shown)
+    stored = Ironic.objects.get()
+    assert (stored.driver_info, stored.fencing_url) == (
+        {"image_server_password": "marker"},
+        "http://127.0.0.1/f?t=marker",
+    )
+
+
+def test_an_older_key_still_opens_secrets_and_a_wrong_one_says_so(records, settings):
+    host, new_key = records.host(), Fernet.generate_key().decode()
+
+    settings.ENCRYPTION_KEYS = [new_key, *settings.ENCRYPTION_KEYS]
+    assert host.bmc_password == "marker-password"
+    settings.ENCRYPTION_KEYS = [new_key]
+    with pytest.raises(WrongKey):
+        assert host.bmc_password
+
+
+def test_what_is_in_use_cannot_be_deleted(records):
+    records.host(state="enrolled", ironic=records.ironic("a"))
+
+    for delete, name in [(ironics.delete_ironic, "a"), (sites.delete_site, "ams")]:
+        with pytest.raises(Conflict, match="still"):
+            delete(SYSTEM, name)
+
+
+def test_grants_limit_what_an_actor_sees_and_does(records):
+    ams, fra = (Site.objects.get(name=name).pk for name in ("ams", "fra"))
+    host = records.host(boot_mac="52:54:00:ab:cd:01")
+    stranger, viewer = Actor("s", frozenset({(Role.ADMIN, fra)})), Actor("v", frozenset({(Role.VIEWER, ams)}))
+
+    with pytest.raises(NotFound):
+        hosts.edit_host(stranger, host.pk, {"protected": True})
+    with pytest.raises(Forbidden):
+        records.request("enroll", host, actor=viewer)
+    with pytest.raises(InvalidInput, match="site that you cannot see"):
+        hosts.create_host(stranger, {"name": "x", "site": "fra", "boot_mac": host.boot_mac})
+    events.number_events()
+    for actor in (stranger, viewer, SYSTEM):
+        assert list(events.visible_events(actor)) == [
+            e for e in Event.objects.order_by("seq") if events.may_see(actor, e)
+        ]
+    assert {event.object for event in events.visible_events(stranger)} == {"site", "image"}
+
+
+def test_an_observation_older_than_the_host_is_dropped(records):
+    ironic = records.ironic("a")
+    changed, untouched = (records.host(name, state="enrolled", ironic=ironic) for name in ("changed", "untouched"))
+    listing = begin_listing(ironic)
+    hosts.edit_host(SYSTEM, changed.pk, {"protected": True})
+    listing.nodes = {uuid: {"provision_state": "manageable", "power_state": "power on"} for uuid in listing.known}
+
+    record_listing(listing)
+
+    assert dict(Host.objects.values_list("pk", "power")) == {changed.pk: None, untouched.pk: "on"}
