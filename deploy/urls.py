@@ -6,6 +6,7 @@ urlpatterns = [
     path("healthz", probes.health),
     path("readyz", probes.readiness),
     path("", include("console.api.urls")),
+    path("", include("console.pages.urls")),
 ]
 
 handler400 = problems.bad_request

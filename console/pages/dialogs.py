@@ -1,0 +1,131 @@
+"""Asking for an operation, and steering one. Each is a dialog over its page, and a whole page without scripts."""
+
+from functools import cached_property
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django_htmx.http import HttpResponseClientRedirect
+
+from console.pages.base import Page
+from console.pages.forms import FORMS, ActionForm, ConfirmationForm
+from console.pages.operations import why_not_cancel, why_not_retry
+from console.problems import problem_of
+from inventory.actions import ACTIONS, Action, refusal
+from inventory.errors import IronyardError, NotFound
+from inventory.models import Host, Operation
+from inventory.services import operations
+from inventory.services.hosts import get_host
+
+
+class Dialog(Page):
+    def form(self, data: Any) -> ConfirmationForm:
+        return ConfirmationForm(data)
+
+    def submit(self, form: Any) -> Operation:
+        raise NotImplementedError
+
+    def get(self, request: HttpRequest, **_: Any) -> HttpResponse:
+        return self._show_form(self.form(None), 200)
+
+    def post(self, request: HttpRequest, **_: Any) -> HttpResponse:
+        form = self.form(request.POST)
+        if not form.is_valid():
+            return self._show_form(form, 400)
+        try:
+            return self.lead_to(self.submit(form))
+        except IronyardError as refused:
+            form.show_refusal(refused)
+            problem = problem_of(refused)
+            return self._show_form(form, problem.status if problem else 400)
+
+    def lead_to(self, operation: Operation) -> HttpResponse:
+        address = reverse("operation", args=[operation.pk])
+        return HttpResponseClientRedirect(address) if self._in_dialog else redirect(address)
+
+    def _show_form(self, form: ConfirmationForm, status: int) -> HttpResponse:
+        template = self.template if self._in_dialog else "console/frames/form_page.html"
+        return render(self.request, template, self.content() | {"form": form, "dialog": self.template}, status=status)
+
+    @property
+    def _in_dialog(self) -> bool:
+        return "HX-Request" in self.request.headers
+
+
+def _erasure(action: Action, host: Host | None) -> dict[str, Any]:
+    return {"action": action, "host": host, "erases_every_disk": "erase" in action.steps}
+
+
+class AskForAction(Dialog):
+    template = "console/hosts/action.html"
+    section = "hosts"
+
+    @cached_property
+    def host(self) -> Host:
+        return get_host(self.actor, self.kwargs["id"])
+
+    @property
+    def action(self) -> Action:
+        if self.kwargs["kind"] not in ACTIONS:
+            raise NotFound(f"There is no such action. The actions are {', '.join(ACTIONS)}.")
+        return ACTIONS[self.kwargs["kind"]]
+
+    def form(self, data: Any) -> ActionForm:
+        kind, name_to_type = self.action.kind, self.host.name if self.action.erases_disks else None
+        return FORMS.get(kind, ActionForm)(data, kind=kind, actor=self.actor, host=self.host, name_to_type=name_to_type)
+
+    def content(self) -> dict[str, Any]:
+        refused = refusal(self.actor, self.action, self.host)
+        back = reverse("host", args=[self.host.pk])
+        return _erasure(self.action, self.host) | {"obstacle": refused and refused.detail, "back": back}
+
+    def post(self, request: HttpRequest, **_: Any) -> HttpResponse:
+        try:
+            return super().post(request)
+        except NotFound:
+            # The first click of a double click on Forget has taken the host away.
+            own = Operation.objects.filter(actor=self.actor.name, subject_id=self.kwargs["id"])
+            if earlier := own.filter(idempotency_key=request.POST.get("key", "").replace("\0", "")).first():
+                return self.lead_to(earlier)
+            raise
+
+    def submit(self, form: ActionForm) -> Operation:
+        request = {"kind": self.action.kind, "host": str(self.host.pk), "params": form.params}
+        return operations.request_operation(self.actor, request, key=form.cleaned_data["key"])
+
+
+class _Steering(Dialog):
+    section = "operations"
+
+    @cached_property
+    def operation(self) -> Operation:
+        return operations.get_operation(self.actor, self.kwargs["id"])
+
+    def content(self) -> dict[str, Any]:
+        back = reverse("operation", args=[self.operation.pk])
+        return _erasure(ACTIONS[self.operation.kind], self.operation.host) | {"operation": self.operation, "back": back}
+
+
+class Cancel(_Steering):
+    template = "console/operations/cancel.html"
+
+    def content(self) -> dict[str, Any]:
+        return super().content() | {"obstacle": why_not_cancel(self.actor, self.operation)}
+
+    def submit(self, form: ConfirmationForm) -> Operation:
+        return operations.cancel_operation(self.actor, self.operation.pk)
+
+
+class Retry(_Steering):
+    template = "console/operations/retry.html"
+
+    def form(self, data: Any) -> ConfirmationForm:
+        host, erases = self.operation.host, ACTIONS[self.operation.kind].erases_disks
+        return ConfirmationForm(data, name_to_type=host.name if host and erases else None)
+
+    def content(self) -> dict[str, Any]:
+        return super().content() | {"obstacle": why_not_retry(self.actor, self.operation)}
+
+    def submit(self, form: ConfirmationForm) -> Operation:
+        return operations.retry_operation(self.actor, self.operation.pk, key=form.cleaned_data["key"])

@@ -1,0 +1,190 @@
+"""The form of each action. A form presents and parses; the inventory's schemas decide what is valid."""
+
+import json
+import secrets
+from typing import Any
+
+from django import forms
+
+from inventory.access import Actor
+from inventory.errors import InvalidInput, IronyardError
+from inventory.models import BootMode, Host
+from inventory.schemas.base import checked
+from inventory.schemas.params import PARAMS
+from inventory.services.images import visible_images
+from inventory.services.ironics import visible_ironics
+
+_VERBATIM = {"spellcheck": "false", "autocomplete": "off", "autocapitalize": "off"}
+
+
+class Form(forms.Form):
+    # Fields that are folded away unless they hold something.
+    advanced: tuple[str, ...] = ()
+
+    def show_refusal(self, refusal: IronyardError) -> None:
+        """Put each message beside its field, or above the form if it has none."""
+        if not isinstance(refusal, InvalidInput):
+            self.add_error(None, refusal.detail)
+            return
+        for path, messages in refusal.errors.items():
+            name = path.removeprefix("params.").partition(".")[0]
+            if name in self.fields and not self[name].is_hidden:
+                if name not in self.errors:
+                    self.add_error(name, forms.ValidationError(messages))
+            else:
+                self.add_error(None, f"{name}: {' '.join(messages)}")
+
+    @property
+    def main_fields(self) -> list[forms.BoundField]:
+        return [field for field in self.visible_fields() if field.name not in (*self.advanced, "typed_name")]
+
+    @property
+    def advanced_fields(self) -> list[forms.BoundField]:
+        return [self[name] for name in self.advanced]
+
+    @property
+    def uses_advanced(self) -> bool:
+        return any(field.errors or field.value() for field in self.advanced_fields)
+
+
+class Document(forms.CharField):
+    def __init__(self, label: str, help_text: str, rows: int = 3) -> None:
+        widget = forms.Textarea({"rows": rows, **_VERBATIM})
+        super().__init__(label=label, help_text=help_text, required=False, strip=False, widget=widget)
+
+    def to_python(self, value: Any) -> str:
+        # Browsers send CRLF, which would break the first line of a script.
+        text = (super().to_python(value) or "").replace("\r\n", "\n")
+        return text if text.strip() else ""
+
+
+def _menu(label: str, help_text: str = "", choices: Any = ()) -> forms.CharField:
+    return forms.CharField(label=label, help_text=help_text, required=False, widget=forms.Select(choices=choices))
+
+
+class ConfirmationForm(Form):
+    """Each showing has a key of its own, so that sending it twice asks once."""
+
+    key = forms.CharField(
+        widget=forms.HiddenInput,
+        initial=lambda: secrets.token_urlsafe(16),
+        error_messages={"required": "The form is incomplete. Open it again."},
+    )
+
+    def __init__(self, data: Any, *, name_to_type: str | None = None) -> None:
+        super().__init__(data)
+        self.name_to_type = name_to_type
+        if name_to_type:
+            self.fields["typed_name"] = forms.CharField(required=False, widget=forms.TextInput(_VERBATIM))
+
+    @property
+    def general_errors(self) -> list[Any]:
+        return [*self.non_field_errors(), *self["key"].errors]
+
+    def clean_typed_name(self) -> str:
+        if self.cleaned_data["typed_name"] != self.name_to_type:
+            raise forms.ValidationError(f"Type {self.name_to_type} exactly, to confirm that this is the host you mean.")
+        return self.cleaned_data["typed_name"]
+
+
+class ActionForm(ConfirmationForm):
+    def __init__(self, data: Any, *, kind: str, actor: Actor, host: Host, name_to_type: str | None) -> None:
+        super().__init__(data, name_to_type=name_to_type)
+        self.kind = kind
+        self.fit(actor, host)
+
+    def fit(self, actor: Actor, host: Host) -> None:
+        """Fill in the choices that depend on the host, and on who asks."""
+
+    @property
+    def params(self) -> dict[str, Any]:
+        known = PARAMS[self.kind]().fields
+        return {name: value for name, value in self.cleaned_data.items() if name in known and value not in ("", None)}
+
+    def clean(self) -> None:
+        # Checked here as well, so that a mistyped name does not hide the other mistakes.
+        try:
+            checked(PARAMS[self.kind], self.params)
+        except InvalidInput as refusal:
+            self.show_refusal(refusal)
+
+
+class EnrollForm(ActionForm):
+    ironic = _menu("Ironic", "Routing takes the least loaded Ironic of the site that can drive this BMC.")
+
+    def fit(self, actor: Actor, host: Host) -> None:
+        ironics = sorted(visible_ironics(actor), key=lambda ironic: ironic.site != host.site)
+        named = [(ironic.name, f"{ironic} ({ironic.site}, {ironic.status})") for ironic in ironics]
+        self.fields["ironic"].widget.choices = [("", "Let routing choose"), *named]
+
+
+class InspectForm(ActionForm):
+    method = _menu(
+        "Method",
+        choices=[
+            ("", "The node's own setting"),
+            ("agent", "Agent: boots the machine, and learns the most"),
+            ("redfish", "Redfish: asks the BMC"),
+        ],
+    )
+
+
+class DeployForm(ActionForm):
+    advanced = ("root_device", "boot_mode", "network_data", "meta_data")
+
+    image = _menu("Image")
+    user_data = Document("User data", "Optional. cloud-init or Ignition; stored encrypted and never shown again.", 5)
+    root_device = Document("Root device hints", 'JSON, such as {"deviceName": "/dev/sda"}.', 2)
+    boot_mode = _menu("Boot mode", choices=[("", "The host's own setting"), *BootMode.choices])
+    network_data = Document("Network data", "OpenStack's network_data.json.")
+    meta_data = Document("Meta data", "JSON, added to the host's name and id.")
+
+    def fit(self, actor: Actor, host: Host) -> None:
+        images = [(image.name, f"{image} ({image.get_format_display()})") for image in visible_images(actor)]
+        image = self.fields["image"]
+        image.widget.choices, image.initial = [("", "Choose an image"), *images], host.image_name
+        if not images:
+            image.help_text = "There is no image yet. An admin adds one with POST /api/v1/images/."
+
+    def clean_image(self) -> str:
+        if not self.cleaned_data["image"]:
+            raise forms.ValidationError("Choose an image.")
+        return self.cleaned_data["image"]
+
+    def clean_root_device(self) -> Any:
+        try:
+            return json.loads(self.cleaned_data["root_device"] or "null")
+        except (ValueError, RecursionError):
+            raise forms.ValidationError("This is not valid JSON.") from None
+
+
+class PowerForm(ActionForm):
+    action = forms.ChoiceField(
+        label="What should the machine do?",
+        widget=forms.RadioSelect,
+        error_messages={"required": "Choose one."},
+        choices=[
+            ("on", "Power on"),
+            ("soft_off", "Shut down: asks the operating system"),
+            ("off", "Power off: cuts the power at once"),
+            ("reboot", "Reboot: cuts the power, then starts again"),
+        ],
+    )
+
+
+class MaintenanceForm(ActionForm):
+    on = forms.ChoiceField(label="Maintenance", widget=forms.RadioSelect, choices=[("true", "On"), ("false", "Off")])
+    reason = forms.CharField(label="Reason", required=False, help_text="Shown to whoever is refused meanwhile.")
+
+    def fit(self, actor: Actor, host: Host) -> None:
+        self.fields["on"].initial = "false" if host.maintenance else "true"
+
+
+FORMS: dict[str, type[ActionForm]] = {
+    "enroll": EnrollForm,
+    "inspect": InspectForm,
+    "provision": DeployForm,
+    "rebuild": DeployForm,
+    "power": PowerForm,
+    "maintenance": MaintenanceForm,
+}

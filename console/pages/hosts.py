@@ -1,0 +1,70 @@
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+
+from console.filters import HOST_ORDER, OPERATION_ORDER, HostFilters
+from console.pages.base import Page
+from console.pages.listing import ListPage, Menu
+from inventory.actions import ACTIONS, Action, refusal
+from inventory.errors import IronyardError
+from inventory.models import FailureDomain, Host, HostState
+from inventory.services.hosts import get_host, visible_hosts
+from inventory.services.ironics import visible_drift, visible_ironics
+from inventory.services.operations import visible_operations
+from inventory.services.sites import visible_sites
+
+HISTORY_LENGTH = 10
+
+
+class HostList(ListPage):
+    template = "console/hosts/list.html"
+    section = "hosts"
+    filter_set = HostFilters
+    order = HOST_ORDER
+    states = HostState.values
+    grows_at_end = True
+
+    def visible(self) -> QuerySet[Host]:
+        return visible_hosts(self.actor)
+
+    def menus(self) -> list[Menu]:
+        domains = self.actor.visible(FailureDomain.objects.all()).values_list("name", flat=True).distinct()
+        return [
+            self.menu("site", "Site", visible_sites(self.actor).values_list("name", flat=True)),
+            self.menu("ironic", "Ironic", visible_ironics(self.actor).values_list("name", flat=True)),
+            self.menu("failure_domain", "Domain", domains),
+            self.menu("power", "Power", ["on", "off"]),
+        ]
+
+    def content(self) -> dict[str, Any]:
+        ironics = list(visible_ironics(self.actor))
+        return super().content() | {
+            "has_site": visible_sites(self.actor).exists,
+            "has_ironic": bool(ironics),
+            "ailing": [ironic for ironic in ironics if ironic.stale or ironic.status != "up"],
+        }
+
+
+@dataclass(frozen=True)
+class Offer:
+    action: Action
+    refusal: IronyardError | None
+
+
+class HostDetail(Page):
+    template = "console/hosts/detail.html"
+    section = "hosts"
+
+    def content(self) -> dict[str, Any]:
+        host = get_host(self.actor, self.kwargs["id"])
+        operations = visible_operations(self.actor).filter(subject_id=host.pk).order_by(*OPERATION_ORDER)
+        history = list(operations[:HISTORY_LENGTH])
+        return {
+            "host": host,
+            "offers": [Offer(action, refusal(self.actor, action, host)) for action in ACTIONS.values()],
+            "history": history,
+            "current": next((each for each in history if each.pk == host.operation_id), None),
+            "culprit": next((each for each in history if each.error_detail == host.error_detail != ""), None),
+            "drift": visible_drift(self.actor).filter(host=host).order_by("since"),
+        }

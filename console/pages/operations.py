@@ -1,0 +1,82 @@
+import json
+from typing import Any
+from urllib.parse import quote
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from console.filters import OPERATION_ORDER, OperationFilters
+from console.pages.base import Page
+from console.pages.listing import ListPage, Menu
+from inventory.access import Actor
+from inventory.actions import ACTIONS, refusal
+from inventory.models import Operation, OperationState, Role
+from inventory.services.ironics import visible_ironics
+from inventory.services.operations import get_operation, visible_operations
+from inventory.services.sites import visible_sites
+
+
+class OperationList(ListPage):
+    template = "console/operations/list.html"
+    section = "operations"
+    filter_set = OperationFilters
+    order = OPERATION_ORDER
+    states = OperationState.values
+
+    def visible(self) -> QuerySet[Operation]:
+        return visible_operations(self.actor)
+
+    def menus(self) -> list[Menu]:
+        return [
+            self.menu("kind", "Kind", ACTIONS),
+            self.menu("site", "Site", visible_sites(self.actor).values_list("name", flat=True)),
+            self.menu("ironic", "Ironic", visible_ironics(self.actor).values_list("name", flat=True)),
+        ]
+
+
+class OperationDetail(Page):
+    template = "console/operations/detail.html"
+    section = "operations"
+
+    def content(self) -> dict[str, Any]:
+        operation = get_operation(self.actor, self.kwargs["id"])
+        steps = operation.steps.all()
+        return {
+            "operation": operation,
+            "action": ACTIONS[operation.kind],
+            "steps": [step for step in steps if not step.undo],
+            "undo_steps": [step for step in steps if step.undo],
+            "params": {name: _as_text(value) for name, value in operation.params.items() if value not in (None, "")},
+            "cannot_cancel": why_not_cancel(self.actor, operation),
+            "cannot_retry": why_not_retry(self.actor, operation),
+            "workflow_url": _workflow_url(operation),
+        }
+
+
+def why_not_cancel(actor: Actor, operation: Operation) -> str | None:
+    if lacking := actor.lacks(Role.OPERATOR, operation.site):
+        return lacking.detail
+    if not operation.is_open:
+        return "The operation has ended."
+    if operation.ending:
+        return "The operation is winding down already."
+    return None if ACTIONS[operation.kind].cancellable else "This kind of operation takes effect at once."
+
+
+def why_not_retry(actor: Actor, operation: Operation) -> str | None:
+    if operation.state not in (OperationState.FAILED, OperationState.CANCELLED):
+        return "Only a failed or cancelled operation can be retried."
+    if not operation.host:
+        return f"{operation.subject_name} was forgotten."
+    refused = refusal(actor, ACTIONS[operation.kind], operation.host)
+    return refused.detail if refused else None
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _workflow_url(operation: Operation) -> str | None:
+    if not (settings.TEMPORAL_UI_URL and operation.started_at):
+        return None
+    return f"{settings.TEMPORAL_UI_URL}/namespaces/{quote(settings.TEMPORAL_NAMESPACE)}/workflows/{operation.pk}"

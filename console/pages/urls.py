@@ -1,0 +1,20 @@
+from django.contrib.auth.views import LogoutView
+from django.urls import path
+from django.views.generic import RedirectView
+
+from console.pages import dialogs, hosts, operations, sign_in
+
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="hosts"), name="home"),
+    path("hosts/", hosts.HostList.as_view(), name="hosts"),
+    path("hosts/<uuid:id>/", hosts.HostDetail.as_view(), name="host"),
+    path("hosts/<uuid:id>/<slug:kind>/", dialogs.AskForAction.as_view(), name="host-action"),
+    path("operations/", operations.OperationList.as_view(), name="operations"),
+    path("operations/<uuid:id>/", operations.OperationDetail.as_view(), name="operation"),
+    path("operations/<uuid:id>/cancel/", dialogs.Cancel.as_view(), name="operation-cancel"),
+    path("operations/<uuid:id>/retry/", dialogs.Retry.as_view(), name="operation-retry"),
+    path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
+    path("sign-in/<str:code>/", sign_in.sign_in_by_link, name="sign-in-link"),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("password/", sign_in.SetPassword.as_view(), name="password"),
+]

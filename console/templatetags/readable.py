@@ -1,0 +1,90 @@
+"""Times, sizes and ids as people read them. `static/js/clock.js` keeps the times current, in the same words."""
+
+import re
+from datetime import UTC, datetime
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+register = template.Library()
+
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+_UUID = re.compile(r"\b([0-9a-f]{8})(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
+
+
+def _span(seconds: float, parts: int) -> str:
+    left = max(int(seconds), 0)
+    words = []
+    for unit, size in [(unit, size) for unit, size in _UNITS if size <= max(left, 1)][:parts]:
+        count, left = divmod(left, size)
+        if count or not words:
+            words.append(f"{count} {unit}")
+    return " ".join(words)
+
+
+@register.filter
+def exact(moment: datetime | None) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if moment else ""
+
+
+@register.simple_tag
+def relative(moment: datetime | None) -> str:
+    if not moment:
+        return "never"
+    age = (timezone.now() - moment).total_seconds()
+    words = "just now" if abs(age) < 5 else f"{_span(age, 1)} ago" if age > 0 else f"in {_span(-age, 1)}"
+    return _clock("relative", moment, words)
+
+
+@register.simple_tag
+def duration(start: datetime | None, end: datetime | None) -> str:
+    """With no end, it goes on counting."""
+    if not start:
+        return ""
+    words = _span(((end or timezone.now()) - start).total_seconds(), 2)
+    if not end:
+        return _clock("elapsed", start, words)
+    return "<1 s" if words == "0 s" else words
+
+
+def _clock(kind: str, moment: datetime, words: str) -> SafeString:
+    stamp = moment.isoformat(timespec="milliseconds")
+    return format_html('<time data-clock="{}" datetime="{}" title="{}">{}</time>', kind, stamp, exact(moment), words)
+
+
+@register.filter
+def short_ids(text: object) -> str:
+    return _UUID.sub(r"\1", str(text))
+
+
+@register.filter
+def disk_size(size_bytes: int | None) -> str:
+    """In powers of ten, as on the disk's label."""
+    if not size_bytes:
+        return ""
+    return f"{size_bytes / 1e12:.3g} TB" if size_bytes >= 999.5e9 else f"{size_bytes / 1e9:.3g} GB"
+
+
+@register.filter
+def memory_size(mebibytes: int | None) -> str:
+    return f"{mebibytes / 1024:.4g} GiB" if mebibytes else ""
+
+
+@register.filter
+def link_speed(megabits: int | None) -> str:
+    if not megabits:
+        return ""
+    return f"{megabits / 1000:g} Gb/s" if megabits >= 1000 else f"{megabits} Mb/s"
+
+
+@register.filter
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+@register.filter
+def pairs(mapping: dict[str, str]) -> list[tuple[str, str]]:
+    """In a template, `.items` would find a key of that name first."""
+    return sorted(mapping.items())

@@ -1,0 +1,90 @@
+"""Icons, and statuses as an icon and a word: colour alone never carries a meaning."""
+
+from functools import cache
+
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from heroicons.templatetags.heroicons import heroicon_micro, heroicon_outline
+
+from inventory.models import Operation, Step, StepState
+
+register = template.Library()
+
+# Each word's tone and icon. A word looks the same whatever it describes.
+_LOOKS = {
+    "new": ("neutral", "plus-circle"),
+    "discovered": ("violet", "viewfinder-circle"),
+    "enrolled": ("teal", "link"),
+    "available": ("info", "inbox"),
+    "provisioned": ("good", "check-circle"),
+    "failed": ("bad", "x-circle"),
+    "queued": ("neutral", "clock"),
+    "pending": ("neutral", "ellipsis-horizontal-circle"),
+    "running": ("info", "arrow-path"),
+    "waiting": ("warning", "hand-raised"),
+    "succeeded": ("good", "check-circle"),
+    "cancelled": ("neutral", "no-symbol"),
+    "skipped": ("neutral", "minus-circle"),
+    "up": ("good", "check-circle"),
+    "degraded": ("warning", "exclamation-triangle"),
+    "down": ("bad", "x-circle"),
+    "on": ("good", "bolt"),
+    "off": ("neutral", "bolt-slash"),
+    "ok": ("good", "check-circle"),
+    "warning": ("warning", "exclamation-triangle"),
+    "critical": ("bad", "x-circle"),
+}
+_UNKNOWN = ("neutral", "question-mark-circle")
+_ACTION_ICONS = {
+    "enroll": "link",
+    "inspect": "magnifying-glass",
+    "clean": "sparkles",
+    "provision": "arrow-down-tray",
+    "rebuild": "arrow-path-rounded-square",
+    "deprovision": "arrow-uturn-left",
+    "power": "power",
+    "maintenance": "wrench",
+    "forget": "archive-box-x-mark",
+}
+
+
+@register.simple_tag
+@cache
+def icon(name: str, large: bool = False) -> SafeString:
+    draw = heroicon_outline if large else heroicon_micro
+    return SafeString(draw(name, **{"class": f"icon icon-{name}", "aria_hidden": "true"}))
+
+
+@register.simple_tag
+def action_icon(kind: str) -> SafeString:
+    return icon(_ACTION_ICONS.get(kind, "play"))
+
+
+@register.simple_tag
+def status_icon(word: str) -> SafeString:
+    return icon(_LOOKS.get(word, _UNKNOWN)[1])
+
+
+@register.filter
+def tone(word: str) -> str:
+    return _LOOKS.get(word, _UNKNOWN)[0]
+
+
+@register.simple_tag
+def status(word: str | None, style: str = "", stale: bool = False) -> SafeString:
+    """A stale value loses its colour, so that it never looks healthy."""
+    word = word or "unknown"
+    look, name = _LOOKS.get(word.lower(), _UNKNOWN)
+    return format_html(
+        '<span class="status {} tone-{}">{}<span>{}</span></span>',
+        style,
+        "neutral" if stale else look,
+        icon(name),
+        word[:1].upper() + word[1:],
+    )
+
+
+@register.filter
+def current_step(operation: Operation) -> Step | None:
+    return next((step for step in operation.steps.all() if step.state == StepState.RUNNING), None)
