@@ -45,6 +45,9 @@ class Child:
     def is_running(self) -> bool:
         return self.process is not None and self.process.poll() is None
 
+    def unstick(self) -> None:
+        """Called often while it runs, for a child that can be alive and yet never serve again."""
+
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + self.start_seconds
         while not self.is_ready():

@@ -64,7 +64,7 @@ class Installation:
 
     def start(self) -> None:
         """Start every process and migrate. Web and worker load their code meanwhile, then wait for the database."""
-        self.start_command("worker", ["worker"], lambda: self._temporal.has_worker(settings.TEMPORAL_TASK_QUEUE))
+        self.start_command("worker", ["worker"], self._worker_is_polling)
         self.start_command("web", ["web"], self._listener.is_ready)
         for server in (self._temporal, self._postgres):
             server.on_line = self._log_file_of(server)
@@ -96,6 +96,9 @@ class Installation:
 
     def run_until_stopped(self) -> None:
         self._supervisor.run_until_stopped()
+
+    def _worker_is_polling(self) -> bool:
+        return self._temporal.has_worker(settings.TEMPORAL_TASK_QUEUE, self.pid_of("worker"))
 
     def _configure(self) -> None:
         """Settings come from the environment, in this process and in its children."""

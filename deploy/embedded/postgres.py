@@ -69,10 +69,18 @@ class Postgres(Child):
         super().wait_or_kill()
         socket_dir = self._data.postgres_socket_dir
         if not socket_dir.is_relative_to(self._data.root):
-            shutil.rmtree(socket_dir.parent, ignore_errors=True)
+            with contextlib.suppress(OSError):  # not empty: the next start will use it
+                socket_dir.rmdir()
+                socket_dir.parent.rmdir()
 
     def is_ready(self) -> bool:
         return accepts_connections(self._data)
+
+    def unstick(self) -> None:
+        """After a plain `kill`, it refuses new clients and waits for our pools to leave, which they never do."""
+        with contextlib.suppress(OSError):
+            if (self._data.postgres_data / "postmaster.pid").read_text(errors="replace").rstrip().endswith("stopping"):
+                self.ask_to_stop()
 
     def create_database(self) -> None:
         with _connect(self._data) as connection:

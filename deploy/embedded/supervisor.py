@@ -106,7 +106,9 @@ class Supervisor:
                     self._launch(watch)
             elif not watch.child.is_running():
                 self._plan_restart(watch)
-            elif not watch.ready and watch.child.is_ready():
+            elif watch.ready:
+                watch.child.unstick()
+            elif watch.child.is_ready():
                 if watch.ever_ready:
                     say(f"{watch.child.name} is running again")
                 watch.ready = watch.ever_ready = True

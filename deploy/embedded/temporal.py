@@ -55,13 +55,15 @@ class Temporal(Child):
             self._ask("operator", "namespace", "update", "--namespace", NAMESPACE, "--retention", RETENTION) is not None
         )
 
-    def has_worker(self, task_queue: str) -> bool:
+    def has_worker(self, task_queue: str, pid: int | None) -> bool:
+        """By its pid, because Temporal goes on listing a dead worker for minutes."""
         # Asked sparingly, since each question starts a process while the worker needs the CPU.
         if time.monotonic() < self._next_question_at or not accepts_connections(self._port):
             return False
         answer = self._ask("task-queue", "describe", "--task-queue", task_queue, "--output", "json")
         self._next_question_at = time.monotonic() + 0.5
-        return bool(answer and json.loads(answer).get("pollers"))
+        pollers = json.loads(answer or "{}").get("pollers") or []
+        return any(poller["identity"].startswith(f"{pid}@") for poller in pollers)
 
     def _ask(self, *arguments: str) -> str | None:
         environment = cli_environment(self.address)

@@ -1,4 +1,4 @@
-"""manage.py with nothing running."""
+"""Commands on a data directory where nothing is running."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from deploy.embedded.paths import DataDir
+from deploy.embedded.ports import free_port
 from deploy.embedded.processes import recorded_processes
 from tests.support.installation import run_ironyard, user_environment
 
@@ -37,3 +38,12 @@ def test_other_commands_start_the_private_database_and_stop_it_again(data):
     assert "ada" in manage(data, "dbshell", "--", "-c", "SELECT username FROM auth_user")
     assert "/sign-in/" in run_ironyard("sign-in", "--data-dir", data.root, "ada").stdout
     assert not recorded_processes(data)["postgres"].is_alive()
+
+
+def test_the_demo_refuses_a_data_directory_with_a_real_fleet(data):
+    manage(data, "migrate")
+    manage(data, "shell", "--command", "from inventory.models import Site; Site.objects.create(name='ams')")
+    done = run_ironyard("demo", "--data-dir", data.root, "--port", free_port())
+    assert done.returncode == 1
+    assert "holds a fleet that is not the demo's" in done.stderr
+    assert not (data.root / "lab").exists()
