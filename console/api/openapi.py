@@ -66,10 +66,10 @@ class NameOfObject(OpenApiSerializerFieldExtension):
 
 def operation_request() -> PolymorphicProxySerializer:
     """One form for each kind, with that kind's `params`."""
-    forms = {}
+    forms: dict[str, Any] = {}
     for kind, params in PARAMS.items():
         needed = any(field.required for field in params().fields.values())
-        fields = {
+        fields: dict[str, Any] = {
             "kind": serializers.ChoiceField([kind], help_text=ACTIONS[kind].summary),
             "host": serializers.UUIDField(help_text="The host's id."),
             "params": params(required=needed) if params().fields else serializers.DictField(required=False),

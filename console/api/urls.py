@@ -21,7 +21,7 @@ class NoSuchRoute(APIView):
             return HttpResponsePermanentRedirect(request.get_full_path(force_append_slash=True))
         return self.http_method_not_allowed(request)
 
-    def http_method_not_allowed(self, request: Any, *args: Any, **options: Any) -> HttpResponse:
+    def http_method_not_allowed(self, request: Any, *args: Any, **options: Any) -> Any:
         if self._lacks_slash():
             detail = f"Routes end in a slash. Send this to {request.path}/. Nothing was changed."
             return Problem(404, "missing_slash", detail).as_json()

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from inventory.access import Actor
 from inventory.events import may_see
@@ -40,7 +41,7 @@ def read_batch(after: int) -> Batch | None:
     events = list(Event.objects.filter(seq__gt=after).order_by("seq")[:MAX_EVENTS])
     if not events:
         return None
-    shown = EventSchema(events, many=True).data
+    shown: Any = EventSchema(events, many=True).data
     entries = [
         (Event(seq=event.seq, object=event.object, site_id=event.site_id), json.dumps(form, separators=(",", ":")))
         for event, form in zip(events, shown, strict=True)

@@ -60,7 +60,8 @@ class Hub:
         await _wait(self._advanced, seconds)
 
     async def _listen(self) -> None:
-        options = {"keepalives_idle": 30} | direct_connection_options() | {"application_name": LISTENER_NAME}
+        options = direct_connection_options()
+        options.update(application_name=LISTENER_NAME, keepalives_idle=30)
         while True:
             # The reader reports an outage, and sweeps meanwhile.
             with suppress(psycopg.Error):

@@ -16,6 +16,7 @@ from inventory.actions import ACTIONS, Action, refusal
 from inventory.errors import IronyardError, NotFound
 from inventory.models import Host, Operation
 from inventory.services import operations
+from inventory.services.deployments import stored_deployment
 from inventory.services.hosts import get_host
 
 
@@ -53,8 +54,11 @@ class Dialog(Page):
         return "HX-Request" in self.request.headers
 
 
-def _erasure(action: Action, host: Host | None) -> dict[str, Any]:
-    return {"action": action, "host": host, "erases_every_disk": "erase" in action.steps}
+def _erasure(action: Action, host: Host | None, params: dict[str, Any]) -> dict[str, Any]:
+    """What a confirmation needs in order to say which disks are lost."""
+    running = stored_deployment(host) if host and action.kind == "rebuild" else {}
+    hints = params.get("root_device", running.get("root_device", host and host.root_device))
+    return {"action": action, "host": host, "erases_every_disk": "erase" in action.steps, "hints": hints}
 
 
 class AskForAction(Dialog):
@@ -78,7 +82,7 @@ class AskForAction(Dialog):
     def content(self) -> dict[str, Any]:
         refused = refusal(self.actor, self.action, self.host)
         back = reverse("host", args=[self.host.pk])
-        return _erasure(self.action, self.host) | {"obstacle": refused and refused.detail, "back": back}
+        return _erasure(self.action, self.host, {}) | {"obstacle": refused and refused.detail, "back": back}
 
     def post(self, request: HttpRequest, **_: Any) -> HttpResponse:
         try:
@@ -103,8 +107,9 @@ class _Steering(Dialog):
         return operations.get_operation(self.actor, self.kwargs["id"])
 
     def content(self) -> dict[str, Any]:
-        back = reverse("operation", args=[self.operation.pk])
-        return _erasure(ACTIONS[self.operation.kind], self.operation.host) | {"operation": self.operation, "back": back}
+        operation, back = self.operation, reverse("operation", args=[self.operation.pk])
+        erasure = _erasure(ACTIONS[operation.kind], operation.host, operation.params)
+        return erasure | {"operation": operation, "back": back}
 
 
 class Cancel(_Steering):

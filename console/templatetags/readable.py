@@ -16,7 +16,7 @@ _UUID = re.compile(r"\b([0-9a-f]{8})(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
 
 def _span(seconds: float, parts: int) -> str:
     left = max(int(seconds), 0)
-    words = []
+    words: list[str] = []
     for unit, size in [(unit, size) for unit, size in _UNITS if size <= max(left, 1)][:parts]:
         count, left = divmod(left, size)
         if count or not words:
@@ -34,7 +34,7 @@ def relative(moment: datetime | None) -> str:
     if not moment:
         return "never"
     age = (timezone.now() - moment).total_seconds()
-    words = "just now" if abs(age) < 5 else f"{_span(age, 1)} ago" if age > 0 else f"in {_span(-age, 1)}"
+    words = "just now" if abs(age) < 5 else f"{_span(age, 1)} ago" if age > 0 else f"in {_span(-age, 2)}"
     return _clock("relative", moment, words)
 
 

@@ -1,6 +1,7 @@
 """Icons, and statuses as an icon and a word: colour alone never carries a meaning."""
 
 from functools import cache
+from typing import Any
 
 from django import template
 from django.utils.html import format_html
@@ -53,7 +54,8 @@ _ACTION_ICONS = {
 @cache
 def icon(name: str, large: bool = False) -> SafeString:
     draw = heroicon_outline if large else heroicon_micro
-    return SafeString(draw(name, **{"class": f"icon icon-{name}", "aria_hidden": "true"}))
+    attributes: dict[str, Any] = {"class": f"icon icon-{name}", "aria_hidden": "true"}
+    return SafeString(draw(name, **attributes))
 
 
 @register.simple_tag

@@ -4,7 +4,6 @@
   SwaggerUIBundle({
     domNode,
     url: domNode.dataset.schema,
-    deepLinking: true,
     // By default it sends the schema's address to an outside validator.
     validatorUrl: null,
     requestInterceptor(request) {

@@ -15,7 +15,7 @@ function span(seconds, parts) {
 
 function relative(age) {
   if (Math.abs(age) < 5) return "just now";
-  return age > 0 ? `${span(age, 1)} ago` : `in ${span(-age, 1)}`;
+  return age > 0 ? `${span(age, 1)} ago` : `in ${span(-age, 2)}`;
 }
 
 export function keepClocks(serverNow) {
