@@ -24,6 +24,7 @@ MAX_STEPS = 10_000
 # A cancellation reaches a step in the answer to a heartbeat.
 HEARTBEAT_INTERVAL = timedelta(seconds=2)
 STOP_SECONDS = 5
+WORKFLOWS = [OperationWorkflow]
 
 
 def run_worker() -> None:
@@ -71,7 +72,7 @@ async def _serve(client: Client, runner: StepRunner, stop: asyncio.Event) -> Non
     worker = Worker(
         client,
         task_queue=settings.TEMPORAL_TASK_QUEUE,
-        workflows=[OperationWorkflow],
+        workflows=WORKFLOWS,
         activities=runner.activities(),
         max_concurrent_activities=MAX_STEPS,
         max_heartbeat_throttle_interval=HEARTBEAT_INTERVAL,

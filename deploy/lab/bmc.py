@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import flask
-from sushy_tools.emulator import main as emulator  # type: ignore[import-untyped]
+from sushy_tools.emulator import main as emulator
 
 from deploy.lab.bmc_drivers import Systems, VirtualMedia
 from deploy.lab.hardware import MANUFACTURER

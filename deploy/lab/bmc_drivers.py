@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import requests
-from sushy_tools import error  # type: ignore[import-untyped]
-from sushy_tools.emulator.resources import vmedia  # type: ignore[import-untyped]
-from sushy_tools.emulator.resources.systems.base import AbstractSystemsDriver  # type: ignore[import-untyped]
+from sushy_tools import error
+from sushy_tools.emulator.resources import vmedia
+from sushy_tools.emulator.resources.systems.base import AbstractSystemsDriver
 
 from deploy.lab import images
 from deploy.lab.loopback import direct_session

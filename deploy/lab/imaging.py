@@ -29,7 +29,7 @@ def choose_root_disk(disks: list[dict[str, Any]], node: dict[str, Any]) -> str:
         return min(disks, key=lambda disk: disk["size"])["name"]
 
     # Slow to import, and most deploys have no hints.
-    from ironic.common.utils import match_root_device_hints  # type: ignore[import-untyped]
+    from ironic.common.utils import match_root_device_hints
 
     try:
         disk = match_root_device_hints([dict(disk) for disk in disks], dict(hints))

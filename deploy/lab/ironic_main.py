@@ -32,7 +32,7 @@ def remember_password_hashes() -> None:
 
 def check_power_at_once() -> None:
     """Ironic waits a second before it first checks a power change, which the lab's machines make instantly."""
-    from oslo_service import loopingcall  # type: ignore[import-untyped]
+    from oslo_service import loopingcall
 
     start = loopingcall.BackOffLoopingCall.start
 
@@ -44,7 +44,7 @@ def check_power_at_once() -> None:
 
 def queue_database_writers() -> None:
     """SQLite fails a transaction that reads and then writes if another wrote meanwhile, whatever its timeout."""
-    from ironic.db.sqlalchemy import api  # type: ignore[import-untyped]
+    from ironic.db.sqlalchemy import api
 
     open_session = api._session_for_write
     lock = threading.RLock()
@@ -60,7 +60,7 @@ def queue_database_writers() -> None:
 def ensure_schema(directory: Path) -> None:
     marker = directory / "schema-created"
     if not marker.exists():
-        from ironic.db import migration  # type: ignore[import-untyped]
+        from ironic.db import migration
 
         for unfinished in directory.glob("*.sqlite*"):
             unfinished.unlink()
@@ -75,12 +75,12 @@ def main() -> None:
     remember_password_hashes()
 
     # The order matters: ironic.command picks the threading backend, and the rest reads settings when imported.
-    import ironic.command  # type: ignore[import-untyped]  # noqa: F401
-    from ironic.common import service  # type: ignore[import-untyped]
+    import ironic.command  # noqa: F401
+    from ironic.common import service
 
     service.prepare_service("ironic", sys.argv)
-    from ironic.conductor import rpc_service  # type: ignore[import-untyped]
-    from ironic.conf import CONF  # type: ignore[import-untyped]
+    from ironic.conductor import rpc_service
+    from ironic.conf import CONF
 
     check_power_at_once()
     queue_database_writers()

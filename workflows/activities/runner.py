@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from inventory.actions import STEPS
 from inventory.errors import IronyardError, OperationFailed, OperationOver
@@ -86,10 +86,11 @@ class StepRunner:
                     await asyncio.sleep(wait.seconds)
         except IronyardError as error:
             if not isinstance(error, OperationOver):
+                logger.info("Operation %s failed: %s", operation_id, error.detail)
                 await self._threads.on_database(progress.fail_step, operation_id, name, error.code, error.detail)
-            raise ApplicationError(error.detail, type=error.code, non_retryable=True) from None
+            raise _expected(error.code, error.detail, final=True) from None
         except (OperationalError, InterfaceError):
-            raise ApplicationError("The database is unavailable.", type="database_unavailable") from None
+            raise _expected("database_unavailable", "The database is unavailable.") from None
 
     @activity.defn(name=BEGIN_WIND_DOWN)
     async def begin_wind_down(self, operation_id: str, ending: Ending) -> list[StepCall]:
@@ -100,6 +101,11 @@ class StepRunner:
     async def end_operation(self, operation_id: str) -> Ending:
         operation = await self._threads.on_database(progress.end_operation, operation_id)
         return Ending(operation.state, operation.error_code, operation.error_detail)
+
+
+def _expected(code: str, detail: str, *, final: bool = False) -> ApplicationError:
+    """Temporal logs no traceback for a benign error. The step's row has the cause."""
+    return ApplicationError(detail, type=code, non_retryable=final, category=ApplicationErrorCategory.BENIGN)
 
 
 async def _keep_beating() -> None:
@@ -164,4 +170,4 @@ def _failed_attempt(run: StepRun, code: str, cause: str) -> Exception:
         detail = f"'{run.step.title}' failed after {run.step.attempts} attempts. {cause} Retry when that is mended."
         return OperationFailed(detail, code=code)
     progress.describe_step(run.id, run.name, error=cause)
-    return ApplicationError(cause, type=code)
+    return _expected(code, cause)

@@ -133,7 +133,7 @@ def _change_driver(client: IronicClient, host: Host, node: Node) -> Node:
         f"{kind}_interface": node[f"{kind}_interface"] for kind in ("deploy", "network", "storage")
     }
     if not node["maintenance"] and node["provision_state"] not in OPEN_TO_INTERFACE_CHANGES:
-        wanted |= {"maintenance": True, "maintenance_reason": CHANGING_DRIVER}
+        client.set_maintenance(node, CHANGING_DRIVER)
     patch = [{"op": "add", "path": f"/{field}", "value": value} for field, value in wanted.items()]
     return client.patch_node(node, patch, reset_interfaces=True)
 

@@ -1,0 +1,53 @@
+"""Records the histories that `test_replay.py` replays: `pytest tests/histories/record.py`.
+
+A history that exists is kept, since it stands for workflows that a released version may have left in flight.
+"""
+
+import json
+from pathlib import Path
+
+from tests.support.waiting import wait_for
+
+FOLDER = Path(__file__).parent
+# They tell of the recording machine, and replay does not read them.
+DROPPED = ("identity", "stackTrace", "workerVersion", "workerInstanceKey", "binaryChecksum")
+
+
+def scrubbed(value):
+    if isinstance(value, dict) and value.get("kind") == "TASK_QUEUE_KIND_STICKY":
+        return value | {"name": "sticky"}
+    if isinstance(value, dict):
+        return {key: scrubbed(item) for key, item in value.items() if key not in DROPPED}
+    return [scrubbed(item) for item in value] if isinstance(value, list) else value
+
+
+def keep(fleet, name, operation, suffix=""):
+    async def closed_history(client):
+        handle = client.get_workflow_handle(f"{operation.pk}{suffix}")
+        return (await handle.describe()).close_time and await handle.fetch_history()
+
+    history = wait_for(lambda: fleet.temporal(closed_history))
+    if not (path := FOLDER / f"{name}.json").exists():
+        events = ",\n".join(json.dumps(event) for event in scrubbed(history.to_json_dict())["events"])
+        path.write_text(f'{{"events": [\n{events}\n]}}\n')
+    assert json.loads(path.read_text())["events"]
+
+
+def test_record_host_operations(fleet):
+    host = fleet.host_in("new", bmc_password="wrong")
+    keep(fleet, "enroll-failed", fleet.run("enroll", host, ends="failed"))
+    fleet.edit(host, bmc_password=fleet.machine(host).bmc_password)
+    keep(fleet, "enroll", fleet.run("enroll", host))
+
+    fleet.machine(host).hold("boot")
+    for how, state, suffix in [("cancel", "cancelled", ""), ("terminate", "failed", "-wind-down")]:
+        operation = fleet.request("inspect", host, method="agent")
+        wait_for(lambda: fleet.node(host)["provision_state"] == "inspect wait")
+        fleet.temporal(lambda client: getattr(client.get_workflow_handle(str(operation.pk)), how)())  # noqa: B023
+        keep(fleet, f"inspect-{how}", fleet.finish(operation, state), suffix)
+    fleet.machine(host).release()
+
+    fleet.run("clean", host)
+    fleet.machine(host).fail_next("write_image")
+    keep(fleet, "provision-failed", fleet.run("provision", host, image=fleet.image(), ends="failed"))
+    keep(fleet, "provision", fleet.run("provision", host, image=fleet.image()))

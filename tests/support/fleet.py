@@ -1,0 +1,153 @@
+"""Ironyard's worker inside the test process, on the real Temporal, PostgreSQL and lab."""
+
+import asyncio
+import threading
+import uuid
+
+import pytest
+from temporalio.client import Client
+
+from inventory.access import SYSTEM
+from inventory.models import Host, Ironic, Operation, Site
+from inventory.services import hosts, images, ironics, operations, sites
+from tests.support.waiting import wait_for
+from workflows.worker import work
+
+
+class WorkerThread:
+    def __init__(self):
+        self._thread = None
+
+    def start(self):
+        self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def _run(self):
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(work(self._stop))
+
+    def stop(self):
+        if self._thread and self._thread.is_alive():
+            self._loop.call_soon_threadsafe(self._stop.set)
+            self._thread.join(60)
+
+
+class Fleet:
+    """Acts through the services, as the API does. Tests take the truth from `log` and `node`."""
+
+    def __init__(self, lab, machines, temporal):
+        self.lab, self.machines, self.log = lab, machines, machines.log
+        self.worker = WorkerThread()
+        self._temporal = temporal
+        self._machine_of = {}
+
+    def site(self, name):
+        return Site.objects.filter(name=name).first() or sites.create_site(SYSTEM, {"name": name})
+
+    def ironic(self, name="ams-1", *, status="up", **fields):
+        """Register one of the lab's Ironics, once, and wait until it has that status."""
+        if not Ironic.objects.filter(name=name).exists():
+            real = self.lab.ironics[name]
+            known = {key: getattr(real, key) for key in ("url", "auth", "username", "password", "ca_certificate")}
+            data = {"name": name, "site": self.site(real.site).name, "poll_seconds": 1, **known}
+            data |= {"keystone_url": real.keystone_url, "driver_info": real.driver_info}
+            ironics.create_ironic(SYSTEM, data | fields)
+        return self.wait_for_status(name, status)
+
+    def wait_for_status(self, name, *statuses):
+        found = Ironic.objects.filter(name=name, status__in=statuses)
+        return wait_for(lambda: found.first(), f"{name} to be {statuses}")
+
+    def image(self, name="debian-12", **fields):
+        real = self.lab.images[name]
+        data = {"name": name, "url": real.url, "checksum": real.checksum, "format": real.format} | fields
+        return (images.visible_images(SYSTEM).filter(name=name).first() or images.create_image(SYSTEM, data)).name
+
+    def host(self, site="ams", **fields):
+        machine = self.machines.take(site)
+        data = {"name": machine.name, "site": self.site(site).name, "bmc_address": machine.bmc_address}
+        data |= {key: getattr(machine, key) for key in ("bmc_username", "bmc_password", "boot_mac")}
+        fields = {key: value(machine) if callable(value) else value for key, value in fields.items()}
+        host = hosts.create_host(SYSTEM, data | fields)
+        self._machine_of[host.pk] = machine
+        return host
+
+    def hosts_in(self, state, count, site="ams", *, params=None, **fields):
+        """Hosts taken to a state through the workflows, side by side."""
+        if not Ironic.objects.filter(site__name=site).exists():
+            self.ironic(f"{site}-1")
+        made = [self.host(site, **fields) for _ in range(count)]
+        way = [("enroll", {}), ("clean", {}), ("provision", {"image": self.image(), **(params or {})})]
+        for kind, kind_params in way[: ["new", "enrolled", "available", "provisioned"].index(state)]:
+            for operation in [self.request(kind, host, **kind_params) for host in made]:
+                self.finish(operation)
+        return [self.fresh(host) for host in made]
+
+    def host_in(self, state, site="ams", **fields):
+        return self.hosts_in(state, 1, site, **fields)[0]
+
+    def machine(self, host):
+        return self._machine_of[host.pk]
+
+    def fresh(self, host):
+        return Host.objects.get(pk=host.pk)
+
+    def edit(self, host, **fields):
+        return hosts.edit_host(SYSTEM, host.pk, fields)
+
+    def request(self, kind, subject, **params):
+        target = {"ironic": subject.name} if isinstance(subject, Ironic) else {"host": str(subject.pk)}
+        return operations.request_operation(SYSTEM, {"kind": kind, "params": params, **target})
+
+    def run(self, kind, subject, *, ends="succeeded", **params):
+        return self.finish(self.request(kind, subject, **params), ends)
+
+    def finish(self, operation, ends="succeeded", timeout=120):
+        __tracebackhide__ = True
+        ended = Operation.objects.filter(pk=operation.pk).exclude(state__in=["queued", "running"])
+        try:
+            operation = wait_for(lambda: ended.first(), f"{operation} to end", timeout)
+            assert ends in (None, operation.state), f"{operation} is {operation.state}"
+        except AssertionError as error:
+            operation.refresh_from_db()
+            error.add_note(f"{operation.note} {operation.error_code} {operation.error_detail}")
+            error.add_note(str(list(operation.steps.values_list("name", "state", "attempts", "detail", "error"))))
+            raise
+        return operation
+
+    def cancel(self, operation):
+        return operations.cancel_operation(SYSTEM, operation.pk)
+
+    def node(self, host, ironic=None):
+        """As the real Ironic shows it, or None."""
+        host = Host.objects.filter(pk=host.pk).first() or host
+        reply = self.lab.ironics[ironic or host.ironic.name].request("GET", f"nodes/{host.node_uuid}")
+        assert reply.status_code in (200, 404), reply.text
+        return reply.json() if reply.ok else None
+
+    def nodes(self, ironic="ams-1"):
+        return self.lab.ironics[ironic].request("GET", "nodes?detail=true").json()["nodes"]
+
+    def temporal(self, use):
+        """Call `use(client)` and await its result."""
+
+        async def call():
+            return await use(await Client.connect(self._temporal.address))
+
+        return asyncio.run(call())
+
+
+@pytest.fixture
+def fleet(transactional_db, settings, lab, machines, temporal):
+    temporal.start()
+    settings.TEMPORAL_ADDRESS = temporal.address
+    # No test's worker may pick up what an earlier test left unfinished.
+    settings.TEMPORAL_TASK_QUEUE = f"test-{uuid.uuid4()}"
+    running = Fleet(lab, machines, temporal)
+    running.worker.start()
+    yield running
+    for name, status in lab.status()["ironics"].items():
+        if status["status"] == "frozen":
+            lab.ironics[name].thaw()
+    running.worker.stop()
