@@ -80,13 +80,19 @@ class HostFilters(filters.FilterSet):
     failure_domain = filters.CharFilter("failure_domain__name")
     cluster = filters.CharFilter(method="in_cluster", help_text="No host is in a cluster yet, so this matches none.")
     managed = _TruthFilter(help_text="False for the nodes that are only watched.")
+    recoverable = _TruthFilter(method="can_recover", help_text="False for the managed hosts whose password we lack.")
     power = _any_of(["on", "off"])
+    conductor_group = filters.CharFilter()
 
     def search(self, hosts: QuerySet[Any], name: str, text: str) -> QuerySet[Any]:
         match = Q(name__icontains=text) | Q(serial__icontains=text) | Q(bmc_address__icontains=text)
         for part in _as_stored_macs(text):
             match |= Q(boot_mac__contains=part) | Q(listed_macs__contains=part)
         return hosts.alias(listed_macs=Cast("macs", TextField())).filter(match)
+
+    def can_recover(self, hosts: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
+        lacks_password = Q(node_has_password=True, bmc_password_sealed="")
+        return hosts.filter(~lacks_password if wanted else lacks_password, managed=True)
 
     def in_cluster(self, hosts: QuerySet[Any], name: str, cluster: str) -> QuerySet[Any]:
         return hosts.none()
@@ -98,6 +104,16 @@ class OperationFilters(filters.FilterSet):
     state = _any_of(OperationState.values)
     site = filters.CharFilter("site__name")
     ironic = filters.CharFilter("ironic__name")
+    batch = filters.UUIDFilter("item__batch", help_text="The id of the batch that asked for it.")
+
+
+class BatchFilters(filters.FilterSet):
+    kind = _any_of(ACTIONS)
+    state = _any_of(OperationState.values)
+
+
+class BatchItemFilters(filters.FilterSet):
+    state = _any_of(OperationState.values)
 
 
 class IronicFilters(filters.FilterSet):

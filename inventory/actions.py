@@ -1,46 +1,16 @@
-"""The action table: what may be asked of a host, by whom, and in which steps.
+"""The action table: what may be asked of a host or an Ironic, by whom, and in which steps.
 
 The API, the console's buttons, admission and the workflows all read it.
 """
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
+from inventory import node_states
 from inventory.access import Actor
 from inventory.errors import Conflict, IronyardError
-from inventory.models import Host, HostState, Role
-
-MINUTE = 60
-HOUR = 60 * MINUTE
-
-
-@dataclass(frozen=True)
-class StepPlan:
-    name: str
-    title: str
-    deadline_seconds: float = 5 * MINUTE
-
-
-# Operations in flight refer to steps by name, so a released name stays.
-STEPS = {
-    step.name: step
-    for step in (
-        StepPlan("register", "Register the node"),
-        StepPlan("verify", "Verify the BMC"),
-        StepPlan("prepare", "Check the node and apply its settings"),
-        StepPlan("inspect", "Inspect the hardware", HOUR),
-        StepPlan("store_hardware", "Store the hardware"),
-        StepPlan("restore_state", "Return the node to its state"),
-        StepPlan("erase", "Erase the disks", 24 * HOUR),
-        StepPlan("set_image", "Set the image and boot options"),
-        StepPlan("deploy", "Write the image and boot it", 3 * HOUR),
-        StepPlan("power", "Change the power state", 15 * MINUTE),
-        StepPlan("set_maintenance", "Set maintenance"),
-        StepPlan("remove_node", "Remove the node"),
-        StepPlan("abort", "Stop Ironic's work", 20),
-        StepPlan("undo_inspect", "Return the node to its state", MINUTE),
-    )
-}
+from inventory.models import OPEN_STATES, DriftKind, Host, HostState, Ironic, Role
 
 
 class Lane(StrEnum):
@@ -67,7 +37,14 @@ class Action:
     in_maintenance: bool = False
     on_watched: bool = False
     cancellable: bool = True
+    subject: str = "host"
+    # Only a failover or a recovery asks for it.
+    internal: bool = False
 
+
+_BUILD_NODE = ("preflight", "copy_node", "verify_copy", "adopt_copy", "switch_owner")
+CLAIM_STEPS = ("take_charge", "mark_node")
+DRY_RUN_STEPS = ("read_source", "preflight")
 
 NEW, DISCOVERED, ENROLLED, AVAILABLE, PROVISIONED, FAILED = HostState
 
@@ -118,7 +95,7 @@ ACTIONS = {
             "Rebuild",
             "Writes an image over the root disk of a running host. Other disks are untouched.",
             steps=("prepare", "set_image", "deploy"),
-            undo_steps=("abort",),
+            undo_steps=("abort", "unset_image"),
             allowed_from=(PROVISIONED, FAILED),
             ends_in=PROVISIONED,
             erases_disks=True,
@@ -153,6 +130,23 @@ ACTIONS = {
             in_maintenance=True,
         ),
         Action(
+            "adopt",
+            "Adopt",
+            "Takes charge of a running machine, or of a node as it stands. No inspection, cleaning or reboot.",
+            steps=(*_BUILD_NODE, "release"),
+            undo_steps=("drop_copy",),
+            in_maintenance=True,
+            on_watched=True,
+        ),
+        Action(
+            "migrate",
+            "Migrate",
+            "Moves the host to another Ironic. Writes nothing to the machine.",
+            steps=(*DRY_RUN_STEPS, "fence_source", *_BUILD_NODE[1:], "remove_source", "release"),
+            undo_steps=("drop_copy", "unfence_source"),
+            in_maintenance=True,
+        ),
+        Action(
             "forget",
             "Forget",
             "Removes the record now, and its node when the Ironic answers. The machine is left alone.",
@@ -162,8 +156,61 @@ ACTIONS = {
             on_watched=True,
             cancellable=False,
         ),
+        Action(
+            "rehome",
+            "Fail over",
+            "Rebuilds the node on another Ironic, from Ironyard's records alone.",
+            steps=(*_BUILD_NODE, "remove_source", "release"),
+            undo_steps=("drop_copy",),
+            in_maintenance=True,
+            internal=True,
+        ),
+        Action(
+            "restore_node",
+            "Recover",
+            "Rebuilds a node that its Ironic has lost, from Ironyard's records alone.",
+            steps=(*_BUILD_NODE, "release"),
+            undo_steps=("drop_copy",),
+            in_maintenance=True,
+            internal=True,
+        ),
+        Action(
+            "drain",
+            "Drain",
+            "Migrates every managed host away, and stops the Ironic from accepting new ones. Writes to no machine.",
+            steps=("move_hosts",),
+            undo_steps=("stop_batch",),
+            lane=None,
+            subject="ironic",
+        ),
+        Action(
+            "failover",
+            "Fail over",
+            "Once the Ironic is fenced, rebuilds its hosts' nodes on its standby. Writes to no machine.",
+            steps=("check_standby", "fence", "interrupt", "move_hosts"),
+            undo_steps=("stop_batch",),
+            lane=None,
+            subject="ironic",
+        ),
+        Action(
+            "recover",
+            "Recover",
+            "Rebuilds the nodes and ports that the Ironic has lost. Writes to no machine.",
+            steps=("restore_hosts",),
+            undo_steps=("stop_batch",),
+            lane=None,
+            subject="ironic",
+        ),
     )
 }
+HOST_ACTIONS = {kind: each for kind, each in ACTIONS.items() if each.subject == "host" and not each.internal}
+IRONIC_ACTIONS = {kind: each for kind, each in ACTIONS.items() if each.subject == "ironic"}
+
+
+def planned_steps(action: Action, host: Host | None, params: dict[str, Any]) -> tuple[str, ...]:
+    if params.get("dry_run"):
+        return DRY_RUN_STEPS
+    return CLAIM_STEPS if action.kind == "adopt" and host and host.ironic_id else action.steps
 
 
 def refusal(actor: Actor, action: Action, host: Host) -> IronyardError | None:
@@ -194,6 +241,48 @@ def state_refusal(action: Action, host: Host) -> Conflict | None:
         return Conflict(f"{host} is in maintenance{reason}. Turn maintenance off first.", code="in_maintenance")
     if host.protected and action.erases_disks:
         return Conflict(f"{host} is protected, and {action.kind} erases disks. Unprotect it first.", code="protected")
-    if action.kind == "enroll" and not (host.bmc_address and host.has_bmc_credentials):
+    gives_it_a_node = action.kind in ("enroll", "adopt") and not host.ironic_id
+    if (action.changes_power or gives_it_a_node) and (refused := duplicate_refusal(host)):
+        return refused
+    return _adoption_refusal(host) if action.kind == "adopt" and host.ironic_id else _node_refusal(action, host)
+
+
+def duplicate_refusal(host: Host) -> Conflict | None:
+    """Whatever is done to this host would also be done to a machine that someone else counts on."""
+    if host.twin:
+        return Conflict(f"{host} is the same machine as {host.twin}. Forget one of them first.", code="duplicate")
+    if drift := host.drift.filter(kind=DriftKind.DUPLICATE).first():
+        return Conflict(f"{drift.detail} Remove that node, or forget this host, first.", code="duplicate")
+    return None
+
+
+def _node_refusal(action: Action, host: Host) -> Conflict | None:
+    if host.ironic_id:
+        return None
+    if action.kind == "migrate":
+        return Conflict(f"{host} is in no Ironic yet. Enroll or adopt it first.", code="wrong_state")
+    if action.kind in ("enroll", "adopt") and not (host.bmc_address and host.has_bmc_credentials):
         return Conflict(f"{host} needs a BMC address, user name and password. Set them first.", code="no_credentials")
+    return None
+
+
+def _adoption_refusal(host: Host) -> Conflict | None:
+    """A managed host can be adopted again, to accept what someone did to its node."""
+    runs_after_all = host.state == FAILED and host.node_state == "active"
+    changed = (
+        not node_states.agrees(host.state, host.node_state or "") or host.drift.filter(kind=DriftKind.CHANGED).exists()
+    )
+    if host.managed and not (runs_after_all or (host.node_state and changed)):
+        return Conflict(f"{host} is managed already, and its node is as recorded.", code="wrong_state")
+    return None
+
+
+def ironic_refusal(actor: Actor, action: Action, ironic: Ironic) -> IronyardError | None:
+    """Why the actor may not ask this of the Ironic now, or None. A failover supersedes a drain or a recovery."""
+    if lacking := actor.lacks(action.role, ironic.site):
+        return lacking
+    other = ironic.operations.filter(subject_type="ironic", state__in=OPEN_STATES).first()
+    if other and (action.kind != "failover" or other.kind == "failover"):
+        detail = f"{ironic} is busy with {other.kind} operation {other.pk}. Wait for it, or cancel it."
+        return Conflict(detail, code="operation_open")
     return None

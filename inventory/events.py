@@ -9,8 +9,9 @@ from django.db.models import Max, Min, Model, Q, QuerySet
 
 from inventory.access import Actor
 from inventory.locks import Channel, Lock, hold_until_commit, notify
-from inventory.models import Conductor, Drift, Event, Host, Image, Ironic, Operation, Role, Site, Token
+from inventory.models import Batch, Conductor, Drift, Event, Host, Image, Ironic, Operation, Role, Site, Token
 from inventory.schemas.accounts import TokenSchema, UserSchema
+from inventory.schemas.batches import BatchSchema
 from inventory.schemas.hosts import HostSchema
 from inventory.schemas.images import ImageSchema
 from inventory.schemas.ironics import ConductorSchema, DriftSchema, IronicSchema
@@ -26,6 +27,7 @@ _FORMS: dict[type[Model], tuple[Any, str]] = {
     Image: (ImageSchema, "name"),
     Host: (HostSchema, "id"),
     Operation: (OperationSchema, "id"),
+    Batch: (BatchSchema, "id"),
     User: (UserSchema, "username"),
     Token: (TokenSchema, "id"),
 }
@@ -68,6 +70,9 @@ def _site_of(subject: Model) -> int | None:
         return subject.pk
     if isinstance(subject, Conductor | Drift):
         return subject.ironic.site_id
+    if isinstance(subject, Batch):
+        # One that spans sites is announced only to those who see all sites.
+        return subject.site_ids[0] if len(subject.site_ids) == 1 else None
     return getattr(subject, "site_id", None)
 
 

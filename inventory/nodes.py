@@ -2,15 +2,18 @@
 
 from typing import Any
 
-from inventory.bmc import address_of_node
+from inventory.bmc import address_of_node, parse_bmc
 from inventory.macs import reported_mac
-from inventory.models import BootMode
+from inventory.models import BootMode, Host
 
 Node = dict[str, Any]
 
 STAMP = "ironyard"
-# Maintenance with a reason that starts so is our own, and not a person's.
-OUR_MAINTENANCE = "Ironyard: "
+# The reasons that we give for maintenance of our own.
+MOVING = "Ironyard: moving between Ironics"
+CHANGING_DRIVER = "Ironyard: changing the driver"
+STALE_COPY = "Ironyard: a stale copy, about to be deleted"
+HELD = "Ironyard: held until the old Ironic's node is fenced, since it may still finish its work"
 
 
 def stamp_of(node: Node) -> dict[str, Any]:
@@ -33,14 +36,34 @@ def observed_fields(node: Node) -> dict[str, Any]:
     }
 
 
-def in_our_maintenance(node: Node) -> bool:
-    return bool(node.get("maintenance")) and (node.get("maintenance_reason") or "").startswith(OUR_MAINTENANCE)
+def in_maintenance_for(node: Node, reason: str) -> bool:
+    return bool(node.get("maintenance")) and node.get("maintenance_reason") == reason
+
+
+def is_fenced(node: Node) -> bool:
+    """Ironic lifts maintenance that carries a fault by itself, so that is no fence."""
+    return bool(node.get("maintenance")) and not node.get("fault")
 
 
 def maintenance_fields(node: Node) -> dict[str, Any]:
-    """Maintenance that a person set. What Ironic sets for itself shows as the host's fault instead."""
-    on = bool(node.get("maintenance")) and not node.get("fault") and not in_our_maintenance(node)
+    """Maintenance that waits for a person. What Ironic sets for itself shows as the host's fault instead."""
+    on = is_fenced(node) and not in_maintenance_for(node, CHANGING_DRIVER)
     return {"maintenance": on, "maintenance_reason": (node.get("maintenance_reason") or "") if on else ""}
+
+
+def bmc_identity_of(node: Node) -> str | None:
+    address = settings_of(node)["bmc_address"]
+    return parse_bmc(address).identity if address else None
+
+
+def tampering(node: Node, host: Host) -> str | None:
+    """What shows that the node may no longer be this host's, in words that follow "its node"."""
+    marked = stamp_of(node)
+    if marked and not is_stamped(node, host.pk, host.epoch):
+        return f"is stamped for host {marked.get('host')} at epoch {marked.get('epoch')}, and ours is {host.epoch}"
+    if host.bmc and host.settings_edition == host.node_edition and bmc_identity_of(node) != host.bmc.identity:
+        return f"names the BMC {bmc_identity_of(node)}, and not {host.bmc.identity}"
+    return None
 
 
 def capabilities_of(node: Node) -> dict[str, str]:

@@ -51,8 +51,8 @@ def _translate(hint: str, value: Any) -> tuple[str, Any]:
 def _size(hint: str, value: Any) -> int | str:
     operator, _, number = str(value).strip().rpartition(" ")
     known_operator = not operator or (hint == "size" and operator in _SIZE_OPERATORS)
-    if not (known_operator and number.isascii() and number.isdigit() and int(number) > 0):
-        raise ValueError(f"{hint} must be a whole number of GiB above zero.")
+    if not (known_operator and number.isascii() and number.isdigit() and len(number) < 10 and int(number) > 0):
+        raise ValueError(f"{hint} must be a whole number of GiB, from 1 to 999999999.")
     if hint == "minSizeGigabytes":
         operator = ">="
     return f"{operator} {number}" if operator else int(number)

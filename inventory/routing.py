@@ -59,9 +59,12 @@ def lacking(ironic: Ironic, host: Host) -> str | None:
         return f"does not offer the {driver} driver"
     if not set(bmc.needs.boot) & set(ironic.offers(driver, "boot")):
         return f"does not offer the {bmc.needs.boot[0]} boot interface"
+    return lacking_conductor(ironic, driver, host.conductor_group)
+
+
+def lacking_conductor(ironic: Ironic, driver: str, group: str) -> str | None:
     # Credentials that may not list conductors leave their groups unknown.
     conductors = ironic.conductors.all()
-    if conductors and not any(c.conductor_group == host.conductor_group and driver in c.drivers for c in conductors):
-        group = f"group {host.conductor_group}" if host.conductor_group else "the default group"
-        return f"has no conductor with the {driver} driver in {group}"
+    if conductors and not any(each.conductor_group == group and driver in each.drivers for each in conductors):
+        return f"has no conductor with the {driver} driver in {f'group {group}' if group else 'the default group'}"
     return None

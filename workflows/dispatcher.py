@@ -21,6 +21,7 @@ from inventory.locks import Channel
 from inventory.models import Operation, OperationState
 from inventory.services import progress
 from inventory.services.admission import admit_queued
+from inventory.services.batch_feed import feed_batches
 from workflows import temporal
 from workflows.activities.runner import step_call
 from workflows.contracts import Ending, Plan
@@ -73,6 +74,7 @@ class Dispatcher:
             await asyncio.sleep(SWEEP_SECONDS)
 
     async def _sweep(self) -> None:
+        await self._threads.on_database(feed_batches)
         if await self._threads.on_database(Operation.objects.filter(state=OperationState.QUEUED).exists):
             await self._threads.on_database(admit_queued, None if await self._temporal_answers() else TEMPORAL_DOWN)
         for ended in [key for key, task in self._following.items() if task.done()]:
@@ -138,7 +140,7 @@ def _under_way() -> list[tuple[str, str]]:
 
 
 def _open_operation(operation_id: str) -> tuple[Operation, list[str]] | None:
-    operation = Operation.objects.select_related("site", "ironic").get(pk=operation_id)
+    operation = Operation.objects.select_related("site", "ironic", "target").get(pk=operation_id)
     if not operation.is_open:
         return None
     return operation, list(operation.steps.filter(undo=False).values_list("name", flat=True))

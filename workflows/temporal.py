@@ -39,5 +39,7 @@ def search_attributes(operation: Operation) -> TypedSearchAttributes:
 
 def summary(operation: Operation) -> str:
     detail = operation.params.get("image") or operation.params.get("action")
+    if operation.target and operation.target != operation.ironic:
+        detail = f"to {operation.target}"
     where = f" on {operation.ironic}" if operation.ironic else ""
     return f"{operation}{f' ({detail})' if detail else ''}{where}, for {operation.actor}"[:200]

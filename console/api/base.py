@@ -6,11 +6,18 @@ from typing import Any, ClassVar, cast
 
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
+from drf_spectacular.utils import OpenApiParameter
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
 from inventory.access import Actor
+
+IDEMPOTENCY_KEY = OpenApiParameter(
+    "Idempotency-Key",
+    location=OpenApiParameter.HEADER,
+    description="A repeat with the same key gives back the first, and starts no other.",
+)
 
 
 class Collection(GenericViewSet):
@@ -70,3 +77,19 @@ class Removable(Readable):
     def destroy(self, request: Request, **_: Any) -> Response:
         type(self).remove(self.actor, self.key)
         return Response(status=204)
+
+
+class Accepting(Readable):
+    """Requests that are accepted at once, and carried out later."""
+
+    lookup_field = "id"
+    lookup_value_converter = "uuid"
+
+    @property
+    def idempotency_key(self) -> str | None:
+        return self.request.headers.get(IDEMPOTENCY_KEY.name)
+
+    def accepted(self, row: Any) -> Response:
+        response = self.shown(row, 202)
+        response["Location"] = self.reverse_action("detail", [row.pk])
+        return response

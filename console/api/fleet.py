@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from drf_spectacular.utils import extend_schema, inline_serializer
+from drf_spectacular.utils import OpenApiParameter, extend_schema, inline_serializer
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -10,14 +10,17 @@ from rest_framework.response import Response
 
 from console import filters
 from console.api.base import Collection, Editable, Removable
-from inventory.actions import ACTIONS, refusal
+from inventory.actions import HOST_ACTIONS, refusal
 from inventory.models import Conductor, Drift, Host, Image, Ironic, Site
 from inventory.schemas.base import ErrorSchema
-from inventory.schemas.hosts import HostSchema
+from inventory.schemas.hosts import CredentialsSchema, HostSchema
 from inventory.schemas.images import ImageSchema
-from inventory.schemas.ironics import ConductorSchema, DriftSchema, IronicSchema
+from inventory.schemas.ironics import ConductorSchema, DriftSchema, IronicSchema, ReadinessSchema, RegroupSchema
 from inventory.schemas.sites import SiteSchema
 from inventory.services import hosts, images, ironics, sites
+from inventory.services.readiness import get_readiness
+
+_EDITED = inline_serializer("EditedHosts", {"hosts": serializers.ListField(child=serializers.UUIDField())})
 
 
 class Sites(Editable, Removable):
@@ -43,6 +46,20 @@ class Ironics(Editable, Removable):
     add = ironics.create_ironic
     edit = ironics.edit_ironic
     remove = ironics.delete_ironic
+
+    @extend_schema(
+        responses=ReadinessSchema, parameters=[OpenApiParameter("target", description="By default, its standby.")]
+    )
+    @action(detail=True)
+    def readiness(self, request: Request, **_: Any) -> Response:
+        """Whether another Ironic could take this one's hosts today, and what stands in the way of each."""
+        return Response(ReadinessSchema(get_readiness(self.actor, self.key, request.query_params.get("target"))).data)
+
+    @extend_schema(request=RegroupSchema, responses=_EDITED)
+    @action(["POST"], detail=True)
+    def regroup(self, request: Request, **_: Any) -> Response:
+        """Move the managed hosts of one conductor group to another that has a live conductor."""
+        return Response({"hosts": [host.pk for host in ironics.regroup(self.actor, self.key, self.body)]})
 
 
 class Conductors(Collection):
@@ -82,7 +99,7 @@ class RefusalSchema(ErrorSchema):
 
 
 class HostActionSchema(serializers.Serializer):
-    kind = serializers.ChoiceField(list(ACTIONS))
+    kind = serializers.ChoiceField(list(HOST_ACTIONS))
     title = serializers.CharField()
     summary = serializers.CharField()
     erases_disks = serializers.BooleanField()
@@ -116,6 +133,12 @@ class Hosts(Editable):
     def possible_actions(self, request: Request, **_: Any) -> Response:
         """Each kind of operation, and whether you may ask it of this host now."""
         host = hosts.get_host(self.actor, self.key)
-        verdicts = [(each, refusal(self.actor, each, host)) for each in ACTIONS.values()]
+        verdicts = [(each, refusal(self.actor, each, host)) for each in HOST_ACTIONS.values()]
         rows = [vars(each) | {"allowed": not refused, "refusal": refused} for each, refused in verdicts]
         return Response({"next": None, "results": HostActionSchema(rows, many=True).data})
+
+    @extend_schema(request=CredentialsSchema, responses=_EDITED)
+    @action(["POST"], detail=False)
+    def credentials(self, request: Request) -> Response:
+        """Set one BMC credential on many hosts, or on none. It does not change the accounts on the BMCs."""
+        return Response({"hosts": [host.pk for host in hosts.set_credentials(self.actor, self.body)]})

@@ -1,5 +1,6 @@
 """What the schema generator cannot work out from the views alone."""
 
+from functools import partial
 from typing import Any
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension, OpenApiSerializerFieldExtension
@@ -67,11 +68,15 @@ class NameOfObject(OpenApiSerializerFieldExtension):
 def operation_request() -> PolymorphicProxySerializer:
     """One form for each kind, with that kind's `params`."""
     forms: dict[str, Any] = {}
+    subjects: dict[str, Any] = {
+        "host": partial(serializers.UUIDField, help_text="The host's id."),
+        "ironic": partial(serializers.CharField, help_text="The Ironic's name."),
+    }
     for kind, params in PARAMS.items():
         needed = any(field.required for field in params().fields.values())
         fields: dict[str, Any] = {
             "kind": serializers.ChoiceField([kind], help_text=ACTIONS[kind].summary),
-            "host": serializers.UUIDField(help_text="The host's id."),
+            ACTIONS[kind].subject: subjects[ACTIONS[kind].subject](),
             "params": params(required=needed) if params().fields else serializers.DictField(required=False),
         }
         forms[kind] = inline_serializer(f"{kind.title().replace('_', '')}Operation", fields)

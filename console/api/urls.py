@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.routers import DefaultRouter
 from rest_framework.views import APIView
 
-from console.api import accounts, events, fleet, operations
+from console.api import accounts, batches, events, fleet, operations
 from console.problems import Problem
 
 
@@ -25,7 +25,9 @@ class NoSuchRoute(APIView):
         if self._lacks_slash():
             detail = f"Routes end in a slash. Send this to {request.path}/. Nothing was changed."
             return Problem(404, "missing_slash", detail).as_json()
-        detail = "There is no such route. /api/v1/ lists them; hosts, operations and tokens are addressed by UUID."
+        detail = (
+            "There is no such route. /api/v1/ lists them; hosts, operations, batches and tokens are addressed by UUID."
+        )
         return Problem(404, "not_found", detail).as_json()
 
     def _lacks_slash(self) -> bool:
@@ -42,6 +44,7 @@ for prefix, collection in {
     "images": fleet.Images,
     "hosts": fleet.Hosts,
     "operations": operations.Operations,
+    "batches": batches.Batches,
     "events": events.Events,
     "users": accounts.Users,
     "tokens": accounts.Tokens,

@@ -12,10 +12,10 @@ from console.pages.base import Page
 from console.pages.forms import FORMS, ActionForm, ConfirmationForm
 from console.pages.operations import why_not_cancel, why_not_retry
 from console.problems import problem_of
-from inventory.actions import ACTIONS, Action, refusal
+from inventory.actions import ACTIONS, HOST_ACTIONS, Action, refusal
 from inventory.errors import IronyardError, NotFound
 from inventory.models import Host, Operation
-from inventory.services import operations
+from inventory.services import operations, steering
 from inventory.services.deployments import stored_deployment
 from inventory.services.hosts import get_host
 
@@ -71,8 +71,8 @@ class AskForAction(Dialog):
 
     @property
     def action(self) -> Action:
-        if self.kwargs["kind"] not in ACTIONS:
-            raise NotFound(f"There is no such action. The actions are {', '.join(ACTIONS)}.")
+        if self.kwargs["kind"] not in HOST_ACTIONS:
+            raise NotFound(f"There is no such action. The actions are {', '.join(HOST_ACTIONS)}.")
         return ACTIONS[self.kwargs["kind"]]
 
     def form(self, data: Any) -> ActionForm:
@@ -119,7 +119,7 @@ class Cancel(_Steering):
         return super().content() | {"obstacle": why_not_cancel(self.actor, self.operation)}
 
     def submit(self, form: ConfirmationForm) -> Operation:
-        return operations.cancel_operation(self.actor, self.operation.pk)
+        return steering.cancel_operation(self.actor, self.operation.pk)
 
 
 class Retry(_Steering):
@@ -133,4 +133,4 @@ class Retry(_Steering):
         return super().content() | {"obstacle": why_not_retry(self.actor, self.operation)}
 
     def submit(self, form: ConfirmationForm) -> Operation:
-        return operations.retry_operation(self.actor, self.operation.pk, key=form.cleaned_data["key"])
+        return steering.retry_operation(self.actor, self.operation.pk, key=form.cleaned_data["key"])

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from console.filters import HOST_ORDER, OPERATION_ORDER, HostFilters
 from console.pages.base import Page
 from console.pages.listing import ListPage, Menu
-from inventory.actions import ACTIONS, Action, refusal
+from inventory.actions import HOST_ACTIONS, Action, refusal
 from inventory.errors import IronyardError
 from inventory.models import FailureDomain, Host, HostState
 from inventory.services.hosts import get_host, visible_hosts
@@ -62,7 +62,7 @@ class HostDetail(Page):
         history = list(operations[:HISTORY_LENGTH])
         return {
             "host": host,
-            "offers": [Offer(action, refusal(self.actor, action, host)) for action in ACTIONS.values()],
+            "offers": [Offer(action, refusal(self.actor, action, host)) for action in HOST_ACTIONS.values()],
             "history": history,
             "current": next((each for each in history if each.pk == host.operation_id), None),
             "culprit": next((each for each in history if each.error_detail == host.error_detail != ""), None),

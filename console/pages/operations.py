@@ -9,11 +9,13 @@ from console.filters import OPERATION_ORDER, OperationFilters
 from console.pages.base import Page
 from console.pages.listing import ListPage, Menu
 from inventory.access import Actor
-from inventory.actions import ACTIONS, refusal
-from inventory.models import Operation, OperationState, Role
+from inventory.actions import ACTIONS, ironic_refusal, refusal
+from inventory.errors import IronyardError
+from inventory.models import Operation, OperationState
 from inventory.services.ironics import visible_ironics
 from inventory.services.operations import get_operation, visible_operations
 from inventory.services.sites import visible_sites
+from inventory.services.steering import cancel_refusal, retry_refusal
 
 
 class OperationList(ListPage):
@@ -54,21 +56,20 @@ class OperationDetail(Page):
 
 
 def why_not_cancel(actor: Actor, operation: Operation) -> str | None:
-    if lacking := actor.lacks(Role.OPERATOR, operation.site):
-        return lacking.detail
-    if not operation.is_open:
-        return "The operation has ended."
-    if operation.ending:
-        return "The operation is winding down already."
-    return None if ACTIONS[operation.kind].cancellable else "This kind of operation takes effect at once."
+    if refused := cancel_refusal(actor, operation):
+        return refused.detail
+    return "The operation is winding down already." if operation.ending and operation.state == "running" else None
 
 
 def why_not_retry(actor: Actor, operation: Operation) -> str | None:
-    if operation.state not in (OperationState.FAILED, OperationState.CANCELLED):
-        return "Only a failed or cancelled operation can be retried."
-    if not operation.host:
-        return f"{operation.subject_name} was forgotten."
-    refused = refusal(actor, ACTIONS[operation.kind], operation.host)
+    action = ACTIONS[operation.kind]
+    refused: IronyardError | None = retry_refusal(operation)
+    if not refused and operation.host:
+        refused = refusal(actor, action, operation.host)
+    elif not refused and operation.ironic and action.subject == "ironic":
+        refused = ironic_refusal(actor, action, operation.ironic)
+    elif not refused:
+        return f"{operation.subject_name} is gone."
     return refused.detail if refused else None
 
 

@@ -1,4 +1,5 @@
 from inventory.models.accounts import Grant, Role, SignInCode, Token
+from inventory.models.batches import Batch, BatchItem
 from inventory.models.events import Event
 from inventory.models.hosts import BootMode, Host, HostArchive, HostState
 from inventory.models.images import Image, ImageFormat, Mirror
@@ -10,6 +11,8 @@ from inventory.models.sites import FailureDomain, Site
 __all__ = [
     "OPEN_STATES",
     "Auth",
+    "Batch",
+    "BatchItem",
     "BootMode",
     "Conductor",
     "Drift",

@@ -53,6 +53,8 @@ class Host(models.Model):
     # The node has the latest edits when these two are equal.
     settings_edition = models.PositiveIntegerField(default=0)
     node_edition = models.PositiveIntegerField(default=0)
+    bmc_edited = models.BooleanField(default=False)
+    node_has_password = models.BooleanField(default=True)
 
     managed = models.BooleanField(default=True)
     ironic = models.ForeignKey(Ironic, models.PROTECT, null=True, related_name="hosts")
@@ -60,6 +62,8 @@ class Host(models.Model):
     node_uuid = models.UUIDField(null=True, unique=True)
     # Rises with each change of owner, and is stamped on the node.
     epoch = models.PositiveIntegerField(default=0)
+    # The highest that was ever handed out, also to a move that failed. No epoch is used twice.
+    last_epoch = models.PositiveIntegerField(default=0)
 
     state = models.CharField(max_length=20, choices=HostState, default=HostState.NEW)
     operation = models.OneToOneField("Operation", models.SET_NULL, null=True, related_name="+")
@@ -76,6 +80,8 @@ class Host(models.Model):
     hardware = models.JSONField(null=True)
     serial = models.TextField(null=True)
     macs = ArrayField(models.CharField(max_length=17), default=list)
+    # Another host that inspection found to be the same machine.
+    twin = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
     inspected_at = models.DateTimeField(null=True)
 
     class Meta:
@@ -101,6 +107,16 @@ class Host(models.Model):
         return bool(self.bmc_username and self.bmc_password_sealed)
 
     @property
+    def machine_keys(self) -> list[str]:
+        """Any of these, on another record, means the same machine."""
+        return [key for key in (self.boot_mac, self.bmc_identity and f"{self.site_id}/{self.bmc_identity}") if key]
+
+    @property
+    def recoverable(self) -> bool:
+        """Whether its node could be rebuilt elsewhere today. Ironic never gives a password back."""
+        return self.managed and (bool(self.bmc_password_sealed) or not self.node_has_password)
+
+    @property
     def stale(self) -> bool:
         return self.ironic is not None and self.ironic.stale
 
@@ -113,6 +129,12 @@ class HostArchive(models.Model):
     # The image, root device and config drive of the running system.
     deployment_sealed = models.TextField(blank=True)
     deployment = Sealed[dict[str, Any]](dict)
+    # The node, its ports, port groups and allocation, as last read.
+    snapshot_sealed = models.TextField(blank=True)
+    snapshot = Sealed[dict[str, Any]](dict)
+    snapshot_digest = models.CharField(max_length=64, blank=True)
+    # What that node asks of an Ironic, which is not secret.
+    needs = models.JSONField(default=dict)
 
     def __str__(self) -> str:
         return f"archive of {self.host_id}"

@@ -61,6 +61,9 @@ class Ironic(models.Model):
     api_version = models.CharField(max_length=20, null=True)
     # Driver, then kind of interface, then the names that are enabled.
     drivers = models.JSONField(default=dict)
+    lost_database = models.BooleanField(default=False)
+    # What a person should know before an outage; see `inventory.services.readiness`.
+    outlook = models.JSONField(default=dict)
 
     def __str__(self) -> str:
         return self.name

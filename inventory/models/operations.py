@@ -34,6 +34,7 @@ class Operation(models.Model):
     subject_name = models.CharField(max_length=255)
     site = models.ForeignKey(Site, models.SET_NULL, null=True, related_name="operations")
     ironic = models.ForeignKey(Ironic, models.SET_NULL, null=True, related_name="operations")
+    target = models.ForeignKey(Ironic, models.SET_NULL, null=True, related_name="incoming_operations")
     params = models.JSONField(default=dict)
     secret_params_sealed = models.TextField(blank=True)
     secret_params = Sealed[dict[str, Any]](dict)
@@ -46,6 +47,11 @@ class Operation(models.Model):
     note = models.TextField(blank=True)
     # The host's epoch at admission. Steps stop when the host has another.
     epoch = models.PositiveIntegerField(default=0)
+    # The epoch of the node that it creates, if it creates one.
+    new_epoch = models.PositiveIntegerField(null=True)
+    # Past its point of no return, it only goes forward.
+    committed = models.BooleanField(default=False)
+    confirmed_by = models.CharField(max_length=150, blank=True)
     # Set once it cannot succeed: the state that it takes when it has wound down.
     ending = models.CharField(max_length=20, choices=OperationState, blank=True)
     error_code = models.CharField(max_length=50, blank=True)
@@ -60,6 +66,11 @@ class Operation(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["host"], condition=models.Q(state__in=OPEN_STATES), name="one_open_operation_a_host"
+            ),
+            models.UniqueConstraint(
+                fields=["ironic"],
+                condition=models.Q(state__in=OPEN_STATES, subject_type="ironic"),
+                name="one_open_operation_an_ironic",
             ),
             models.UniqueConstraint(fields=["actor", "idempotency_key"], name="one_operation_a_key"),
         ]

@@ -1,3 +1,4 @@
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
 
@@ -14,6 +15,11 @@ class Tombstone(models.Model):
     host_id = models.UUIDField(db_index=True)
     host_name = models.CharField(max_length=255)
     epoch = models.PositiveIntegerField()
+    # A copy that a failed move left, which never owned the machine.
+    abandoned = models.BooleanField(default=False)
+    # For a forgotten host: how a new record of the same machine is recognised. No failover has fenced this node.
+    machine_keys = ArrayField(models.TextField(), default=list)
+    fenced_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     # Kept once cleared, in case a delayed request or a restored database brings the node back.
     cleared_at = models.DateTimeField(null=True)

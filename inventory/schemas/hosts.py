@@ -10,6 +10,7 @@ from inventory.models import BootMode, HostState, Site
 from inventory.root_device import ironic_hints
 from inventory.schemas.base import ByName, ErrorField, NameField, Schema, SecretField
 
+MAX_HOSTS_A_REQUEST = 10_000
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _UUID = r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
 _BOOT_MODE_SPELLINGS = {
@@ -133,6 +134,9 @@ class HostSchema(Schema):
     maintenance = serializers.BooleanField(read_only=True)
     maintenance_reason = serializers.CharField(read_only=True)
     has_bmc_credentials = serializers.BooleanField(read_only=True)
+    recoverable = serializers.BooleanField(
+        read_only=True, help_text="False if it is only watched, or Ironyard lacks its BMC password."
+    )
     image = serializers.CharField(source="image_name", read_only=True, allow_null=True)
     hardware = HardwareSchema(read_only=True, allow_null=True)
     inspected_at = _reported(serializers.DateTimeField)
@@ -185,3 +189,16 @@ class HostSchema(Schema):
         if address and parse_bmc(address).is_ipmi and self.current(attrs, "boot_mode") == BootMode.SECURE:
             raise serializers.ValidationError({"boot_mode": "IPMI cannot set secure boot. Use a Redfish address."})
         return attrs
+
+
+class HostIds(serializers.ListField):
+    child = serializers.UUIDField()
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(min_length=1, max_length=MAX_HOSTS_A_REQUEST, help_text="The hosts' ids.", **options)
+
+
+class CredentialsSchema(Schema):
+    hosts = HostIds()
+    bmc_username = serializers.CharField(max_length=255, required=False, help_text="By default, each keeps its own.")
+    bmc_password = serializers.CharField(max_length=1000, write_only=True, trim_whitespace=False)

@@ -9,6 +9,17 @@ from inventory.models import Auth, DriftKind, Fencing, Ironic, IronicStatus, Sit
 from inventory.schemas.base import ByName, NameField, Schema, SecretField, UrlField
 
 
+class StandbyOutlookSchema(serializers.Serializer):
+    ready = serializers.BooleanField(help_text="Whether the standby could take every managed host today.")
+    problems = serializers.ListField(child=serializers.CharField())
+
+
+class LeaderlessGroupSchema(serializers.Serializer):
+    conductor_group = serializers.CharField()
+    hosts = serializers.IntegerField()
+    live_groups = serializers.ListField(child=serializers.CharField(), help_text="Where `regroup/` can move them.")
+
+
 class IronicSchema(Schema):
     null_as = dict.fromkeys(
         ("username", "password", "keystone_url", "keystone_project", "ca_certificate", "fencing_url"), ""
@@ -55,6 +66,12 @@ class IronicSchema(Schema):
     last_seen = serializers.DateTimeField(read_only=True, allow_null=True)
     api_version = serializers.CharField(read_only=True, allow_null=True, help_text="The newest that it offers.")
     drivers = serializers.ListField(child=serializers.CharField(), read_only=True)
+    lost_database = serializers.BooleanField(read_only=True, help_text="All our nodes are gone from it. Recover it.")
+    standby_readiness = StandbyOutlookSchema(source="outlook.standby", read_only=True, allow_null=True)
+    groups_without_conductor = LeaderlessGroupSchema(source="outlook.groups", read_only=True, many=True, default=list)
+    auto_failover_note = serializers.CharField(
+        source="outlook.auto_failover", read_only=True, default="", help_text="Why automatic failover holds back."
+    )
 
     def to_representation(self, ironic: Ironic) -> dict[str, Any]:
         shown = super().to_representation(ironic)
@@ -127,3 +144,23 @@ class DriftSchema(Schema):
     host = serializers.UUIDField(source="host_id", read_only=True)
     detail = serializers.CharField(read_only=True)
     since = serializers.DateTimeField(read_only=True)
+
+
+class HostReadinessSchema(serializers.Serializer):
+    host = serializers.UUIDField(source="host.pk")
+    name = serializers.CharField(source="host.name")
+    problems = serializers.ListField(child=serializers.CharField())
+
+
+class ReadinessSchema(StandbyOutlookSchema):
+    target = serializers.CharField(allow_null=True)
+    movable = serializers.IntegerField(help_text="How many managed hosts the target could take.")
+    watched = serializers.IntegerField(help_text="How many nodes are someone else's, and stay behind.")
+    blocked = HostReadinessSchema(many=True)
+
+
+class RegroupSchema(Schema):
+    conductor_group = serializers.CharField(
+        allow_blank=True, help_text="The group to leave. Empty is the default group."
+    )
+    to = serializers.CharField(allow_blank=True)

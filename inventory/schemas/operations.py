@@ -5,6 +5,9 @@ from rest_framework import serializers
 from inventory.actions import ACTIONS
 from inventory.models import Operation, OperationState, StepState
 from inventory.schemas.base import ErrorField, Schema
+from inventory.schemas.params import PARAMS
+
+_KINDS = f"Use one of {', '.join(PARAMS)}."
 
 
 class StepSchema(serializers.Serializer):
@@ -29,15 +32,24 @@ class OperationSchema(Schema):
     null_as = {"params": {}}
 
     id = serializers.UUIDField(read_only=True)
-    kind = serializers.ChoiceField(
-        list(ACTIONS), error_messages={"invalid_choice": f"Use one of {', '.join(ACTIONS)}."}
+    kind = serializers.ChoiceField(list(ACTIONS), error_messages={"invalid_choice": _KINDS})
+    host = SubjectId(required=False, allow_null=True, help_text="The host's id.")
+    ironic = serializers.CharField(
+        required=False, allow_null=True, help_text="The Ironic that it is asked of, or runs on."
     )
-    host = SubjectId(help_text="The host's id.")
     params = serializers.DictField(required=False, help_text="They depend on the kind. Secret ones are shown masked.")
 
     subject_name = serializers.CharField(read_only=True)
     site = serializers.CharField(read_only=True, allow_null=True)
-    ironic = serializers.CharField(read_only=True, allow_null=True, help_text="Where it runs.")
+    target = serializers.CharField(read_only=True, allow_null=True, help_text="The Ironic that hosts move to.")
+    batch = serializers.UUIDField(
+        source="own_batch.pk",
+        read_only=True,
+        allow_null=True,
+        help_text="Where a drain, failover or recovery lists its hosts.",
+    )
+    committed = serializers.BooleanField(read_only=True, help_text="Whether it is past its point of no return.")
+    confirmed_by = serializers.CharField(read_only=True)
     state = serializers.ChoiceField(OperationState.choices, read_only=True)
     note = serializers.CharField(read_only=True, help_text="Why it is queued or waiting, or a remark on its end.")
     steps = StepSchema(many=True, read_only=True)
@@ -48,3 +60,16 @@ class OperationSchema(Schema):
     expires_at = serializers.DateTimeField(read_only=True, help_text="It fails if it has not started by then.")
     started_at = serializers.DateTimeField(read_only=True, allow_null=True)
     finished_at = serializers.DateTimeField(read_only=True, allow_null=True)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if attrs["kind"] not in PARAMS:
+            raise serializers.ValidationError({"kind": _KINDS})
+        subject = ACTIONS[attrs["kind"]].subject
+        other = "host" if subject == "ironic" else "ironic"
+        if not attrs.get(subject):
+            raise serializers.ValidationError({subject: "This field is required."})
+        if attrs.pop(other, None):
+            raise serializers.ValidationError(
+                {other: f"{attrs['kind']} is asked of the {subject} alone. Options go in params."}
+            )
+        return attrs

@@ -7,6 +7,7 @@ import yaml
 from rest_framework import serializers
 
 from inventory.models import Image, ImageFormat, Ironic
+from inventory.nodes import CHANGING_DRIVER, HELD, MOVING
 from inventory.schemas.base import ByName, Schema
 from inventory.schemas.hosts import BootModeField, RootDeviceField
 
@@ -95,6 +96,42 @@ class MaintenanceParams(Schema):
     on = serializers.BooleanField()
     reason = serializers.CharField(max_length=1000, required=False, allow_blank=True)
 
+    def validate_reason(self, reason: str) -> str:
+        if reason in (MOVING, CHANGING_DRIVER, HELD):
+            raise serializers.ValidationError("Ironyard lifts maintenance with this reason by itself. Give another.")
+        return reason
+
+
+class AdoptParams(EnrollParams):
+    take = serializers.BooleanField(
+        required=False, help_text="Adopt the node even if a baremetal-operator or another Ironyard seems to own it."
+    )
+    protect = serializers.BooleanField(
+        required=False, help_text="Whether a running host becomes protected. It does by default."
+    )
+
+
+class MigrateParams(Schema):
+    target = ByName(Ironic)
+    dry_run = serializers.BooleanField(required=False, help_text="Run the preflight alone, and change nothing.")
+
+
+class FailoverParams(Schema):
+    target = ByName(Ironic, required=False, allow_null=True, help_text="By default, its standby.")
+
+
+class DrainParams(Schema):
+    target = ByName(
+        Ironic,
+        required=False,
+        allow_null=True,
+        help_text="By default its standby; with none, routing chooses for each host.",
+    )
+    concurrency = serializers.IntegerField(
+        min_value=1, max_value=1000, required=False, help_text="By default, the limits alone."
+    )
+    max_failures = serializers.IntegerField(min_value=0, max_value=1_000_000, required=False, allow_null=True)
+
 
 PARAMS: dict[str, type[Schema]] = {
     "enroll": EnrollParams,
@@ -105,5 +142,10 @@ PARAMS: dict[str, type[Schema]] = {
     "deprovision": NoParams,
     "power": PowerParams,
     "maintenance": MaintenanceParams,
+    "adopt": AdoptParams,
+    "migrate": MigrateParams,
     "forget": NoParams,
+    "drain": DrainParams,
+    "failover": FailoverParams,
+    "recover": NoParams,
 }

@@ -1,75 +1,46 @@
 """Which queued operations may start now. One transaction admits at a time, so no limit is ever exceeded."""
 
-from collections import Counter
-from functools import cached_property
-from uuid import UUID
+import uuid
 
 from django.db import transaction
-from django.db.models import Count
 from django.utils import timezone
 
 from inventory import events
 from inventory.access import SYSTEM
-from inventory.actions import ACTIONS, Lane, state_refusal
+from inventory.actions import ACTIONS, state_refusal
 from inventory.locks import Lock, hold_until_commit
-from inventory.models import Host, Ironic, Operation, OperationState
-from inventory.routing import Route, route, unavailable
+from inventory.models import Host, Operation, OperationState
+from inventory.routing import Route
 from inventory.services import ownership
+from inventory.services.capacity import Capacity, Verdict
 from inventory.services.closing import close, locked_operation
 from inventory.services.hosts import save_host
+from inventory.services.steering import renew_deadline
 
 
-class _Fleet:
-    """One reading of the Ironics and their load."""
-
-    @cached_property
-    def ironics(self) -> dict[int, Ironic]:
-        return {ironic.pk: ironic for ironic in Ironic.objects.prefetch_related("conductors")}
-
-    @cached_property
-    def load(self) -> dict[int, int]:
-        return dict(Host.objects.exclude(ironic=None).values_list("ironic").annotate(Count("pk")))
-
-    @cached_property
-    def slots_in_use(self) -> Counter[tuple[int, Lane | None]]:
-        running = Operation.objects.filter(state=OperationState.RUNNING).values_list("ironic", "kind")
-        return Counter((ironic, ACTIONS[kind].lane) for ironic, kind in running if kind in ACTIONS)
-
-    def verdict(self, operation: Operation, host: Host | None) -> Route | None:
-        """Where the operation can run now, or why it must wait. None if it needs no Ironic."""
-        lane = ACTIONS[operation.kind].lane
-        if host is None or lane is None:
-            return None
-        if host.ironic_id:
-            ironic = self.ironics[host.ironic_id]
-            obstacle = unavailable(ironic)
-            chosen = Route(None, f"Waiting for {ironic}, which {obstacle}.") if obstacle else Route(ironic, "")
-        elif operation.kind == "enroll":
-            local = [ironic for ironic in self.ironics.values() if ironic.site_id == host.site_id]
-            chosen = route(host, local, self.load, self.ironics.get(operation.ironic_id or 0))
-        else:
-            return None
-        if chosen.ironic and self.slots_in_use[chosen.ironic.pk, lane] >= chosen.ironic.max_operations:
-            return Route(
-                None, f"Waiting for a free slot on {chosen.ironic}, whose limit is {chosen.ironic.max_operations}."
-            )
-        return chosen
+def _verdict(capacity: Capacity, operation: Operation, host: Host | None, blocked_by: str | None) -> Verdict:
+    if blocked_by:
+        return Verdict(blocked_by)
+    if operation.started_at and host:
+        # What is left of a move concerns only the Ironic that owns the host now.
+        return capacity.verdict(ACTIONS[operation.kind], host, host.ironic_id, None)
+    return capacity.verdict(ACTIONS[operation.kind], host, operation.ironic_id, operation.target_id)
 
 
 def admit_queued(blocked_by: str | None = None) -> None:
     """Oldest first. `blocked_by` says why nothing can start; requests then only expire and show that reason."""
-    fleet = _Fleet()
+    capacity = Capacity()
     queued = Operation.objects.filter(state=OperationState.QUEUED).select_related("host__site").order_by("created_at")
     for operation in queued:
         # A look without locks, so that a long queue that cannot move costs little.
-        verdict = Route(None, blocked_by) if blocked_by else fleet.verdict(operation, operation.host)
-        unchanged = verdict and not verdict.ironic and verdict.reason == operation.note
-        if (not unchanged or operation.expires_at <= timezone.now()) and _consider(operation.pk, blocked_by):
-            fleet = _Fleet()
+        waits_for = _verdict(capacity, operation, operation.host, blocked_by).waits_for
+        unchanged = waits_for and waits_for == operation.note and operation.expires_at > timezone.now()
+        if not unchanged and _consider(operation.pk, blocked_by):
+            capacity = Capacity()
 
 
 @transaction.atomic
-def _consider(operation_id: UUID, blocked_by: str | None) -> bool:
+def _consider(operation_id: uuid.UUID, blocked_by: str | None) -> bool:
     hold_until_commit(Lock.ADMISSION)
     operation, host = locked_operation(operation_id)
     if operation.state != OperationState.QUEUED:
@@ -77,33 +48,45 @@ def _consider(operation_id: UUID, blocked_by: str | None) -> bool:
     if operation.expires_at <= timezone.now():
         close(SYSTEM, operation, host, OperationState.FAILED, "expired", expiry_detail(operation))
         return False
-    if host and (refused := state_refusal(ACTIONS[operation.kind], host)):
+    if host and not operation.started_at and (refused := state_refusal(ACTIONS[operation.kind], host)):
         close(SYSTEM, operation, host, OperationState.FAILED, refused.code, refused.detail)
         return False
 
-    verdict = Route(None, blocked_by) if blocked_by else _Fleet().verdict(operation, host)
-    if verdict and not verdict.ironic:
-        if operation.note != verdict.reason:
-            operation.note = verdict.reason
+    verdict = _verdict(Capacity(), operation, host, blocked_by)
+    if verdict.waits_for:
+        if operation.note != verdict.waits_for:
+            operation.note = verdict.waits_for
             operation.save()
             events.record(SYSTEM, "updated", operation)
         return False
 
-    if host and verdict and verdict.ironic:
-        if not host.ironic:
-            ownership.assign(host, verdict.ironic, verdict.reason)
-            save_host(SYSTEM, host)
-        operation.ironic = verdict.ironic
-    operation.epoch = host.epoch if host else 0
-    operation.state, operation.started_at, operation.note = OperationState.RUNNING, timezone.now(), ""
+    if operation.started_at:
+        renew_deadline(operation)
+    elif host:
+        _reserve_node(operation, host, verdict.routed)
+    operation.state, operation.note = OperationState.RUNNING, ""
+    operation.started_at = operation.started_at or timezone.now()
     operation.save()
     events.record(SYSTEM, "started", operation)
     return True
 
 
+def _reserve_node(operation: Operation, host: Host, routed: Route | None) -> None:
+    """The node that the operation is about to create gets its UUID and epoch first, so that nobody mistakes it."""
+    if routed and routed.ironic:
+        operation.ironic = routed.ironic
+        if operation.kind == "enroll":
+            ownership.assign(host, routed.ironic, routed.reason)
+            operation.new_epoch = host.epoch
+        else:
+            operation.target, host.node_uuid, host.routing_reason = routed.ironic, uuid.uuid4(), routed.reason
+    if operation.target and not operation.params.get("dry_run"):
+        operation.new_epoch = ownership.next_epoch(host)
+    if operation.new_epoch:
+        save_host(SYSTEM, host)
+    operation.epoch = host.epoch
+
+
 def expiry_detail(operation: Operation) -> str:
-    return (
-        f"It could not start in time, and nothing was sent. {operation.note} Ask again if it is still wanted.".replace(
-            "  ", " "
-        )
-    )
+    cause = f"{operation.note} " if operation.note else ""
+    return f"It could not start in time, and nothing was sent. {cause}Ask again if it is still wanted."

@@ -13,6 +13,9 @@ from inventory.services import ownership
 from inventory.services.deployments import store_deployment
 from inventory.services.hosts import lock_host, save_host
 
+# The error of an operation that a failover cut short.
+INTERRUPTED = "interrupted"
+
 
 def locked_operation(operation_id: UUID | str) -> tuple[Operation, Host | None]:
     """Locks the host, then the operation."""
@@ -35,7 +38,8 @@ def close(
 
     operation.steps.filter(state=StepState.PENDING).update(state=StepState.SKIPPED)
     operation.steps.filter(state=StepState.RUNNING).update(state=StepState(state), finished_at=now)
-    operation.state, operation.finished_at, operation.note = state, now, ""
+    operation.state, operation.finished_at = state, now
+    operation.note = operation.note if succeeded else ""
     operation.error_code, operation.error_detail = code, detail
     if succeeded:
         operation.secret_params = {}
@@ -53,15 +57,21 @@ def close(
 
 
 def _settle(host: Host, operation: Operation, erased: bool) -> None:
-    if operation.state == OperationState.SUCCEEDED:
+    succeeded = operation.state == OperationState.SUCCEEDED
+    if succeeded:
         host.state = ACTIONS[operation.kind].ends_in or host.state
     elif erased:
         host.state = HostState.FAILED
 
-    if operation.state == OperationState.FAILED or (erased and host.state == HostState.FAILED):
+    if operation.params.get("dry_run"):
+        return
+    if operation.state == OperationState.FAILED or (erased and not succeeded):
         host.error_code, host.error_detail = operation.error_code, operation.error_detail
-    elif operation.state == OperationState.SUCCEEDED and host.state != HostState.FAILED:
+    elif succeeded and host.state != HostState.FAILED and (operation.kind, host.error_code) != ("rehome", INTERRUPTED):
         host.error_code = host.error_detail = ""
 
-    if host.managed and host.state == HostState.NEW and host.ironic:
-        ownership.release(host)
+    if operation.new_epoch and not succeeded and not operation.committed:
+        if operation.target:
+            ownership.bury(host, operation.target, operation.new_epoch, abandoned=True)
+        if not operation.target or not host.ironic:
+            ownership.release(host)

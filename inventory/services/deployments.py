@@ -4,7 +4,10 @@ from typing import Any
 
 from inventory.errors import InvalidInput
 from inventory.models import BootMode, Host, HostArchive, ImageFormat
+from inventory.root_device import ironic_hints
 from inventory.schemas.params import CONFIG_DRIVE_PARTS
+
+NO_REBUILD_ONTO_LIVE_ISO = "Ironic cannot rebuild a running host onto a live ISO. Deprovision it, then provision it."
 
 
 def stored_deployment(host: Host) -> dict[str, Any]:
@@ -22,6 +25,8 @@ def plan_deployment(host: Host, kind: str, params: dict[str, Any]) -> dict[str, 
     """A rebuild keeps the root device and each part of the config drive that it does not replace."""
     running = stored_deployment(host) if kind == "rebuild" else {}
     image = params["image"]
+    if kind == "rebuild" and image.format == ImageFormat.LIVE_ISO:
+        raise InvalidInput({"params.image": [NO_REBUILD_ONTO_LIVE_ISO]})
     boot_mode = params.get("boot_mode", host.boot_mode)
     if boot_mode == BootMode.SECURE and host.bmc and host.bmc.is_ipmi:
         raise InvalidInput({"params.boot_mode": ["IPMI cannot set secure boot. Give the host a Redfish address."]})
@@ -29,12 +34,19 @@ def plan_deployment(host: Host, kind: str, params: dict[str, Any]) -> dict[str, 
     parts = (running.get("config_drive") or {}) | {part: params[part] for part in CONFIG_DRIVE_PARTS if part in params}
     # With none, Ironic reuses the one that it holds for a system that something else installed.
     keeps_ironics = kind == "rebuild" and running.get("config_drive") is None and not parts
+    root_device = params.get("root_device", running.get("root_device", host.root_device))
+    try:
+        ironic_hints(root_device)
+    except (ValueError, AttributeError) as error:
+        raise InvalidInput(
+            {"params.root_device": [f"The node's own hints cannot be used ({error}). Give them here."]}
+        ) from None
     return {
         "image": image.name,
         "url": image.url_in(host.site),
         "checksum": image.checksum,
         "format": image.format,
         "boot_mode": boot_mode,
-        "root_device": params.get("root_device", running.get("root_device", host.root_device)),
+        "root_device": root_device,
         "config_drive": None if keeps_ironics or image.format == ImageFormat.LIVE_ISO else parts,
     }

@@ -14,10 +14,11 @@ from inventory.errors import Conflict, InvalidInput, NotFound
 from inventory.locks import Channel, Lock, hold_until_commit, notify
 from inventory.models import FailureDomain, Host, Role, Site
 from inventory.schemas.base import checked
-from inventory.schemas.hosts import HostSchema
+from inventory.schemas.hosts import CredentialsSchema, HostSchema
 from inventory.services.editing import Edit
 
 EDIT_REFUSED = "edit_refused"
+BMC_FAILED = "bmc_failed"
 # Edits that the node must receive.
 _NODE_SETTINGS = {
     "name",
@@ -99,7 +100,8 @@ def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
     _refuse_duplicates(actor, host, edit.assigned)
     if edit.assigned & _NODE_SETTINGS:
         host.settings_edition += 1
-        if host.error_code == EDIT_REFUSED:
+        host.bmc_edited = host.bmc_edited or any(field.startswith("bmc_") for field in edit.assigned)
+        if host.error_code in (EDIT_REFUSED, BMC_FAILED):
             host.error_code = host.error_detail = ""
     if changes := edit.changes():
         save_host(actor, host, "edited", changes)
@@ -108,11 +110,31 @@ def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
 
 
 @transaction.atomic
-def record_refused_edit(seen: Host, detail: str) -> None:
-    """It is tried again after the next edit, or by the next operation."""
+def set_credentials(actor: Actor, data: Any) -> list[Host]:
+    """One credential for many hosts, or for none. It changes what Ironic signs in with, not the BMCs' accounts."""
+    values = checked(CredentialsSchema, data)
+    hold_until_commit(Lock.NAMES)
+    chosen = find_hosts(actor, values.pop("hosts"))
+    lock_hosts([host.pk for host in chosen])
+    return [edit_host(actor, host.pk, values) for host in chosen]
+
+
+def find_hosts(actor: Actor, host_ids: list[UUID]) -> list[Host]:
+    """In the order given, each once."""
+    found = visible_hosts(actor).in_bulk(host_ids)
+    if unknown := [str(host_id) for host_id in host_ids if host_id not in found]:
+        raise InvalidInput({"hosts": [f"There is no host with the id {host_id}." for host_id in unknown[:10]]})
+    return [found[host_id] for host_id in dict.fromkeys(host_ids)]
+
+
+@transaction.atomic
+def record_edit_outcome(seen: Host, code: str = "", detail: str = "") -> None:
+    """How the node took an edit. One that it refused is tried again after the next edit, or by the next operation."""
     host = lock_host(seen.pk)
-    if host and host.settings_edition == seen.settings_edition:
-        host.error_code, host.error_detail = EDIT_REFUSED, detail
+    if host and host.settings_edition == seen.settings_edition and (code or host.bmc_edited):
+        host.bmc_edited = host.bmc_edited and code == EDIT_REFUSED
+        if code:
+            host.error_code, host.error_detail = code, detail
         save_host(SYSTEM, host)
 
 

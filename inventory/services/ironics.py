@@ -1,16 +1,17 @@
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from inventory import events
 from inventory.access import Actor
 from inventory.errors import Conflict, InvalidInput, NotFound
 from inventory.locks import Channel, Lock, hold_until_commit, notify
-from inventory.models import OPEN_STATES, Conductor, Drift, Ironic, IronicStatus, Role
+from inventory.models import OPEN_STATES, Conductor, Drift, Host, Ironic, IronicStatus, Operation, Role
 from inventory.schemas.base import checked
-from inventory.schemas.ironics import IronicSchema
+from inventory.schemas.ironics import IronicSchema, RegroupSchema
 from inventory.services.editing import Edit, require_free_name
+from inventory.services.hosts import edit_host, lock_hosts
 
 
 def visible_ironics(actor: Actor) -> QuerySet[Ironic]:
@@ -59,7 +60,8 @@ def edit_ironic(actor: Actor, name: str, data: Any) -> Ironic:
     if "url" in edit.assigned:
         ironic.status, ironic.status_detail = IronicStatus.UNKNOWN, ""
     if "driver_info" in edit.assigned:
-        ironic.hosts.filter(managed=True).update(settings_edition=F("settings_edition") + 1)
+        managed = lock_hosts(list(ironic.hosts.filter(managed=True).values_list("pk", flat=True)))
+        Host.objects.filter(pk__in=[host.pk for host in managed]).update(settings_edition=F("settings_edition") + 1)
     if changes := edit.changes():
         ironic.save()
         events.record(actor, "edited", ironic, changes)
@@ -87,10 +89,25 @@ def delete_ironic(actor: Actor, name: str) -> None:
     actor.require(Role.ADMIN, ironic.site)
     if managed := ironic.hosts.filter(managed=True).count():
         raise Conflict(f"{ironic} still owns hosts ({managed}). Move or forget them first.", code="in_use")
-    if operation := ironic.operations.filter(state__in=OPEN_STATES).first():
+    if operation := Operation.objects.filter(Q(ironic=ironic) | Q(target=ironic), state__in=OPEN_STATES).first():
         raise Conflict(f"Operation {operation.pk} is open on {ironic}. Wait for it, or cancel it.", code="in_use")
-    watched = ironic.hosts.select_related("site", "ironic", "failure_domain")
-    events.record_many(actor, "deleted", list(watched))
+    events.record_many(actor, "deleted", lock_hosts(list(ironic.hosts.values_list("pk", flat=True))))
     ironic.hosts.all().delete()
     events.record(actor, "deleted", ironic)
     ironic.delete()
+
+
+@transaction.atomic
+def regroup(actor: Actor, name: str, data: Any) -> list[Host]:
+    """Move the managed hosts of one conductor group to another that has a live conductor."""
+    hold_until_commit(Lock.NAMES)
+    ironic = get_ironic(actor, name)
+    actor.require(Role.OPERATOR, ironic.site)
+    values = checked(RegroupSchema, data)
+    live = set(ironic.conductors.filter(alive=True).values_list("conductor_group", flat=True))
+    if values["to"].lower() not in live:
+        choices = ", ".join(sorted(repr(group) for group in live)) or "none"
+        raise InvalidInput({"to": [f"{ironic} has no live conductor in this group. Groups that have one: {choices}."]})
+    members = ironic.hosts.filter(managed=True, conductor_group=values["conductor_group"].lower())
+    locked = lock_hosts(list(members.values_list("pk", flat=True)))
+    return [edit_host(actor, host.pk, {"conductor_group": values["to"]}) for host in locked]

@@ -1,16 +1,20 @@
 """Bringing our records in line with one complete listing of an Ironic. Only what changed is written."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
 
 from inventory import events, node_states
 from inventory.access import SYSTEM
 from inventory.models import Drift, DriftKind, Host, Ironic
-from inventory.nodes import Node, maintenance_fields, observed_fields
+from inventory.nodes import Node, maintenance_fields, observed_fields, tampering
 from inventory.services.hosts import lock_hosts
+from inventory.services.snapshots import digest_of, store_snapshot, trimmed
 from inventory.services.watching import Finding, WholeNode, refresh_watched, watch_new_nodes
 
 _COMPARED = ("state", "node_state", "power", "health", "fault", "maintenance", "maintenance_reason")
@@ -26,14 +30,21 @@ class Listing:
     # Whole records with their ports, from this listing or a recent one.
     whole: dict[str, WholeNode] = field(default_factory=dict)
     whole_is_fresh: bool = False
+    # What only whole records show, by node, and the host's epoch and edition for which it holds. It outlives a listing.
+    tampered: dict[str, tuple[tuple[int, int], Finding]] = field(default_factory=dict)
+    began: datetime = field(default_factory=timezone.now)
 
 
 def begin_listing(ironic: Ironic) -> Listing:
-    rows = Host.objects.filter(ironic=ironic).values("id", "node_uuid", "version", "managed", "operation", *_COMPARED)
+    rows = Host.objects.filter(ironic=ironic).values(
+        "id", "node_uuid", "version", "managed", "operation", "epoch", "settings_edition", *_COMPARED
+    )
     return Listing(ironic, {str(row["node_uuid"]): dict(row) for row in rows})
 
 
 def record_listing(listing: Listing) -> None:
+    if listing.whole_is_fresh:
+        _study_whole_nodes(listing)
     news: dict[UUID, dict[str, Any]] = {}
     gone: list[UUID] = []
     findings: dict[str, Finding] = {}
@@ -43,15 +54,16 @@ def record_listing(listing: Listing) -> None:
             news[host["id"]] = changed
         if not host["managed"] and not node:
             gone.append(host["id"])
-        if host["managed"] and not host["operation"] and (finding := _difference(listing.ironic, host, node)):
+        if host["managed"] and not host["operation"] and (finding := _difference(listing, host, node)):
             findings[uuid] = finding
 
     _write_hosts(listing, news, gone)
     if listing.whole_is_fresh:
         refresh_watched(listing.ironic, listing.whole)
     strangers = [listing.whole[uuid] for uuid in listing.nodes if uuid not in listing.known and uuid in listing.whole]
-    findings |= watch_new_nodes(listing.ironic, strangers, listing.nodes)
+    findings |= watch_new_nodes(listing.ironic, strangers, listing.nodes, listing.began)
     _write_drift(listing, findings)
+    _note_lost_database(listing)
 
 
 def _news(host: dict[str, Any], node: Node) -> dict[str, Any]:
@@ -63,13 +75,53 @@ def _news(host: dict[str, Any], node: Node) -> dict[str, Any]:
     return {name: value for name, value in values.items() if host[name] != value}
 
 
-def _difference(ironic: Ironic, host: dict[str, Any], node: Node | None) -> Finding | None:
+def _difference(listing: Listing, host: dict[str, Any], node: Node | None) -> Finding | None:
+    ironic = listing.ironic
     if node is None:
         return Finding(DriftKind.MISSING, host["id"], f"The node is gone from {ironic}. Ironyard did not delete it.")
     if not node_states.agrees(host["state"], node["provision_state"]):
         detail = f"The host is {host['state']}, but its node in {ironic} is {node['provision_state']}."
         return Finding(DriftKind.CHANGED, host["id"], f"{detail} Someone changed it outside Ironyard.")
-    return None
+    holds_for, finding = listing.tampered.get(str(host["node_uuid"]), (None, None))
+    return finding if holds_for == (host["epoch"], host["settings_edition"]) else None
+
+
+def _study_whole_nodes(listing: Listing) -> None:
+    """Keep a snapshot of each idle managed node, unless it has been tampered with."""
+    listing.tampered.clear()
+    idle = listing.ironic.hosts.filter(managed=True, operation=None).select_related("ironic").defer("hardware")
+    for host in idle.annotate(digest=F("archive__snapshot_digest")):
+        whole = listing.whole.get(str(host.node_uuid))
+        if whole is None or not _unchanged_since(listing, host):
+            continue
+        if sign := tampering(whole.node, host):
+            finding = Finding(DriftKind.CHANGED, host.pk, f"Its node in {listing.ironic} {sign}.")
+            listing.tampered[str(host.node_uuid)] = ((host.epoch, host.settings_edition), finding)
+        elif (
+            node_states.agrees(host.state, whole.node["provision_state"])
+            and digest_of(trimmed(vars(whole))) != host.digest
+        ):
+            _keep_snapshot(listing, host.pk, whole)
+
+
+@transaction.atomic
+def _keep_snapshot(listing: Listing, host_id: UUID, whole: WholeNode) -> None:
+    for host in lock_hosts([host_id]):
+        if _unchanged_since(listing, host):
+            store_snapshot(host, vars(whole))
+            host.save(update_fields=["node_has_password"])
+
+
+def _note_lost_database(listing: Listing) -> None:
+    ours = [uuid for uuid, host in listing.known.items() if host["managed"] and host["state"] != "new"]
+    # One node that is missing among others was deleted, not lost.
+    lost = bool(ours) and listing.nodes.keys().isdisjoint(ours) and (len(ours) > 1 or not listing.nodes)
+    if lost and not listing.ironic.drift.filter(kind=DriftKind.MISSING).exists():
+        return
+    if lost != listing.ironic.lost_database:
+        with transaction.atomic():
+            if Ironic.objects.filter(pk=listing.ironic.pk, lost_database=not lost).update(lost_database=lost):
+                events.record(SYSTEM, "emptied" if lost else "updated", Ironic.objects.get(pk=listing.ironic.pk))
 
 
 def _unchanged_since(listing: Listing, host: Host) -> bool:

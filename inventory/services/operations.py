@@ -1,8 +1,8 @@
-"""Asking for operations, and steering them. A request commits a row; the dispatcher starts its workflow."""
+"""Asking for operations. A request commits a row; the dispatcher starts its workflow."""
 
 import json
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.conf import settings
@@ -13,11 +13,11 @@ from django.utils.crypto import salted_hmac
 
 from inventory import events
 from inventory.access import Actor
-from inventory.actions import ACTIONS, STEPS, Action, refusal
+from inventory.actions import ACTIONS, Action, ironic_refusal, planned_steps, refusal
 from inventory.encryption import MASK
 from inventory.errors import Conflict, InvalidInput, NotFound
 from inventory.locks import Channel, Lock, hold_until_commit, notify
-from inventory.models import Host, Operation, OperationState, Role, Step
+from inventory.models import OPEN_STATES, Batch, Host, Ironic, Operation, OperationState, Step
 from inventory.schemas.base import checked
 from inventory.schemas.operations import OperationSchema
 from inventory.schemas.params import CONFIG_DRIVE_PARTS, PARAMS
@@ -25,12 +25,16 @@ from inventory.services import ownership
 from inventory.services.closing import close, locked_operation
 from inventory.services.deployments import plan_deployment
 from inventory.services.hosts import get_host, save_host
+from inventory.services.ironics import get_ironic
+from inventory.steps import STEPS
 
 HARMLESS_QUEUE_EXPIRY = timedelta(days=1)
 
+Request = TypeVar("Request", Operation, Batch)
+
 
 def visible_operations(actor: Actor) -> QuerySet[Operation]:
-    operations = Operation.objects.select_related("site", "ironic").prefetch_related("steps")
+    operations = Operation.objects.select_related("site", "ironic", "target", "own_batch").prefetch_related("steps")
     return actor.visible(operations.order_by("-created_at"))
 
 
@@ -40,129 +44,140 @@ def get_operation(actor: Actor, operation_id: UUID | str) -> Operation:
     raise NotFound(f"There is no operation with the id {operation_id}.")
 
 
+def queue_patience(action: Action) -> timedelta:
+    """Whoever asked for a reboot this morning no longer expects it tonight."""
+    risky = action.erases_disks or action.changes_power
+    return timedelta(seconds=settings.QUEUE_EXPIRY_SECONDS) if risky else HARMLESS_QUEUE_EXPIRY
+
+
 @transaction.atomic
 def request_operation(actor: Actor, data: Any, *, key: str | None = None) -> Operation:
-    """`data` is `{"kind", "host", "params"}`. With a key, a repeat gives back the first operation."""
+    """`data` is `{"kind", "host" or "ironic", "params"}`. With a key, a repeat gives back the first operation."""
     request = checked(OperationSchema, data)
-    digest = salted_hmac("request", json.dumps(request, sort_keys=True, default=str), algorithm="sha256").hexdigest()
-    if key and (earlier := _earlier_request(actor, key, digest)):
+    earlier, identity = earlier_request(Operation, actor, key, request)
+    if earlier:
         return earlier
-
     action = ACTIONS[request["kind"]]
     try:
-        host = get_host(actor, request["host"], lock=True)
+        if action.subject == "host":
+            subject: Host | Ironic = get_host(actor, request["host"], lock=True)
+        else:
+            subject = get_ironic(actor, request["ironic"], lock=True)
     except NotFound as missing:
-        raise InvalidInput({"host": [missing.detail]}) from None
-    actor.require(action.role, host.site)
-    params = checked(PARAMS[action.kind], request.get("params", {}), prefix="params")
+        raise InvalidInput({action.subject: [missing.detail]}) from None
+    actor.require(action.role, subject.site)
+    params = checked_params(actor, action, request.get("params", {}))
+    if isinstance(subject, Ironic):
+        return _accept_for_ironic(actor, action, subject, params, identity)
+    return accept_for_host(actor, action, subject, params, identity)
+
+
+def checked_params(actor: Actor, action: Action, given: Any) -> dict[str, Any]:
+    params = checked(PARAMS[action.kind], given, prefix="params")
+    for named in filter(None, (params.get("ironic"), params.get("target"))):
+        actor.require(action.role, named.site)
+    return params
+
+
+def earlier_request(
+    model: type[Request], actor: Actor, key: str | None, request: dict[str, Any]
+) -> tuple[Request | None, dict[str, Any]]:
+    """What this key asked for before; and the fields by which a new row is known again."""
+    if not key:
+        return None, {}
+    if len(key) > 255 or not key.isprintable():
+        raise InvalidInput({"Idempotency-Key": ["Use at most 255 printable characters."]})
+    hold_until_commit(Lock.IDEMPOTENCY_KEY, key)
+    digest = salted_hmac("request", json.dumps(request, sort_keys=True, default=str), algorithm="sha256").hexdigest()
+    earlier = model._default_manager.filter(actor=actor.name, idempotency_key=key).first()
+    if earlier and earlier.request_digest != digest:
+        raise Conflict(
+            f"This idempotency key was used for another request, {earlier.pk}. Use a new key.", code="key_reused"
+        )
+    return earlier, {"idempotency_key": key, "request_digest": digest}
+
+
+def split_params(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """As they are shown, and those that are secret."""
+    secret = {name: value for name, value in params.items() if name in CONFIG_DRIVE_PARTS}
+    shown = {name: str(value) if isinstance(value, Model) else value for name, value in params.items()}
+    return shown | dict.fromkeys(secret, MASK), secret
+
+
+def accept_for_host(
+    actor: Actor, action: Action, host: Host, params: dict[str, Any], identity: dict[str, Any] | None = None
+) -> Operation:
+    """The caller holds the host's lock, and has checked the params."""
     if refused := refusal(actor, action, host):
         raise refused
-    if named := params.get("ironic"):
-        actor.require(action.role, named.site)
+    if action.kind == "migrate" and params["target"] == host.ironic:
+        raise InvalidInput({"params.target": [f"{host} is in {host.ironic} already."]})
+    if host.ironic and params.get("ironic") not in (None, host.ironic):
+        raise InvalidInput(
+            {"params.ironic": [f"The node of {host} is in {host.ironic}. Leave this out, and migrate it later."]}
+        )
 
-    operation = _new_operation(actor, action, host, params)
-    operation.idempotency_key, operation.request_digest = key or None, digest
-    if action.kind == "forget":
-        _supersede(actor, host)
-        operation.host = None
-    operation.save()
-    Step.objects.bulk_create(
-        Step(operation=operation, position=position, name=name, title=STEPS[name].title)
-        for position, name in enumerate(action.steps)
+    operation = Operation(
+        host=host, ironic=host.ironic or params.get("ironic"), target=params.get("target"), **identity or {}
     )
-    events.record(actor, "queued", operation)
+    operation.subject_id = str(host.pk)
+    if "image" in params:
+        deployment = plan_deployment(host, action.kind, params)
+        operation.secret_params = {"params": split_params(params)[1], "deployment": deployment}
+    if action.kind == "forget":
+        supersede(actor, host.operation_id, host, OperationState.CANCELLED, f"{actor.name} had the host forgotten.")
+        operation.host = None
+    _queue(actor, action, operation, host, params)
     if action.kind == "forget":
         ownership.forget(actor, host)
     else:
         host.operation = operation
         save_host(actor, host)
-    notify(Channel.OPERATIONS)
     return operation
 
 
-def _earlier_request(actor: Actor, key: str, digest: str) -> Operation | None:
-    if len(key) > 255 or not key.isprintable():
-        raise InvalidInput({"Idempotency-Key": ["Use at most 255 printable characters."]})
-    hold_until_commit(Lock.IDEMPOTENCY_KEY, key)
-    earlier = Operation.objects.filter(actor=actor.name, idempotency_key=key).first()
-    if earlier and earlier.request_digest != digest:
-        raise Conflict(
-            f"This idempotency key was used for another request, operation {earlier.pk}. Use a new key.",
-            code="key_reused",
-        )
-    return earlier
+def _accept_for_ironic(
+    actor: Actor, action: Action, ironic: Ironic, params: dict[str, Any], identity: dict[str, Any]
+) -> Operation:
+    if refused := ironic_refusal(actor, action, ironic):
+        raise refused
+    target = None if action.kind == "recover" else params.get("target") or ironic.standby
+    if target == ironic:
+        raise InvalidInput({"params.target": [f"The hosts are in {ironic} already. Name another Ironic."]})
+    if target:
+        actor.require(action.role, target.site)
+    elif action.kind == "failover" or (action.kind == "drain" and ironic.site.ironics.count() < 2):
+        raise InvalidInput({"params.target": [f"{ironic} has no standby. Name a target, or set a standby."]})
+    other = ironic.operations.filter(subject_type="ironic", state__in=OPEN_STATES).first()
+    supersede(actor, other.pk if other else None, None, OperationState.CANCELLED, f"{actor.name} asked for a failover.")
+    operation = Operation(ironic=ironic, target=target, subject_id=ironic.name, **identity)
+    _queue(actor, action, operation, ironic, params)
+    return operation
 
 
-def _new_operation(actor: Actor, action: Action, host: Host, params: dict[str, Any]) -> Operation:
-    # Whoever asked for a reboot this morning no longer expects it tonight.
-    risky = action.erases_disks or action.changes_power
-    patience = timedelta(seconds=settings.QUEUE_EXPIRY_SECONDS) if risky else HARMLESS_QUEUE_EXPIRY
-    secret = {name: value for name, value in params.items() if name in CONFIG_DRIVE_PARTS}
-    shown = {name: str(value) if isinstance(value, Model) else value for name, value in params.items()}
-    operation = Operation(
-        kind=action.kind,
-        host=host,
-        subject_id=str(host.pk),
-        subject_name=host.name,
-        site=host.site,
-        ironic=host.ironic or params.get("ironic"),
-        params=shown | dict.fromkeys(secret, MASK),
-        actor=actor.name,
-        expires_at=timezone.now() + patience,
+def _queue(actor: Actor, action: Action, operation: Operation, subject: Host | Ironic, params: dict[str, Any]) -> None:
+    operation.kind, operation.actor, operation.params = action.kind, actor.name, split_params(params)[0]
+    operation.subject_type, operation.subject_name, operation.site = action.subject, subject.name, subject.site
+    operation.expires_at = timezone.now() + queue_patience(action)
+    operation.save()
+    Step.objects.bulk_create(
+        Step(operation=operation, position=position, name=name, title=STEPS[name].title)
+        for position, name in enumerate(planned_steps(action, operation.host, params))
     )
-    if "image" in params:
-        operation.secret_params = {"params": secret, "deployment": plan_deployment(host, action.kind, params)}
-    return operation
+    events.record(actor, "queued", operation)
+    notify(Channel.OPERATIONS)
 
 
-def _supersede(actor: Actor, host: Host) -> None:
-    if host.operation_id:
-        operation, _ = locked_operation(host.operation_id)
-        close(actor, operation, host, OperationState.CANCELLED, "superseded", f"{actor.name} had the host forgotten.")
-
-
-@transaction.atomic
-def cancel_operation(actor: Actor, operation_id: UUID | str) -> Operation:
-    """A queued operation ends now. A running one sends nothing more, and ends when it has wound down."""
-    operation, host = _steered(actor, operation_id)
-    if operation.state == OperationState.CANCELLED or (operation.is_open and operation.ending):
-        return operation
-    if not operation.is_open:
-        raise Conflict(f"The operation has {operation.state} already.", code="operation_ended")
-    if not ACTIONS[operation.kind].cancellable:
-        raise Conflict(
-            f"A {operation.kind} operation takes effect at once, so it cannot be cancelled.", code="too_late"
-        )
-    detail = f"{actor.name} cancelled it."
-    if operation.state == OperationState.QUEUED:
-        close(actor, operation, host, OperationState.CANCELLED, "cancelled", detail)
-    else:
-        operation.ending, operation.error_code, operation.error_detail = OperationState.CANCELLED, "cancelled", detail
-        operation.note = "Cancelling."
-        operation.save()
-        events.record(actor, "cancelling", operation)
-        notify(Channel.OPERATIONS)
-    return operation
-
-
-@transaction.atomic
-def confirm_operation(actor: Actor, operation_id: UUID | str) -> Operation:
-    operation, _ = _steered(actor, operation_id)
-    raise Conflict(f"The operation is {operation.state}, and waits for nobody.", code="not_waiting")
-
-
-def retry_operation(actor: Actor, operation_id: UUID | str, *, key: str | None = None) -> Operation:
-    """Ask again for what a failed or cancelled operation asked, with its user data and today's image."""
-    operation = get_operation(actor, operation_id)
-    if operation.state not in (OperationState.FAILED, OperationState.CANCELLED):
-        raise Conflict(
-            f"Only a failed or cancelled operation can be retried; this is {operation.state}.", code="wrong_state"
-        )
-    params = operation.params | operation.secret_params.get("params", {})
-    request = {"kind": operation.kind, operation.subject_type: operation.subject_id, "params": params}
-    return request_operation(actor, request, key=key)
-
-
-def _steered(actor: Actor, operation_id: UUID | str) -> tuple[Operation, Host | None]:
-    actor.require(Role.OPERATOR, get_operation(actor, operation_id).site)
-    return locked_operation(operation_id)
+def supersede(
+    actor: Actor,
+    operation_id: UUID | None,
+    host: Host | None,
+    state: OperationState,
+    detail: str,
+    code: str = "superseded",
+) -> None:
+    """Close an operation with no undo. Its steps find that out before their next write."""
+    if operation_id:
+        operation, _ = locked_operation(operation_id)
+        if operation.is_open:
+            close(actor, operation, host, state, code, detail)

@@ -8,35 +8,43 @@ from django.utils import timezone
 from inventory import events
 from inventory.access import Actor
 from inventory.models import Host, Ironic, Tombstone
+from inventory.services.snapshots import drop_snapshot
+
+
+def next_epoch(host: Host) -> int:
+    host.last_epoch = max(host.last_epoch, host.epoch) + 1
+    return host.last_epoch
 
 
 def assign(host: Host, ironic: Ironic, reason: str) -> None:
     """The node's UUID is committed before the node exists, so a retry finds it and the observer knows it."""
-    host.ironic, host.routing_reason, host.node_uuid = ironic, reason, uuid.uuid4()
-    host.epoch += 1
+    host.ironic, host.routing_reason, host.node_uuid, host.epoch = ironic, reason, uuid.uuid4(), next_epoch(host)
+
+
+def transfer(host: Host, ironic: Ironic, epoch: int, reason: str) -> None:
+    if host.ironic and host.ironic != ironic:
+        bury(host, host.ironic, host.epoch)
+    host.ironic, host.epoch, host.routing_reason = ironic, epoch, reason or host.routing_reason
 
 
 def release(host: Host) -> None:
     """Give up the host's node, which is deleted when its Ironic answers."""
     if host.ironic and host.node_uuid:
-        bury(host, host.ironic, host.epoch)
+        bury(host, host.ironic, host.epoch, abandoned=True)
     host.ironic = host.node_uuid = host.node_state = host.power = host.health = host.fault = None
     host.routing_reason = ""
+    drop_snapshot(host)
 
 
-def bury(host: Host, ironic: Ironic, epoch: int) -> None:
+def bury(host: Host, ironic: Ironic, epoch: int, *, abandoned: bool = False) -> Tombstone:
     assert host.node_uuid
-    Tombstone.objects.update_or_create(
-        ironic=ironic,
-        node_uuid=host.node_uuid,
-        epoch=epoch,
-        defaults={"host_id": host.pk, "host_name": host.name, "cleared_at": None},
-    )
+    facts = {"host_id": host.pk, "host_name": host.name, "abandoned": abandoned}
+    return Tombstone.objects.get_or_create(ironic=ironic, node_uuid=host.node_uuid, epoch=epoch, defaults=facts)[0]
 
 
 def forget(actor: Actor, host: Host) -> None:
     if host.managed and host.ironic:
-        bury(host, host.ironic, host.epoch)
+        Tombstone.objects.filter(pk=bury(host, host.ironic, host.epoch).pk).update(machine_keys=host.machine_keys)
     events.record(actor, "deleted", host)
     host.delete()
 
@@ -47,3 +55,7 @@ def open_tombstones(ironic: Ironic) -> QuerySet[Tombstone]:
 
 def clear_tombstone(tombstone: Tombstone) -> None:
     Tombstone.objects.filter(pk=tombstone.pk).update(cleared_at=timezone.now())
+
+
+def record_fenced(tombstone: Tombstone) -> None:
+    Tombstone.objects.filter(pk=tombstone.pk, fenced_at=None).update(fenced_at=timezone.now())

@@ -9,12 +9,19 @@ from django.utils import timezone
 
 from inventory import events
 from inventory.access import SYSTEM
-from inventory.actions import ACTIONS, STEPS
+from inventory.actions import ACTIONS, duplicate_refusal
 from inventory.errors import OperationFailed, OperationOver
+from inventory.locks import Channel, notify
 from inventory.models import Host, Operation, OperationState, Step, StepState
+from inventory.nodes import Node
 from inventory.services.admission import expiry_detail
 from inventory.services.closing import close, locked_operation
 from inventory.services.hosts import save_host
+from inventory.services.snapshots import store_snapshot
+from inventory.steps import STEPS
+
+# How long an operation waits for a person.
+PATIENCE = timedelta(days=1)
 
 
 def require_current(operation: Operation, host: Host | None, step: Step) -> None:
@@ -42,11 +49,10 @@ def begin_attempt(operation_id: str, name: str) -> bool:
     if step.state == StepState.SUCCEEDED or (step.undo and step.finished_at):
         return False
     require_current(operation, host, step)
+    if operation.state != OperationState.RUNNING:
+        return True
     now = timezone.now()
     if step.state == StepState.PENDING:
-        # Temporal may have been down for hours since admission.
-        if step.position == 0 and operation.expires_at <= now:
-            raise OperationFailed(expiry_detail(operation), code="expired")
         step.state, step.started_at = StepState.RUNNING, now
         step.deadline = now + timedelta(seconds=STEPS[name].deadline_seconds)
     step.attempts += 1
@@ -70,6 +76,12 @@ def commit_intent(operation_id: str, name: str, call: str, marker: Any, *, erase
     require_current(operation, host, step)
     if call in step.intents:
         return False
+    if host and ACTIONS[operation.kind].changes_power and not operation.steps.exclude(intents={}).exists():
+        # The workers may have been down for days since the first step.
+        if operation.expires_at <= timezone.now():
+            raise OperationFailed(expiry_detail(operation), code="expired")
+        if refused := duplicate_refusal(host):
+            raise OperationFailed(refused.detail, code=refused.code)
     if erases and (host is None or host.protected or not ACTIONS[operation.kind].erases_disks):
         raise OperationFailed(f"{operation.subject_name} is protected, so nothing was erased.", code="protected")
     step.intents[call] = {"marker": marker, "erases": erases, "at": timezone.now().timestamp(), "accepted": False}
@@ -98,17 +110,46 @@ def update_host(operation_id: str, name: str, change: Callable[[Host], object]) 
 
 
 @transaction.atomic
-def finish_step(operation_id: str, name: str, detail: str, observed: dict[str, Any]) -> None:
+def pass_point_of_no_return(operation_id: str, name: str, change: Callable[[Host], object]) -> None:
+    """One commit changes who owns the host. Either a cancellation came before it, or none is accepted after."""
+    operation, host, step = _locked_step(operation_id, name)
+    require_current(operation, host, step)
+    if host and not operation.committed:
+        change(host)
+        operation.committed, operation.epoch = True, host.epoch
+        operation.save()
+        save_host(SYSTEM, host, "owner_changed")
+
+
+@transaction.atomic
+def wait_for_person(operation_id: str, name: str, note: str, error: str = "") -> None:
+    operation, host, step = _locked_step(operation_id, name)
+    require_current(operation, host, step)
+    operation.state, operation.note = OperationState.WAITING, note
+    operation.save()
+    step.deadline, step.error = timezone.now() + PATIENCE, error
+    step.save()
+    events.record(SYSTEM, "waiting", operation)
+    notify(Channel.OPERATIONS)
+
+
+@transaction.atomic
+def finish_step(
+    operation_id: str, name: str, detail: str, observed: dict[str, Any], node: Node | None = None, note: str = ""
+) -> None:
     """The last step ends the operation, even if a cancellation came while it was finishing: the work is done."""
     operation, host, step = _locked_step(operation_id, name)
     if step.state != StepState.RUNNING or not operation.is_open:
         return
     step.state, step.finished_at, step.detail = StepState.SUCCEEDED, timezone.now(), detail
     step.save()
+    if host and node and host.managed and host.epoch == operation.epoch:
+        store_snapshot(host, {"node": node})
     news = {field: value for field, value in observed.items() if host and getattr(host, field) != value}
     for field, value in news.items():
         setattr(host, field, value)
     if not operation.steps.filter(undo=False).exclude(state=StepState.SUCCEEDED).exists():
+        operation.note = note
         close(SYSTEM, operation, host, OperationState.SUCCEEDED)
         return
     if host and news:
@@ -123,29 +164,36 @@ def fail_step(operation_id: str, name: str, code: str, detail: str) -> None:
         return
     if not operation.ending:
         operation.ending, operation.error_code, operation.error_detail = OperationState.FAILED, code, detail
-        operation.save()
+    elif step.undo:
+        operation.error_detail += f" The undo step failed too: {detail}"
+    operation.save()
     step.state, step.finished_at, step.error = StepState.FAILED, timezone.now(), detail
     _announce(operation, step)
 
 
 @transaction.atomic
 def begin_wind_down(operation_id: str, ending: str, code: str, detail: str) -> list[str]:
-    """Stop the steps that are left, and name those that undo. An ending that is already recorded stands."""
+    """Name the steps that undo; or, past the point of no return, those that are left. A recorded ending stands."""
     operation, _ = locked_operation(operation_id)
     if not operation.is_open:
         return []
+    forward = operation.steps.filter(undo=False)
+    if operation.committed and not operation.ending:
+        return list(forward.exclude(state=StepState.SUCCEEDED).values_list("name", flat=True))
     if not operation.ending:
         operation.ending, operation.error_code, operation.error_detail = ending, code, detail
-        operation.save()
-    forward = operation.steps.filter(undo=False)
+    if not operation.steps.filter(undo=True).exists() and operation.state == OperationState.WAITING:
+        operation.state, operation.note = OperationState.RUNNING, ""
+    operation.save()
     forward.filter(state=StepState.RUNNING).update(state=StepState(operation.ending), finished_at=timezone.now())
     forward.filter(state=StepState.PENDING).update(state=StepState.SKIPPED)
-    names = ACTIONS[operation.kind].undo_steps if forward.filter(attempts__gt=0).exists() else ()
+    attempted = set() if operation.committed else set(forward.filter(attempts__gt=0).values_list("name", flat=True))
+    names = [name for name in ACTIONS[operation.kind].undo_steps if attempted & set(STEPS[name].undoes)]
     for position, name in enumerate(names, start=forward.count()):
         defaults = {"position": position, "title": STEPS[name].title, "undo": True}
         Step.objects.get_or_create(operation=operation, name=name, defaults=defaults)
     events.record(SYSTEM, "updated", operation)
-    return list(names)
+    return names
 
 
 @transaction.atomic

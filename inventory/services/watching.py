@@ -1,6 +1,7 @@
 """Other people's nodes, listed as watched hosts."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -9,10 +10,10 @@ from django.db.models import Q
 
 from inventory import events, node_states
 from inventory.access import SYSTEM
-from inventory.bmc import parse_bmc
 from inventory.locks import Lock, hold_until_commit
 from inventory.models import DriftKind, Host, Ironic, Tombstone
-from inventory.nodes import Node, is_stamped, macs_of, maintenance_fields, observed_fields, settings_of
+from inventory.nodes import Node, bmc_identity_of, is_stamped, macs_of, maintenance_fields, observed_fields, settings_of
+from inventory.portability import password_key
 from inventory.services.hosts import holder_of_mac, lock_host, save_host
 
 
@@ -20,6 +21,8 @@ from inventory.services.hosts import holder_of_mac, lock_host, save_host
 class WholeNode:
     node: Node
     ports: list[dict[str, Any]] = field(default_factory=list)
+    portgroups: list[dict[str, Any]] = field(default_factory=list)
+    allocations: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Finding(NamedTuple):
@@ -41,8 +44,8 @@ class _Taken:
         macs = [mac for whole in strangers for mac in macs_of(whole.ports)]
         rivals = Q(node_uuid__in=[whole.node["uuid"] for whole in strangers]) | Q(boot_mac__in=macs)
         rivals |= Q(macs__overlap=macs) | Q(site=ironic.site_id, name__in=[_name_of(whole.node) for whole in strangers])
-        rivals |= Q(site=ironic.site_id, bmc_identity__in=[_bmc_identity(whole.node) or "" for whole in strangers])
-        for host in Host.objects.filter(rivals).select_related("site"):
+        rivals |= Q(site=ironic.site_id, bmc_identity__in=[bmc_identity_of(whole.node) or "" for whole in strangers])
+        for host in Host.objects.filter(rivals).select_related("site", "operation"):
             self.add(host)
 
     def add(self, host: Host) -> None:
@@ -59,18 +62,17 @@ class _Taken:
             if holder := self.holders.get(("mac", mac)):
                 detail = f"Node {name} in {ironic} has the MAC {mac}, as {holder} has. They may be one machine."
                 return Finding(DriftKind.DUPLICATE, holder.pk, detail)
+        if (holder := self.holders.get(("bmc", bmc_identity_of(whole.node)))) and holder.managed:
+            return Finding(DriftKind.DUPLICATE, holder.pk, f"Node {name} in {ironic} has the same BMC as {holder}.")
         if holder := self.holders.get(("name", name)):
             detail = f"Node {whole.node['uuid']} in {ironic} is not listed, because a host in its site is named {name}."
             return Finding(DriftKind.NAME_CLASH, holder.pk, detail)
         return None
 
 
-def _bmc_identity(node: Node) -> str | None:
-    address = settings_of(node)["bmc_address"]
-    return parse_bmc(address).identity if address else None
-
-
-def watch_new_nodes(ironic: Ironic, strangers: list[WholeNode], latest: dict[str, Node]) -> dict[str, Finding]:
+def watch_new_nodes(
+    ironic: Ironic, strangers: list[WholeNode], latest: dict[str, Node], began: datetime
+) -> dict[str, Finding]:
     """List each as a host, unless it is ours. Returns, by node, the clashes that keep others from being listed."""
     if not strangers:
         return {}
@@ -81,11 +83,11 @@ def watch_new_nodes(ironic: Ironic, strangers: list[WholeNode], latest: dict[str
             return {}
         # Hosts first: a host that is forgotten between the two reads has left its tombstone.
         taken = _Taken(ironic, strangers)
-        buried = _buried(ironic, strangers)
+        buried = _buried(ironic, strangers, began)
         for whole in strangers:
             uuid = whole.node["uuid"]
             holder = taken.holders.get(("node", uuid))
-            if uuid in buried or (holder and holder.ironic_id == ironic.pk):
+            if uuid in buried or (holder and ironic.pk in (holder.ironic_id, _moving_to(holder))):
                 continue
             if finding := taken.clash(ironic, whole):
                 findings[uuid] = finding
@@ -99,16 +101,20 @@ def watch_new_nodes(ironic: Ironic, strangers: list[WholeNode], latest: dict[str
     return findings
 
 
-def _buried(ironic: Ironic, strangers: list[WholeNode]) -> set[str]:
+def _moving_to(host: Host) -> int | None:
+    return host.operation.target_id if host.operation and host.operation.new_epoch else None
+
+
+def _buried(ironic: Ironic, strangers: list[WholeNode], began: datetime) -> set[str]:
     """Our stale copies. One that is back after it was cleared is due for deletion again."""
     nodes = {whole.node["uuid"]: whole.node for whole in strangers}
     buried = set()
     for tombstone in Tombstone.objects.filter(ironic=ironic, node_uuid__in=nodes):
         uuid = str(tombstone.node_uuid)
-        if tombstone.cleared_at is None:
+        if tombstone.cleared_at is None or tombstone.cleared_at > began:
             buried.add(uuid)
         elif is_stamped(nodes[uuid], tombstone.host_id, tombstone.epoch):
-            Tombstone.objects.filter(pk=tombstone.pk).update(cleared_at=None)
+            Tombstone.objects.filter(pk=tombstone.pk).update(cleared_at=None, fenced_at=None)
             buried.add(uuid)
     return buried
 
@@ -123,7 +129,8 @@ def _watched_host(ironic: Ironic, whole: WholeNode, latest: Node) -> Host:
         managed=False,
         routing_reason=f"The node was found in {ironic}.",
         state=node_states.watched_state(latest["provision_state"]),
-        bmc_identity=_bmc_identity(whole.node),
+        bmc_identity=bmc_identity_of(whole.node),
+        node_has_password=password_key(whole.node) is not None,
         boot_mac=macs[0] if macs else None,
         macs=macs,
         **settings_of(whole.node),

@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from console.pages.listing import PAGE_SIZE
-from inventory.actions import ACTIONS
+from inventory.actions import HOST_ACTIONS
 from inventory.models import Drift, Operation
 from inventory.services import admission, progress
 from tests.console import fleet
@@ -98,12 +98,12 @@ def test_every_action_is_shown_with_a_form_and_a_forbidden_one_says_why(admin_cl
     page = admin_client.get(f"/hosts/{host.pk}/").text
 
     assert "web-1 is available, and rebuild needs a host that is provisioned" in page
-    for kind in ACTIONS:
+    for kind in HOST_ACTIONS:
         assert f'id="action-{kind}"' in page
         assert admin_client.get(f"/hosts/{host.pk}/{kind}/").status_code == 200
 
 
-@pytest.mark.parametrize("kind", [kind for kind, action in ACTIONS.items() if action.erases_disks])
+@pytest.mark.parametrize("kind", [kind for kind, action in HOST_ACTIONS.items() if action.erases_disks])
 def test_nothing_is_erased_until_the_hosts_name_is_typed(admin_client, host, kind):
     fleet.observe_host(host, state="failed", hardware={"disks": [{"name": "/dev/sdq"}]})
     address, form = f"/hosts/{host.pk}/{kind}/", {"key": "k", "image": "debian-13"}

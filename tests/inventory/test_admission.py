@@ -4,13 +4,14 @@ import pytest
 from django.utils import timezone
 
 from inventory.access import SYSTEM
-from inventory.actions import ACTIONS, STEPS
+from inventory.actions import ACTIONS, CLAIM_STEPS
 from inventory.connections import borrowed_connection
 from inventory.errors import Conflict, InvalidInput, OperationFailed
 from inventory.models import Host, Operation
 from inventory.schemas.params import PARAMS
-from inventory.services import hosts, operations, progress
+from inventory.services import hosts, progress, steering
 from inventory.services.admission import admit_queued
+from inventory.steps import STEPS
 from workflows.activities.catalogue import STEP_FUNCTIONS
 
 
@@ -26,9 +27,9 @@ def side_by_side(work, count=8):
 
 
 def test_every_action_has_its_params_and_every_step_its_function():
-    assert PARAMS.keys() == ACTIONS.keys()
+    assert PARAMS.keys() == {kind for kind, action in ACTIONS.items() if not action.internal}
     assert (
-        {name for action in ACTIONS.values() for name in action.steps + action.undo_steps}
+        {name for action in ACTIONS.values() for name in action.steps + action.undo_steps + CLAIM_STEPS}
         == set(STEPS)
         == set(STEP_FUNCTIONS)
     )
@@ -123,20 +124,21 @@ def test_a_queued_erasure_expires_and_sends_nothing(records):
     assert (Host.objects.get().state, Host.objects.get().operation) == ("provisioned", None)
 
 
-def test_an_admitted_erasure_whose_workflow_starts_too_late_expires_too(records):
+def test_an_admitted_erasure_that_would_be_sent_too_late_expires_too(records):
     operation = after_admission(
         records.request("deprovision", records.host(state="provisioned", ironic=records.ironic("a")))
     )
+    progress.begin_attempt(operation.pk, "erase")
     Operation.objects.update(expires_at=timezone.now())
 
     with pytest.raises(OperationFailed, match="could not start in time"):
-        progress.begin_attempt(operation.pk, "prepare")
+        progress.commit_intent(operation.pk, "erase", "deleted", None, erases=True)
 
 
 def test_a_queued_operation_is_cancelled_at_once(records):
     operation = records.request("enroll", records.host())
 
-    assert operations.cancel_operation(SYSTEM, operation.pk).state == "cancelled"
+    assert steering.cancel_operation(SYSTEM, operation.pk).state == "cancelled"
     assert {step.state for step in operation.steps.all()} == {"skipped"}
 
 

@@ -9,8 +9,9 @@ from temporalio.client import Client
 
 from inventory.access import SYSTEM
 from inventory.models import Host, Ironic, Operation, Site
-from inventory.services import hosts, images, ironics, operations, sites
+from inventory.services import hosts, images, ironics, operations, sites, steering
 from tests.support.waiting import wait_for
+from workflows.ironic import node_watch
 from workflows.worker import work
 
 
@@ -117,7 +118,25 @@ class Fleet:
         return operation
 
     def cancel(self, operation):
-        return operations.cancel_operation(SYSTEM, operation.pk)
+        return steering.cancel_operation(SYSTEM, operation.pk)
+
+    def confirm(self, operation):
+        return steering.confirm_operation(SYSTEM, operation.pk)
+
+    def adopted(self, count, site="ams", *, media=None, protect=True, **fields):
+        """Running machines that something else installed, taken in. It is the quick way to provisioned hosts."""
+        made = self.hosts_in("new", count, site, **fields)
+        for host in made:
+            self.machine(host).install(media=media)
+        for operation in [self.request("adopt", host, protect=protect) for host in made]:
+            self.finish(operation)
+        return [self.fresh(host) for host in made]
+
+    def pair(self, **fields):
+        """ams-1, and ams-2 as its standby."""
+        standby = self.ironic("ams-2", accepts_hosts=False)
+        self.ironic("ams-1")
+        return ironics.edit_ironic(SYSTEM, "ams-1", {"standby": "ams-2", **fields}), standby
 
     def node(self, host, ironic=None):
         """As the real Ironic shows it, or None."""
@@ -139,7 +158,8 @@ class Fleet:
 
 
 @pytest.fixture
-def fleet(transactional_db, settings, lab, machines, temporal):
+def fleet(transactional_db, settings, lab, machines, temporal, monkeypatch):
+    monkeypatch.setattr(node_watch, "LOOK_SECONDS", 0.2)
     temporal.start()
     settings.TEMPORAL_ADDRESS = temporal.address
     # No test's worker may pick up what an earlier test left unfinished.

@@ -6,9 +6,9 @@ import pytest
 
 from inventory.access import SYSTEM
 from inventory.bmc import SCHEMES
-from inventory.errors import Conflict
+from inventory.errors import Conflict, InvalidInput
 from inventory.models import Host, Operation
-from inventory.services import images, operations
+from inventory.services import images, steering
 from tests.support.waiting import wait_for
 
 CLOUD_CONFIG = "#cloud-config\nusers:\n  - name: ünï\n    passwd: marker-user-data\n"
@@ -49,7 +49,7 @@ def test_a_wrong_bmc_password_fails_in_ironics_words_and_can_be_corrected(fleet)
     assert "401" in failed.error_detail
     assert (fleet.fresh(host).state, fleet.fresh(host).error_code) == ("new", "bmc_failed")
     fleet.edit(host, bmc_password=fleet.machine(host).bmc_password)
-    fleet.finish(operations.retry_operation(SYSTEM, failed.pk))
+    fleet.finish(steering.retry_operation(SYSTEM, failed.pk))
     assert [node["provision_state"] for node in fleet.nodes()] == ["manageable"]
     assert fleet.fresh(host).error_code == ""
 
@@ -196,6 +196,8 @@ def test_a_live_iso_boots_with_no_image_written_and_can_be_rebuilt_onto_disk(fle
 
     assert machine.running() == "disk"
     assert len(fleet.log(kind="image_write")) == 1
+    with pytest.raises(InvalidInput, match="cannot rebuild a running host onto a live ISO"):
+        fleet.request("rebuild", host, image="rescue-live")
 
 
 def test_a_dead_image_url_fails_the_host_until_it_is_provisioned_again(fleet):
@@ -208,7 +210,7 @@ def test_a_dead_image_url_fails_the_host_until_it_is_provisioned_again(fleet):
     assert "404" in failed.error_detail
     assert fleet.fresh(host).state == "failed"
     images.edit_image(SYSTEM, "debian-12", {"url": good})
-    fleet.finish(operations.retry_operation(SYSTEM, failed.pk))
+    fleet.finish(steering.retry_operation(SYSTEM, failed.pk))
     assert fleet.machine(host).config_drive()["user_data"] == CLOUD_CONFIG
     assert (fleet.fresh(host).state, fleet.fresh(host).error_code) == ("provisioned", "")
 

@@ -1,8 +1,11 @@
 """Reaching Ironics of different kinds, and following them."""
 
+import pytest
+
 from deploy.embedded.ports import free_port
 from deploy.lab.plan import IronicPlan
 from inventory.access import SYSTEM
+from inventory.errors import Conflict
 from inventory.models import Drift, Event, Host, Ironic, Operation
 from inventory.services import ironics
 from tests.support.waiting import wait_for
@@ -135,7 +138,9 @@ def test_a_node_that_clashes_with_a_host_is_drift_and_blocks_its_enrollment(flee
     )
 
     assert Host.objects.count() == 2
-    assert fleet.run("enroll", by_mac, ends="failed").error_code == "node_conflict"
+    assert fleet.run("enroll", by_name, ends="failed").error_code == "node_conflict"
+    with pytest.raises(Conflict, match="may be one machine"):
+        fleet.request("enroll", by_mac, ironic=fleet.ironic("ams-2").name)
     fleet.lab.ironics["ams-1"].request("DELETE", f"nodes/{rival['uuid']}")
     wait_for(lambda: Drift.objects.count() == 1)
 

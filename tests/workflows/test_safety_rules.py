@@ -6,8 +6,9 @@ import pytest
 from django.core import serializers
 from django.db import connection
 
-from inventory import actions
+from inventory import steps
 from inventory.access import SYSTEM
+from inventory.errors import Conflict
 from inventory.models import Drift, Event, Host, Operation, Step
 from inventory.services import hosts, ironics
 from tests.support.proxy import HTML, ironic_error
@@ -104,6 +105,74 @@ def test_rule_1_a_cancelled_inspection_returns_an_available_host_without_cleanin
     assert fleet.lab.log(kind="disk_erase", since=mark) == []
 
 
+def test_rule_1_a_rebuild_that_cannot_start_leaves_the_running_host_and_its_node_as_they_were(fleet, proxy):
+    (host,) = fleet.adopted(1, protect=False)
+    before = fleet.node(host)
+    dead = fleet.image("ubuntu-24.04", url=fleet.lab.images["ubuntu-24.04"].url + ".gone")
+
+    assert fleet.run("rebuild", host, image=dead, ends="failed").error_code == "image_missing"
+    proxy.meddle = lambda call: ironic_error(400, "no") if call.verb == "rebuild" else None
+    fleet.run("rebuild", host, image=fleet.image(), boot_mode="legacy", ends="failed")
+
+    after = fleet.node(host)
+    assert (after["instance_info"], after["properties"]) == (before["instance_info"], before["properties"])
+    assert (fleet.log(), fleet.fresh(host).state) == ([], "provisioned")
+
+
+def test_rule_1_a_cancellation_outlasts_an_outage_and_still_aborts(fleet, proxy, impatient):
+    host = fleet.host_in("enrolled")
+    fleet.machine(host).hold("boot")
+    operation = fleet.request("clean", host)
+    fleet.machine(host).wait_until_held()
+    proxy.meddle = lambda call: (502, HTML)
+
+    fleet.cancel(operation)
+
+    wait_for(operation.steps.filter(name="abort", state="running", error__contains="502").exists)
+    proxy.meddle = lambda call: None
+    fleet.finish(operation, "cancelled")
+    assert (fleet.node(host)["provision_state"], fleet.log(kind="disk_erase")) == ("clean failed", [])
+
+
+def test_rule_1_a_node_pointed_at_another_bmc_behind_our_back_is_not_erased(fleet):
+    host, victim = fleet.host_in("enrolled"), fleet.machines.take()
+    patch = [{"op": "add", "path": "/driver_info/redfish_system_id", "value": victim.system_path}]
+    fleet.lab.ironics["ams-1"].request("PATCH", f"nodes/{host.node_uuid}", patch)
+
+    assert victim.uuid in fleet.run("clean", host, ends="failed").error_detail
+
+    assert (wait_for(Drift.objects.first).kind, fleet.log()) == ("changed", [])
+
+
+def test_rule_2_a_second_record_of_a_machine_cannot_erase_it(fleet):
+    fleet.pair()
+    (victim,) = fleet.adopted(1)
+    machine = fleet.machine(victim)
+    alias = fleet.host(bmc_address=machine.bmc_url(tls=True), bmc_verify_tls=False, boot_mac=None)
+    fleet.run("enroll", alias, ironic="ams-2")
+
+    assert victim.name in fleet.run("inspect", alias, method="redfish", ends="failed").error_detail
+
+    with pytest.raises(Conflict, match=victim.name):
+        fleet.request("clean", alias)
+    assert fleet.log() == []
+
+
+def test_rule_2_a_forgotten_machine_is_not_enrolled_elsewhere_while_its_old_node_lives(fleet, proxy):
+    fleet.pair()
+    (host,) = fleet.adopted(1)
+    proxy.meddle = lambda call: (502, HTML)
+    fleet.run("forget", host)
+    again = fleet.host(bmc_address=host.bmc_address, boot_mac=None)
+
+    enrolling = fleet.request("enroll", again, ironic="ams-2")
+
+    wait_for(Operation.objects.filter(pk=enrolling.pk, state="queued", note__contains="still has a node").exists)
+    proxy.meddle = lambda call: None
+    fleet.finish(enrolling)
+    assert [node for node in fleet.nodes("ams-1") if not node["maintenance"]] == []
+
+
 def test_rule_2_a_node_stamped_by_another_owner_is_left_alone(fleet, proxy):
     host = fleet.host_in("enrolled")
     stamp = [{"op": "add", "path": "/extra/ironyard", "value": {"host": str(host.pk), "epoch": 7}}]
@@ -117,7 +186,7 @@ def test_rule_2_a_node_stamped_by_another_owner_is_left_alone(fleet, proxy):
     assert proxy.writes() == []
 
 
-def test_rule_3_a_lost_reply_is_never_answered_by_sending_again(fleet, proxy, impatient):
+def test_rule_3_a_lost_reply_is_never_answered_by_sending_again(fleet, proxy, impatient, monkeypatch):
     fleet.image()
     host = fleet.host()
     spoiled = set()
@@ -129,7 +198,7 @@ def test_rule_3_a_lost_reply_is_never_answered_by_sending_again(fleet, proxy, im
             return "lose_reply"
 
     proxy.meddle = lose_each_reply_once
-    runner.MAX_ATTEMPTS = 5
+    monkeypatch.setattr(runner, "MAX_ATTEMPTS", 5)
 
     fleet.run("enroll", host)
     fleet.run("inspect", host, method="redfish")
@@ -257,7 +326,7 @@ def test_rule_6_secrets_are_in_no_row_history_or_log(fleet, proxy, caplog):
 
 def test_rule_7_a_wait_ends_at_its_deadline(fleet, monkeypatch):
     host = fleet.host_in("enrolled")
-    monkeypatch.setitem(actions.STEPS, "inspect", actions.StepPlan("inspect", "Inspect the hardware", 3))
+    monkeypatch.setitem(steps.STEPS, "inspect", steps.StepPlan("inspect", "Inspect the hardware", 3))
     monkeypatch.setattr(runner, "QUIET_SECONDS", 0.5)
     fleet.machine(host).hold("boot")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from workflows.activities import disks, enrollment, inspection, readiness, upkeep
+from workflows.activities import adoption, disks, enrollment, evacuation, inspection, moving, readiness, upkeep
 from workflows.activities.step_run import StepRun
 
 STEP_FUNCTIONS: dict[str, Callable[[StepRun], str]] = {
@@ -18,6 +18,26 @@ STEP_FUNCTIONS: dict[str, Callable[[StepRun], str]] = {
     "erase": disks.erase,
     "set_image": disks.set_image,
     "deploy": disks.deploy,
+    "unset_image": disks.unset_image,
     "power": upkeep.power,
     "set_maintenance": upkeep.set_maintenance,
+    "take_charge": adoption.take_charge,
+    "mark_node": adoption.mark_node,
+    "read_source": moving.read_source,
+    "preflight": moving.preflight,
+    "fence_source": moving.fence_source,
+    "copy_node": moving.copy_node,
+    "verify_copy": enrollment.verify,
+    "adopt_copy": moving.adopt_copy,
+    "switch_owner": moving.switch_owner,
+    "remove_source": moving.remove_source,
+    "release": moving.release,
+    "drop_copy": moving.drop_copy,
+    "unfence_source": moving.unfence_source,
+    "check_standby": evacuation.check_standby,
+    "fence": evacuation.fence,
+    "interrupt": evacuation.interrupt,
+    "move_hosts": evacuation.move_hosts,
+    "restore_hosts": evacuation.restore_hosts,
+    "stop_batch": evacuation.stop_batch,
 }

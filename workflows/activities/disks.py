@@ -1,11 +1,20 @@
 """The only steps that erase or write disks. Each sends its call at most once."""
 
-from inventory.models import HostState
+from contextlib import suppress
+from typing import Any
+
+import requests
+
+from inventory.connections import release_connection
+from inventory.errors import OperationFailed
+from inventory.models import HostState, ImageFormat
+from inventory.services.deployments import NO_REBUILD_ONTO_LIVE_ISO
+from inventory.services.snapshots import snapshot_of
 from workflows.activities.readiness import checked_node, make_available, make_manageable, require_state
 from workflows.activities.step_run import StepRun
-from workflows.ironic.instance import config_drive, deployment_settings
-from workflows.ironic.node_settings import push_settings
+from workflows.ironic.instance import config_drive, deployment_settings, earlier_settings
 
+IMAGE_CHECK_TIMEOUT = 5
 _HOLDS_AN_INSTANCE = ("active", "deploy failed", "error")
 _UNDEPLOYABLE = (*_HOLDS_AN_INSTANCE, "wait call-back", "rescue", "rescue failed", "unrescue failed", "service failed")
 
@@ -29,8 +38,37 @@ def set_image(run: StepRun) -> str:
     node = checked_node(run)
     if node["provision_state"] not in _HOLDS_AN_INSTANCE:
         node = make_available(run, node)
+    if node["provision_state"] in ("active", "error"):
+        if deployment["format"] == ImageFormat.LIVE_ISO:
+            raise OperationFailed(NO_REBUILD_ONTO_LIVE_ISO, code="wrong_node_state")
+        _refuse_missing_image(deployment)
     run.patch(node, deployment_settings(deployment, node, run.ironic))
+    # Our snapshot describes the running system until the new one runs.
+    run.latest = None
     return f"{deployment['image']}, from {deployment['url'].partition('?')[0]}."
+
+
+def _refuse_missing_image(deployment: dict[str, Any]) -> None:
+    """Ironic would power the running machine off on finding this out. Only a definite answer counts, because a
+    site's mirror may be out of our reach."""
+    release_connection()
+    with suppress(requests.RequestException):
+        status = requests.head(deployment["url"], timeout=IMAGE_CHECK_TIMEOUT, allow_redirects=False).status_code
+        if status in (404, 410):
+            raise OperationFailed(
+                f"The URL of {deployment['image']} answers HTTP {status}, so the running host was left alone. "
+                "Correct the image, then retry.",
+                code="image_missing",
+            )
+
+
+def unset_image(run: StepRun) -> str:
+    original = snapshot_of(run.host).get("node")
+    if not original or run.operation.steps.filter(name="deploy").exclude(intents={}).exists():
+        return "The rebuild had begun, so there is nothing to go back to."
+    node = run.node()
+    run.patch(node, earlier_settings(original))
+    return "The rebuild had not begun."
 
 
 def deploy(run: StepRun) -> str:
@@ -45,5 +83,5 @@ def deploy(run: StepRun) -> str:
     drive = config_drive(deployment, run.host)
     run.transition(node, verb, "active", erases=True, configdrive=drive)
     if run.host.protected:
-        push_settings(run.client, run.host, node)
+        run.push_settings(node)
     return f"The machine boots {deployment['image']}."

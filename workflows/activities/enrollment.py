@@ -2,9 +2,10 @@
 
 from typing import NoReturn
 
+from django.db.models import Q
+
 from inventory.errors import OperationFailed
-from inventory.models import Host, Tombstone
-from inventory.services.ownership import open_tombstones
+from inventory.models import Host, HostState, Tombstone
 from workflows.activities.step_run import Pending, StepRun
 from workflows.ironic.errors import IronicError, Refused
 from workflows.ironic.node_settings import ensure_boot_port, new_node, require_ours
@@ -14,22 +15,25 @@ from workflows.ironic.stale_copies import remove_stale_copy
 def register(run: StepRun) -> str:
     host = run.host
     try:
-        node = run.client.find_node(str(host.node_uuid))
+        node = found = run.client.find_node(str(host.node_uuid))
         if node is None:
             node = run.client.create_node(new_node(host, run.ironic, host.epoch))
             Host.objects.filter(pk=host.pk).update(node_edition=host.settings_edition)
-        require_ours(node, host)
+        require_ours(node, host, host.epoch)
+        node = run.push_settings(node) if found else node
         ensure_boot_port(run.client, host, node)
     except Refused as error:
         if error.status != 409:
             raise
-        _wait_for_stale_copies(run, error)
+        wait_for_stale_copies(run, error)
     return f"Node {node['uuid']} in {run.ironic}, with the {node['driver']} driver."
 
 
-def _wait_for_stale_copies(run: StepRun, conflict: Refused) -> NoReturn:
+def wait_for_stale_copies(run: StepRun, conflict: Refused) -> NoReturn:
     """The name or MAC may still be held by the node of a forgotten host, which is about to be deleted."""
-    if open_tombstones(run.ironic).exists() or run.ironic.tombstones.filter(cleared_at__gte=run.looked_at).exists():
+    buried = run.ironic.tombstones.filter(Q(cleared_at=None) | Q(cleared_at__gte=run.looked_at))
+    # The stale copy of a host that lives on elsewhere may have to stay, and is not what this host waits for.
+    if buried.filter(Q(abandoned=True) | ~Q(host_id__in=Host.objects.values("pk"))).exists():
         raise Pending(f"Waiting for stale nodes to be deleted. {conflict}")
     raise OperationFailed(
         f"Another node holds the name or MAC of {run.host}. {conflict} Change the host, or remove that node.",
@@ -39,16 +43,20 @@ def _wait_for_stale_copies(run: StepRun, conflict: Refused) -> NoReturn:
 
 def verify(run: StepRun) -> str:
     node = run.node()
+    if run.name == "verify_copy" and run.host.state == HostState.NEW and run.operation.kind != "adopt":
+        return "The host is not enrolled yet."
     try:
         run.transition(node, "manage", "manageable", repeatable=True)
     except OperationFailed as failure:
-        if failure.code != "verify_failed":
+        if failure.code != f"{run.name}_failed":
             raise
         raise OperationFailed(
             f"{run.ironic} could not read the BMC of {run.host}. {run.ironics_words(node)} "
-            "Check the BMC's address, credentials and certificate, then enroll again.",
+            "Check the BMC's address, credentials and certificate, then retry.",
             code="bmc_failed",
         ) from None
+    if run.epoch == run.host.epoch:
+        run.remember(node)
     return f"The BMC answers, and reports {node['power_state'] or 'no power state'}."
 
 

@@ -1,7 +1,7 @@
 """Steps that read a machine's hardware."""
 
 from inventory.errors import OperationFailed
-from inventory.models import HostState
+from inventory.models import Host, HostState
 from inventory.nodes import Node
 from inventory.services import progress
 from inventory.services.hardware import store_inventory
@@ -40,13 +40,16 @@ def store_hardware(run: StepRun) -> str:
     node = run.node()
     report = run.client.inventory(node)
     progress.update_host(run.id, run.name, lambda host: store_inventory(host, report, node["properties"]))
+    run.remember(node)
+    if twin := Host.objects.filter(pk=run.host.pk).values_list("twin__name", flat=True).first():
+        raise OperationFailed(
+            f"{run.host} is the same machine as {twin}: it has that host's MACs. Forget one of them.", code="duplicate"
+        )
     return "" if report else f"{run.ironic} keeps no inventories, so only the node's properties are known."
 
 
 def restore_state(run: StepRun) -> str:
     """An available host was made manageable to be inspected. It goes back with no cleaning."""
     node = run.node()
-    if run.step.undo and not run.operation.steps.filter(name="inspect", attempts__gt=0).exists():
-        return "The node had not been changed."
     restore = make_available if run.host.state == HostState.AVAILABLE else make_manageable
     return f"The node is in {restore(run, node)['provision_state']}."

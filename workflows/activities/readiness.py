@@ -4,10 +4,10 @@ from inventory import node_states
 from inventory.actions import ACTIONS
 from inventory.errors import OperationFailed
 from inventory.models import HostState
-from inventory.nodes import Node, maintenance_fields
+from inventory.nodes import Node, maintenance_fields, tampering
 from workflows.activities.step_run import Pending, StepRun
 from workflows.ironic.errors import Refused
-from workflows.ironic.node_settings import capabilities, ensure_boot_port, push_settings
+from workflows.ironic.node_settings import capabilities, ensure_boot_port
 
 _ABORTABLE = ("inspect wait", "clean wait", "wait call-back")
 _LONG_CALLS = ("inspect", "provide", "deleted", "active", "rebuild")
@@ -15,25 +15,32 @@ _LONG_CALLS = ("inspect", "provide", "deleted", "active", "rebuild")
 
 def checked_node(run: StepRun) -> Node:
     """The node, if it is as the person who asked believed it to be."""
-    node, host, action = run.node(), run.host, ACTIONS[run.operation.kind]
+    node, action = run.node(), ACTIONS[run.operation.kind]
     if (held := maintenance_fields(node))["maintenance"]:
         raise OperationFailed(
             f"Someone put the node in maintenance in {run.ironic} ({held['maintenance_reason'] or 'no reason given'}). "
             "Turn maintenance off first.",
             code="in_maintenance",
         )
-    if action.kind != "power" and not node_states.agrees(host.state, node["provision_state"]):
+    require_no_drift(run, node, any_state=action.kind == "power")
+    return node
+
+
+def require_no_drift(run: StepRun, node: Node, *, any_state: bool = False) -> None:
+    host, sign = run.host, tampering(node, run.host)
+    if not sign and not any_state and not node_states.agrees(host.state, node["provision_state"]):
+        sign = f"is {node['provision_state']}"
+    if sign:
         raise OperationFailed(
-            f"{host} is {host.state}, but its node in {run.ironic} is {node['provision_state']}. Someone changed it "
-            "outside Ironyard, so nothing was sent. Put the node back, or adopt it as it is.",
+            f"{host} is {host.state}, but its node in {run.ironic} {sign}. Someone changed it outside Ironyard, so "
+            "nothing was sent. Put the node back, or adopt it as it is.",
             code="drift",
         )
-    return node
 
 
 def prepare(run: StepRun) -> str:
     node, action = checked_node(run), ACTIONS[run.operation.kind]
-    node = push_settings(run.client, run.host, node)
+    node = run.push_settings(node)
     if action.erases_disks and node["protected"]:
         raise OperationFailed(
             f"The node is protected in {run.ironic} itself ({node['protected_reason'] or 'no reason given'}). "
@@ -59,16 +66,19 @@ def make_manageable(run: StepRun, node: Node) -> Node:
 
 
 def make_available(run: StepRun, node: Node) -> Node:
-    """With cleaning off, `provide` only changes Ironic's record."""
     if node["provision_state"] != "available" and run.host.state in (HostState.AVAILABLE, HostState.FAILED):
-        node = run.patch(make_manageable(run, node), {"automated_clean": False})
-        if node["automated_clean"] is not False:
-            raise OperationFailed(f"{run.ironic} would not turn cleaning off for the node.", code="ironic_refused")
-        run.client.set_provision_state(node, "provide")
+        provide_without_cleaning(run, make_manageable(run, node))
         raise Pending()
     run.require_settled(node)
     require_state(run, node, "available")
     return run.patch(node, {"automated_clean": True})
+
+
+def provide_without_cleaning(run: StepRun, node: Node) -> None:
+    """With cleaning off, `provide` only changes Ironic's record."""
+    if run.patch(node, {"automated_clean": False})["automated_clean"] is not False:
+        raise OperationFailed(f"{run.ironic} would not turn cleaning off for the node.", code="ironic_refused")
+    run.client.set_provision_state(node, "provide")
 
 
 def require_state(run: StepRun, node: Node, *states: str) -> None:
@@ -93,7 +103,7 @@ def abort(run: StepRun) -> str:
     try:
         run.client.set_provision_state(node, "abort")
     except Refused as error:
-        return f"Ironic cannot abort in {state}, and carries on. {error}"
+        raise Pending(f"Ironic cannot abort in {state}, and carries on. {error}", node) from None
     node = run.node()
     if node["provision_state"] == state:
         return "Ironic stops once its present step is done."

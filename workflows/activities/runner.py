@@ -12,15 +12,16 @@ from django.utils import timezone
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from inventory.actions import STEPS
+from inventory.actions import ACTIONS
 from inventory.errors import IronyardError, OperationFailed, OperationOver
-from inventory.models import Ironic, Operation
+from inventory.models import Ironic, Operation, OperationState
 from inventory.nodes import Node
 from inventory.services import progress
+from inventory.steps import STEPS
 from workflows.activities.catalogue import STEP_FUNCTIONS
-from workflows.activities.step_run import Pending, StepRun
+from workflows.activities.step_run import NeedsPerson, Pending, StepRun
 from workflows.contracts import BEGIN_WIND_DOWN, END_OPERATION, Ending, StepCall
-from workflows.ironic.errors import Busy, IronicError, Refused, Unavailable
+from workflows.ironic.errors import Busy, Refused, Unavailable
 from workflows.ironic.node_watch import NodeWatch
 from workflows.threads import Threads
 
@@ -28,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 5
 HEARTBEAT_SECONDS = 1
-MOMENT_SECONDS = 0.2
+PERSON_SECONDS = 1
 BUSY_SECONDS = 1
 UNAVAILABLE_SECONDS = 3
 # A step looks this often even at a node that does not change, for its deadline and for a cancellation.
@@ -74,7 +75,7 @@ class StepRunner:
         try:
             if not await self._threads.on_database(progress.begin_attempt, operation_id, name):
                 return
-            ironic_id = await self._threads.on_database(_ironic_of, operation_id)
+            ironic_id = await self._threads.on_database(_ironic_of, operation_id, name)
             while True:
                 async with turn:
                     wait = await self._threads.on_ironic(ironic_id, look, operation_id, name, memory)
@@ -114,17 +115,35 @@ async def _keep_beating() -> None:
         activity.heartbeat()
 
 
-def _ironic_of(operation_id: str) -> int | None:
-    return Operation.objects.values_list("ironic", flat=True).get(pk=operation_id)
+def _ironic_of(operation_id: str, name: str) -> int | None:
+    ironic, target = Operation.objects.values_list("ironic", "target").get(pk=operation_id)
+    return (STEPS[name].on_target and target) or ironic
 
 
 def look(operation_id: str, name: str, memory: dict[str, float]) -> _Wait | None:
     """Call the step once. None means that it is done."""
     run = StepRun(operation_id, name, memory)
+    if run.operation.state != OperationState.RUNNING:
+        progress.require_current(run.operation, run.operation.host, run.step)
+        if _overdue(run):
+            raise OperationFailed(f"Nobody confirmed it in time. {run.operation.note}", code="unconfirmed")
+        return _Wait(PERSON_SECONDS)
     try:
-        detail = STEP_FUNCTIONS[name](run)
+        return _call_step(run)
+    except NeedsPerson as need:
+        progress.wait_for_person(run.id, name, str(need))
+    except OperationFailed as failure:
+        if not (instructions := STEPS[name].instructions):
+            raise
+        progress.wait_for_person(run.id, name, f"{failure.detail} {instructions}", failure.detail)
+    return _Wait(PERSON_SECONDS)
+
+
+def _call_step(run: StepRun) -> _Wait | None:
+    try:
+        detail = STEP_FUNCTIONS[run.name](run)
     except Pending as pending:
-        wait = _Wait(QUIET_SECONDS, run.ironic, pending.node) if pending.node else _Wait(MOMENT_SECONDS)
+        wait = _Wait(QUIET_SECONDS, run.ironic, pending.node) if pending.node else _Wait(pending.seconds)
         return _waiting(run, wait, pending.detail)
     except Busy as error:
         return _waiting(run, _Wait(BUSY_SECONDS), str(error))
@@ -134,17 +153,18 @@ def look(operation_id: str, name: str, memory: dict[str, float]) -> _Wait | None
         ) from None
     except Unavailable as error:
         # Once the machine is at work, only the deadline ends the wait: the work goes on without us.
-        if run.step.intents:
-            return _waiting(run, _Wait(UNAVAILABLE_SECONDS), str(error))
+        if STEPS[run.name].outlasts_outage or (run.step.intents and ACTIONS[run.operation.kind].changes_power):
+            progress.describe_step(run.id, run.name, error=str(error))
+            return _waiting(run, _Wait(UNAVAILABLE_SECONDS), f"Waiting for {run.ironic} to answer.")
         raise _failed_attempt(run, "ironic_unavailable", str(error)) from None
-    except (IronyardError, IronicError, OperationalError, InterfaceError):
+    except (IronyardError, NeedsPerson, OperationalError, InterfaceError):
         raise
     except Exception as error:
-        logger.exception("Step %s of operation %s broke", name, operation_id)
+        logger.exception("Step %s of operation %s broke", run.name, run.id)
         raise _failed_attempt(
             run, "internal_error", f"Ironyard broke ({type(error).__name__}); see the worker's log."
         ) from None
-    progress.finish_step(operation_id, name, detail, run.observed)
+    progress.finish_step(run.id, run.name, detail, run.observed, run.latest, run.note)
     return None
 
 

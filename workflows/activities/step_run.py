@@ -17,9 +17,11 @@ from inventory.errors import OperationFailed, OperationOver
 from inventory.models import Host, Ironic, Operation, Step
 from inventory.nodes import Node, observed_fields
 from inventory.services import progress
+from inventory.services.snapshots import store_snapshot
+from inventory.steps import STEPS
 from workflows.ironic.client import IronicClient, Json, changes
 from workflows.ironic.errors import IronicError
-from workflows.ironic.node_settings import require_ours
+from workflows.ironic.node_settings import push_settings, require_ours
 
 # How long a call whose answer was lost may take to show on the node, once Ironic answers again.
 UNANSWERED_CALL_SECONDS = 10
@@ -27,14 +29,18 @@ MAX_QUOTE_LENGTH = 1500
 
 
 class Pending(Exception):
-    """The step has to wait: until `node` changes, or for a moment if there is none."""
+    """The step has to wait: until `node` changes, or for `seconds` if there is none."""
 
-    def __init__(self, detail: str | None = None, node: Node | None = None) -> None:
-        self.detail, self.node = detail, node
+    def __init__(self, detail: str | None = None, node: Node | None = None, seconds: float = 0.2) -> None:
+        self.detail, self.node, self.seconds = detail, node, seconds
+
+
+class NeedsPerson(Exception):
+    """The operation waits until someone confirms it. The text tells them what they confirm."""
 
 
 def _load(operation_id: str, name: str) -> Step:
-    related = ("operation__ironic", "operation__host__ironic", "operation__host__site")
+    related = ("operation__ironic", "operation__target", "operation__host__ironic", "operation__host__site")
     return Step.objects.select_related(*related).get(operation__pk=operation_id, name=name)
 
 
@@ -49,6 +55,9 @@ class StepRun:
         self._memory = memory
         # Written to the host when the step succeeds.
         self.observed: dict[str, Any] = {}
+        self.note = ""
+        # The owner's node as last read or written, for our snapshot of it.
+        self.latest: Node | None = None
 
     @property
     def host(self) -> Host:
@@ -58,9 +67,16 @@ class StepRun:
 
     @property
     def ironic(self) -> Ironic:
-        if self.operation.ironic is None:
+        """The one that this step talks to."""
+        ironic = (STEPS[self.name].on_target and self.operation.target) or self.operation.ironic
+        if ironic is None:
             raise OperationOver("Its Ironic was removed.")
-        return self.operation.ironic
+        return ironic
+
+    @property
+    def epoch(self) -> int:
+        """Of the node that this step works on."""
+        return (STEPS[self.name].on_target and self.operation.new_epoch) or self.host.epoch
 
     @cached_property
     def client(self) -> IronicClient:
@@ -70,19 +86,37 @@ class StepRun:
         step = _load(self.id, self.name)
         progress.require_current(step.operation, step.operation.host, step)
 
-    def node(self) -> Node:
+    def find_node(self) -> Node:
         node = self.client.find_node(str(self.host.node_uuid))
         if node is None:
             raise OperationFailed(
                 f"The node of {self.host} is gone from {self.ironic}. Recover that Ironic, or forget the host.",
                 code="node_missing",
             )
-        require_ours(node, self.host)
-        self.observed |= observed_fields(node)
+        return node
+
+    def node(self) -> Node:
+        node = self.find_node()
+        require_ours(node, self.host, self.epoch)
+        return self.saw(node)
+
+    def saw(self, node: Node) -> Node:
+        if self.epoch == self.host.epoch:
+            self.observed |= observed_fields(node)
+            self.latest = node
         return node
 
     def patch(self, node: Node, wanted: Json) -> Node:
-        return self.client.patch_node(node, changes(node, wanted))
+        return self.saw(self.client.patch_node(node, changes(node, wanted)))
+
+    def push_settings(self, node: Node) -> Node:
+        return self.saw(push_settings(self.client, self.host, node))
+
+    def remember(self, node: Node) -> None:
+        """Store the node with its ports, port groups and allocation."""
+        parts = self.client.parts_of(node)
+        progress.update_host(self.id, self.name, lambda host: store_snapshot(host, parts))
+        self.latest = None
 
     def require_settled(self, node: Node) -> None:
         if node["provision_state"] not in node_states.SETTLED:
@@ -105,8 +139,8 @@ class StepRun:
             if time.monotonic() - self._memory.setdefault(call, time.monotonic()) < UNANSWERED_CALL_SECONDS:
                 raise Pending("Ironic's answer was lost. Looking for signs that it acted.")
             raise OperationFailed(
-                f"The answer of {self.ironic} to '{call}' was lost, and the node shows no sign of it. It was not sent "
-                "again, since it may yet arrive. Look at the machine, then retry.",
+                f"It is not known whether {self.ironic} acted on '{call}'. {self.step.error} The node shows no sign of "
+                "it, and it was not sent again, since it may yet arrive. Look at the machine, then retry.",
                 code="outcome_unknown",
             )
         if intent:
@@ -141,8 +175,7 @@ class StepRun:
         never_started = self.step.intents[verb]["marker"][0] == goal and not self.step.intents[verb]["accepted"]
         if node["provision_state"] != goal or (never_started and node.get("last_error")):
             raise OperationFailed(
-                f"'{self.step.title}' failed, and the node is in {node['provision_state']}. {self.ironics_words(node)} "
-                "Mend the cause, then retry.",
+                f"{self.ironics_words(node)} The node is in {node['provision_state']}. Mend the cause, then retry.",
                 code=f"{self.name}_failed",
             )
 

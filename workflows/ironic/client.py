@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 from uuid import UUID
 
 from inventory.models import Ironic
@@ -20,7 +20,7 @@ NEWEST_API: Version = (1, 115)
 HEALTH_API: Version = (1, 109)
 
 TIMEOUT = 15
-# Ironic validates the image's URL before it answers a deployment.
+# Ironic asks the image's server what kind of image it is before it answers a deployment.
 ACTION_TIMEOUT = 70
 PAGE_SIZE = 1000
 LISTING_RESTARTS = 3
@@ -128,9 +128,9 @@ class IronicClient:
             return []
 
     def find_node(self, uuid: UUID | str) -> Node | None:
-        """None only if Ironic itself says that it has no such node."""
+        """By UUID or name. None only if Ironic itself says that it has no such node."""
         try:
-            return self._object(self.get(f"/v1/nodes/{uuid}"), "uuid", "provision_state")
+            return self._object(self.get(f"/v1/nodes/{quote(str(uuid), safe='')}"), "uuid", "provision_state")
         except Refused as error:
             if error.status == 404 and str(uuid) in str(error):
                 return None
@@ -150,6 +150,12 @@ class IronicClient:
 
     def ports(self, node: Node) -> list[Json]:
         return self.list_all("ports", "uuid", "address", node=node["uuid"], detail="true")
+
+    def parts_of(self, node: Node) -> Json:
+        """The node with all that hangs on it."""
+        portgroups = self.list_all("portgroups", "uuid", node=node["uuid"], detail="true")
+        allocations = [self.get(f"/v1/allocations/{node['allocation_uuid']}")] if node.get("allocation_uuid") else []
+        return {"node": node, "ports": self.ports(node), "portgroups": portgroups, "allocations": allocations}
 
     def set_provision_state(self, node: Node, verb: str, **options: Any) -> None:
         body = {"target": verb} | {name: value for name, value in options.items() if value is not None}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from inventory.encryption import MASK
 from inventory.errors import OperationFailed
 from inventory.models import BootMode, Host, ImageFormat, Ironic
 from inventory.nodes import Node
@@ -64,6 +65,14 @@ def deployment_settings(deployment: dict[str, Any], node: Node, ironic: Ironic) 
     elif interface != node["deploy_interface"]:
         info["deploy_interface"] = interface
     return wanted | {f"instance_info/{key}": value for key, value in info.items()}
+
+
+def earlier_settings(original: Node) -> Json:
+    """What `deployment_settings` replaced, from our snapshot of the node."""
+    info = {
+        f"instance_info/{key}": value for key in _IMAGE_KEYS if (value := original["instance_info"].get(key)) != MASK
+    }
+    return info | {"properties/capabilities": original["properties"].get("capabilities")}
 
 
 def config_drive(deployment: dict[str, Any], host: Host) -> Json | None:

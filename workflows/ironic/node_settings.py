@@ -5,14 +5,14 @@ from typing import Any
 from inventory.bmc import Bmc
 from inventory.errors import OperationFailed
 from inventory.models import BootMode, Host, Ironic
-from inventory.nodes import OUR_MAINTENANCE, STAMP, Node, capabilities_of, in_our_maintenance, stamp_of
+from inventory.nodes import CHANGING_DRIVER, STAMP, Node, capabilities_of, in_maintenance_for, is_stamped, stamp_of
+from inventory.portability import password_key
 from workflows.ironic.client import IronicClient, Json, changes
 
 PROTECTED_REASON = "Protected in Ironyard."
-CHANGING_DRIVER = f"{OUR_MAINTENANCE}changing the driver"
 # Outside these states, Ironic changes a node's interfaces only in maintenance.
 OPEN_TO_INTERFACE_CHANGES = ("enroll", "manageable", "available")
-_BMC_KEYS = (
+BMC_KEYS = (
     *(f"ipmi_{key}" for key in ("address", "port", "username", "password", "priv_level")),
     *(f"redfish_{key}" for key in ("address", "system_id", "username", "password")),
 )
@@ -30,12 +30,12 @@ def stamp(host: Host, ironic: Ironic, epoch: int, defaults: list[str], *, protec
     }
 
 
-def require_ours(node: Node, host: Host) -> None:
-    marked = stamp_of(node)
-    if marked and (marked.get("host") != str(host.pk) or marked.get("epoch") != host.epoch):
+def require_ours(node: Node, host: Host, epoch: int) -> None:
+    if (marked := stamp_of(node)) and not is_stamped(node, host.pk, epoch):
         raise OperationFailed(
             f"The node of {host} is stamped for host {marked.get('host')} at epoch {marked.get('epoch')}, and ours is "
-            f"{host.epoch}. Another installation may have taken it, so it was left alone. Forget the host here.",
+            f"{epoch}. Another installation may have taken it, so it was left alone. "
+            "Forget the host, or adopt it again.",
             code="foreign_node",
         )
 
@@ -56,9 +56,14 @@ def interfaces(bmc: Bmc, ironic: Ironic) -> Json:
     }
 
 
-def bmc_driver_info(host: Host) -> Json:
+def bmc_driver_info(host: Host, node: Node | None = None) -> Json:
     """Without what we do not know, such as the password of a node that we adopted."""
-    info = host.bmc.driver_info(host.bmc_username, host.bmc_password, host.bmc_verify_tls) if host.bmc else {}
+    info: Json = {}
+    if host.bmc:
+        info = host.bmc.driver_info(host.bmc_username, host.bmc_password, host.bmc_verify_tls)
+    elif node and (key := password_key(node)):
+        # A driver that no BMC URL describes.
+        info = {key: host.bmc_password}
     return {key: value for key, value in info.items() if value != ""}
 
 
@@ -86,11 +91,16 @@ def new_node(host: Host, ironic: Ironic, epoch: int) -> Json:
     }
 
 
+def needs_another_driver(host: Host, node: Node) -> bool:
+    """Whether the BMC's scheme was edited. An adopted node keeps interfaces of its own until then."""
+    return host.bmc is not None and stamp_of(node).get("scheme", host.bmc.scheme) != host.bmc.scheme
+
+
 def push_settings(client: IronicClient, host: Host, node: Node) -> Node:
     """Bring the node up to date with the host's edits and its protection."""
-    require_ours(node, host)
+    require_ours(node, host, host.epoch)
     marked, edited = stamp_of(node), host.settings_edition != host.node_edition
-    if edited and host.bmc and marked.get("scheme", host.bmc.scheme) != host.bmc.scheme:
+    if edited and needs_another_driver(host, node):
         node = _change_driver(client, host, node)
 
     wanted: Json = {}
@@ -108,7 +118,7 @@ def push_settings(client: IronicClient, host: Host, node: Node) -> Node:
     elif marked.get("protected") and not protected:
         wanted["protected"] = False
     wanted[f"extra/{STAMP}"] = stamp(host, client.ironic, host.epoch, defaults, protected=protected)
-    if in_our_maintenance(node) and node["maintenance_reason"] == CHANGING_DRIVER:
+    if in_maintenance_for(node, CHANGING_DRIVER):
         wanted["maintenance"] = False
     node = client.patch_node(node, changes(node, wanted))
     if edited:
@@ -122,9 +132,9 @@ def _driver_info(host: Host, ironic: Ironic, node: Node) -> tuple[dict[str, Any]
     defaults = {key: value for key, value in ironic.driver_info.items() if key in earlier or key not in present}
     obsolete = list(earlier)
     if host.bmc:
-        obsolete += [key for key in _BMC_KEYS if host.bmc_password_sealed or not key.endswith("password")]
+        obsolete += [key for key in BMC_KEYS if host.bmc_password_sealed or not key.endswith("password")]
         obsolete += ["redfish_verify_ca"] if str(present.get("redfish_verify_ca")).lower() == "false" else []
-    return dict.fromkeys(obsolete) | defaults | bmc_driver_info(host), list(defaults)
+    return dict.fromkeys(obsolete) | defaults | bmc_driver_info(host, node), list(defaults)
 
 
 def _change_driver(client: IronicClient, host: Host, node: Node) -> Node:

@@ -1,19 +1,54 @@
-"""Deleting nodes that their Ironic no longer owns. A node in maintenance is deleted with no call to its BMC."""
+"""Fencing and deleting nodes that their Ironic no longer owns. Neither makes a call to the BMC."""
 
-from inventory.models import Tombstone
-from inventory.nodes import OUR_MAINTENANCE, is_stamped
-from inventory.services.ownership import clear_tombstone
+from inventory.models import DriftKind, Host, Tombstone
+from inventory.nodes import STALE_COPY, Node, is_fenced, is_stamped
+from inventory.services.ownership import clear_tombstone, record_fenced
 from workflows.ironic.client import IronicClient, changes
+from workflows.ironic.errors import IronicError, Refused
 
-STALE_COPY = f"{OUR_MAINTENANCE}a stale copy, about to be deleted"
+OWNER_TIMEOUT = 5
 
 
-def remove_stale_copy(client: IronicClient, tombstone: Tombstone) -> None:
-    """A node that does not bear the tombstone's stamp is not ours to delete; the observer then lists or reports it."""
+def is_buried(node: Node | None, tombstone: Tombstone) -> bool:
+    return node is not None and is_stamped(node, tombstone.host_id, tombstone.epoch)
+
+
+def fence_stale_copy(client: IronicClient, tombstone: Tombstone, node: Node) -> None:
+    if not is_fenced(node):
+        client.set_maintenance(node, STALE_COPY)
+    record_fenced(tombstone)
+
+
+def remove_stale_copy(client: IronicClient, tombstone: Tombstone, *, making_room: bool = False) -> bool:
+    """Whether it is gone. A node without the tombstone's stamp is not ours to delete; the observer reports it.
+
+    `making_room` is for a caller that is about to rebuild the host's node in this very Ironic.
+    """
     node = client.find_node(tombstone.node_uuid)
-    if node and is_stamped(node, tombstone.host_id, tombstone.epoch):
-        if not node["maintenance"] or node.get("fault"):
-            client.set_maintenance(node, STALE_COPY)
-        client.patch_node(node, changes(node, {"protected": False}))
-        client.delete_node(node)
+    if node and is_buried(node, tombstone):
+        try:
+            fence_stale_copy(client, tombstone, node)
+            if not making_room and not _can_do_without(tombstone):
+                return False
+            client.patch_node(node, changes(node, {"protected": False}))
+            client.delete_node(node)
+        except Refused as error:
+            # The observer and a step may both be at it.
+            if error.status != 404 or client.find_node(tombstone.node_uuid):
+                raise
     clear_tombstone(tombstone)
+    return True
+
+
+def _can_do_without(tombstone: Tombstone) -> bool:
+    """Never a host's only node. Reading the newer stamp also rules out one Ironic under two URLs."""
+    host = Host.objects.select_related("ironic").filter(pk=tombstone.host_id, node_uuid=tombstone.node_uuid).first()
+    if tombstone.abandoned or host is None:
+        return True
+    if host.ironic is None or host.ironic.stale or host.drift.filter(kind=DriftKind.MISSING).exists():
+        return False
+    try:
+        newer = IronicClient(host.ironic, timeout=OWNER_TIMEOUT).find_node(tombstone.node_uuid)
+    except IronicError:
+        return False
+    return newer is not None and host.epoch != tombstone.epoch and is_stamped(newer, host.pk, host.epoch)

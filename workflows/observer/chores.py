@@ -1,59 +1,120 @@
-"""The observer's only writes: deleting our stale copies, and passing edits on to nodes that we manage."""
+"""The observer's only writes: to our stale copies, and to nodes that we manage. None is held up by a limit."""
 
 import logging
+from contextlib import suppress
 
 from django.db.models import F, QuerySet
 
+from inventory import node_states
 from inventory.errors import IronyardError, OperationOver
 from inventory.models import DriftKind, Host, Ironic, IronicStatus, Tombstone
-from inventory.services.hosts import EDIT_REFUSED, record_refused_edit
+from inventory.nodes import HELD, Node, in_maintenance_for, tampering
+from inventory.services.hosts import BMC_FAILED, EDIT_REFUSED, record_edit_outcome
 from inventory.services.ownership import open_tombstones
 from workflows.ironic.client import IronicClient
 from workflows.ironic.errors import Busy, IronicError, Refused, Unavailable
 from workflows.ironic.node_settings import push_settings
-from workflows.ironic.stale_copies import remove_stale_copy
+from workflows.ironic.stale_copies import fence_stale_copy, is_buried, remove_stale_copy
 
 logger = logging.getLogger(__name__)
 
+FENCING_FIELDS = ("uuid", "provision_state", "maintenance", "fault", "extra")
+# With more unfenced copies than this, one listing is quicker than fetching each.
+FEW = 3
+
+
+def _idle_hosts() -> QuerySet[Host]:
+    """An open operation looks after its host's node itself."""
+    idle = Host.objects.filter(managed=True, operation=None, ironic__status=IronicStatus.UP)
+    return idle.exclude(drift__kind=DriftKind.MISSING)
+
 
 def _edited_hosts() -> QuerySet[Host]:
-    """An open operation passes the edits on itself."""
-    idle = Host.objects.filter(managed=True, operation=None, ironic__status=IronicStatus.UP)
-    idle = idle.exclude(drift__kind=DriftKind.MISSING)
-    return idle.exclude(settings_edition=F("node_edition")).exclude(error_code=EDIT_REFUSED)
+    return _idle_hosts().exclude(settings_edition=F("node_edition"), bmc_edited=False).exclude(error_code=EDIT_REFUSED)
+
+
+def _hosts_to_release() -> QuerySet[Host]:
+    """Held after a passive failover, and their old node can do nothing any more."""
+    dangerous = Tombstone.objects.filter(cleared_at=None, fenced_at=None, abandoned=False)
+    return _idle_hosts().filter(maintenance_reason=HELD).exclude(pk__in=dangerous.values("host_id"))
 
 
 def ironics_with_chores() -> set[int]:
-    buried = Tombstone.objects.filter(cleared_at=None).values_list("ironic", flat=True).distinct()
-    return {*buried, *_edited_hosts().values_list("ironic", flat=True).distinct()}
+    waiting = (Tombstone.objects.filter(cleared_at=None), _edited_hosts(), _hosts_to_release())
+    return {ironic for rows in waiting for ironic in rows.values_list("ironic", flat=True).distinct()}
 
 
 def do_chores(ironic: Ironic) -> None:
     try:
+        _fence_stale_copies(ironic)
         for tombstone in open_tombstones(ironic):
             try:
                 remove_stale_copy(IronicClient(ironic), tombstone)
             except (Busy, Refused) as error:
                 logger.info("The stale node of %s stays for now. %s", tombstone.host_name, error)
+        for host in _hosts_to_release().filter(ironic=ironic):
+            _release(ironic, host)
         for host in _edited_hosts().filter(ironic=ironic):
             _pass_on_edits(ironic, host)
-    except Unavailable as error:
+    except IronicError as error:
         logger.debug("Chores wait. %s", error)
 
 
-def _pass_on_edits(ironic: Ironic, host: Host) -> None:
+def _fence_stale_copies(ironic: Ironic) -> None:
+    """An Ironic that returns acts on its old records within a minute, and first on nodes that were waiting."""
+    client, tombstones = IronicClient(ironic), list(open_tombstones(ironic).filter(fenced_at=None))
+    if len(tombstones) <= FEW:
+        nodes = {str(each.node_uuid): client.find_node(each.node_uuid) for each in tombstones}
+    else:
+        nodes = dict(client.nodes(FENCING_FIELDS))
+    copies = [(each, node) for each in tombstones if (node := nodes.get(str(each.node_uuid))) and is_buried(node, each)]
+    for tombstone, node in sorted(copies, key=lambda copy: copy[1]["provision_state"] not in node_states.WAITING):
+        # A locked node must not keep the others unfenced. The next round comes back to it.
+        with suppress(Busy, Refused):
+            fence_stale_copy(client, tombstone, node)
+
+
+def _client_for(ironic: Ironic, host: Host) -> IronicClient:
     def require_unchanged() -> None:
-        same = {"pk": host.pk, "epoch": host.epoch, "settings_edition": host.settings_edition}
-        if not _edited_hosts().filter(**same).exists():
+        if not _idle_hosts().filter(pk=host.pk, epoch=host.epoch, settings_edition=host.settings_edition).exists():
             raise OperationOver(f"{host} has changed.")
 
-    client = IronicClient(ironic, before_write=require_unchanged)
+    return IronicClient(ironic, before_write=require_unchanged)
+
+
+def _release(ironic: Ironic, host: Host) -> None:
+    client = _client_for(ironic, host)
+    with suppress(Busy, Refused, OperationOver):
+        if (node := client.find_node(str(host.node_uuid))) and in_maintenance_for(node, HELD):
+            client.clear_maintenance(node)
+
+
+def _pass_on_edits(ironic: Ironic, host: Host) -> None:
+    client = _client_for(ironic, host)
     try:
         if node := client.find_node(str(host.node_uuid)):
-            push_settings(client, host, node)
+            if sign := tampering(node, host):
+                raise IronyardError(f"Its node {sign}.")
+            node = push_settings(client, host, node)
+            record_edit_outcome(host, *(_try_bmc(client, node) if host.bmc_edited else ()))
     except (Busy, OperationOver):
         return
     except Unavailable:
         raise
     except (IronicError, IronyardError) as error:
-        record_refused_edit(host, f"{ironic} did not take the latest edit. {error} Correct the host.")
+        record_edit_outcome(host, EDIT_REFUSED, f"{ironic} did not take the latest edit. {error} Correct the host.")
+
+
+def _try_bmc(client: IronicClient, node: Node) -> tuple[str, ...]:
+    """One read with the new address or password, so that a mistake shows now and not in an outage."""
+    try:
+        client.get(f"/v1/nodes/{node['uuid']}/management/boot_device")
+    except Busy:
+        raise
+    except IronicError as error:
+        if "unsupported" not in str(error).lower():
+            return (
+                BMC_FAILED,
+                f"The BMC could not be read after the latest edit. {error} Check its address and credentials.",
+            )
+    return ()

@@ -3,23 +3,29 @@
 from inventory.errors import IronyardError
 from inventory.models import Ironic
 from inventory.services import ironic_status
+from inventory.services.auto_failover import consider_failover, withdraw_failover
 from inventory.services.observations import Listing, begin_listing, record_listing
-from inventory.services.watching import WholeNode
+from inventory.services.readiness import refresh_outlook
+from inventory.services.watching import Finding, WholeNode
 from workflows.ironic.client import HEALTH_API, IronicClient
-from workflows.ironic.errors import IronicError
+from workflows.ironic.errors import IronicError, Unavailable
 
 LISTED_FIELDS = ("uuid", "provision_state", "power_state", "maintenance", "maintenance_reason", "fault")
-# Whole records cost Ironic far more than a listing, so they are read when strangers appear, and this seldom otherwise.
-POLLS_PER_WHOLE_READING = 12
+# Whole records cost Ironic far more than a listing. They are read when strangers appear, and otherwise every few
+# polls: the more nodes, the less often.
+NODES_PER_SKIPPED_POLL = 50
+MOST_POLLS_PER_WHOLE_READING = 12
 
 
 class Sweeper:
     def __init__(self) -> None:
         self._strangers: dict[str, WholeNode] = {}
+        self._tampered: dict[str, tuple[tuple[int, int], Finding]] = {}
         self._polls_until_whole = 0
 
     def sweep(self, ironic: Ironic) -> None:
         listing = begin_listing(ironic)
+        listing.tampered = self._tampered
         try:
             client = IronicClient(ironic, timeout=min(30, max(3, ironic.down_after_seconds)))
             version = client.negotiate()
@@ -29,9 +35,15 @@ class Sweeper:
         except (IronicError, IronyardError) as error:
             self._polls_until_whole = 0
             ironic_status.record_failure(ironic, str(error))
+            # An Ironic that refuses us is alive, and so is one whose password we cannot open.
+            holding_back = consider_failover(ironic) if isinstance(error, Unavailable) else ""
+            refresh_outlook(ironic, auto_failover=holding_back)
             return
         if ironic_status.record_answer(ironic, version, drivers, conductors):
+            withdraw_failover(ironic)
             record_listing(listing)
+            if listing.whole_is_fresh:
+                refresh_outlook(ironic)
 
     def _read_whole_nodes(self, client: IronicClient, listing: Listing) -> None:
         unknown = listing.nodes.keys() - listing.known.keys()
@@ -41,10 +53,19 @@ class Sweeper:
             listing.whole = self._strangers
             return
         whole = {uuid: WholeNode(node) for uuid, node in client.nodes().items()}
-        for port in client.list_all("ports", "uuid", "node_uuid", detail="true"):
-            if port["node_uuid"] in whole:
-                whole[port["node_uuid"]].ports.append(port)
+        for collection, query in _hanging_on(whole):
+            for record in client.list_all(collection, "uuid", "node_uuid", **query):
+                if record["node_uuid"] in whole:
+                    getattr(whole[record["node_uuid"]], collection).append(record)
         listing.whole, listing.whole_is_fresh = whole, True
         self._strangers = {uuid: whole[uuid] for uuid in unknown & whole.keys()}
         # A node that has just been created gets its ports a moment later.
-        self._polls_until_whole = 1 if newcomers else POLLS_PER_WHOLE_READING
+        usual = min(3 + len(whole) // NODES_PER_SKIPPED_POLL, MOST_POLLS_PER_WHOLE_READING)
+        self._polls_until_whole = 1 if newcomers else usual
+
+
+def _hanging_on(whole: dict[str, WholeNode]) -> list[tuple[str, dict[str, str]]]:
+    collections = [("ports", {"detail": "true"}), ("portgroups", {"detail": "true"})] if whole else []
+    return collections + (
+        [("allocations", {})] if any(each.node.get("allocation_uuid") for each in whole.values()) else []
+    )

@@ -1,0 +1,70 @@
+import uuid
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.utils import timezone
+
+from inventory.encryption import Sealed
+from inventory.models.hosts import Host
+from inventory.models.operations import OPEN_STATES, Operation, OperationState
+
+
+class Batch(models.Model):
+    """One kind of operation over many hosts. It holds no slot, and creates each operation when its turn comes."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    kind = models.CharField(max_length=30)
+    params = models.JSONField(default=dict)
+    secret_params_sealed = models.TextField(blank=True)
+    secret_params = Sealed[dict[str, Any]](dict)
+    concurrency = models.PositiveIntegerField()
+    max_failures = models.PositiveIntegerField(null=True)
+    # The drain, failover or recovery that it works for.
+    parent = models.OneToOneField(Operation, models.CASCADE, null=True, related_name="own_batch")
+    site_ids = ArrayField(models.BigIntegerField())
+    actor = models.CharField(max_length=150)
+    # Each operation is asked for with the grants that this user has by then.
+    user = models.ForeignKey(User, models.DO_NOTHING, null=True, db_constraint=False, related_name="+")
+    idempotency_key = models.CharField(max_length=255, null=True)
+    request_digest = models.CharField(max_length=64, blank=True)
+
+    state = models.CharField(max_length=20, choices=OperationState, default=OperationState.RUNNING)
+    # Set once it starts no more operations: the state that it takes when the open ones have ended.
+    ending = models.CharField(max_length=20, choices=OperationState, blank=True)
+    note = models.TextField(blank=True)
+    counts = models.JSONField(default=dict)
+    created_at = models.DateTimeField(default=timezone.now)
+    progressed_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["actor", "idempotency_key"], name="one_batch_a_key")]
+        indexes = [models.Index(fields=["state", "created_at"], name="batch_by_state")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} batch"
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN_STATES
+
+
+class BatchItem(models.Model):
+    """One host of a batch. With no operation it is `queued`, or it was refused or never reached."""
+
+    batch = models.ForeignKey(Batch, models.CASCADE, related_name="items")
+    host = models.ForeignKey(Host, models.SET_NULL, null=True, related_name="+")
+    subject_id = models.CharField(max_length=63)
+    subject_name = models.CharField(max_length=255)
+    operation = models.OneToOneField(Operation, models.SET_NULL, null=True, related_name="item")
+    state = models.CharField(max_length=20, choices=OperationState, default=OperationState.QUEUED)
+    error_code = models.CharField(max_length=50, blank=True)
+    error_detail = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["batch", "state", "id"], name="item_by_state")]
+
+    def __str__(self) -> str:
+        return self.subject_name

@@ -1,0 +1,89 @@
+"""One reading of the Ironics and their load, and what that lets an operation do now."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from django.db.models import Count
+
+from inventory.actions import ACTIONS, Action, Lane
+from inventory.models import OPEN_STATES, Host, Ironic, Operation, OperationState, StepState, Tombstone
+from inventory.routing import Route, route, unavailable
+
+
+class Verdict(NamedTuple):
+    waits_for: str = ""
+    # For a host that is in no Ironic yet.
+    routed: Route | None = None
+
+
+def _works_on(kind: str, ironic_id: int | None, target_id: int | None) -> set[int]:
+    # A failover asks nothing of the Ironic that it leaves.
+    return set(filter(None, (None if kind == "rehome" else ironic_id, target_id)))
+
+
+class Capacity:
+    """`holding` are the states whose operations count against the limits."""
+
+    def __init__(self, holding: Iterable[str] = (OperationState.RUNNING,)) -> None:
+        self._holding = list(holding)
+
+    @cached_property
+    def ironics(self) -> dict[int, Ironic]:
+        return {ironic.pk: ironic for ironic in Ironic.objects.prefetch_related("conductors")}
+
+    @cached_property
+    def load(self) -> dict[int, int]:
+        return dict(Host.objects.exclude(ironic=None).values_list("ironic").annotate(Count("pk")))
+
+    @cached_property
+    def _slots_in_use(self) -> Counter[tuple[int, Lane | None]]:
+        holders = Operation.objects.filter(state__in=self._holding, kind__in=ACTIONS).values_list(
+            "kind", "ironic", "target"
+        )
+        return Counter((ironic, ACTIONS[row[0]].lane) for row in holders for ironic in _works_on(*row))
+
+    @cached_property
+    def _fenced(self) -> set[int]:
+        failovers = Operation.objects.filter(kind="failover", state__in=OPEN_STATES)
+        return set(
+            failovers.filter(steps__name="fence", steps__state=StepState.SUCCEEDED).values_list("ironic", flat=True)
+        )
+
+    @cached_property
+    def _forgotten(self) -> list[Tombstone]:
+        return list(
+            Tombstone.objects.filter(cleared_at=None, fenced_at=None).exclude(machine_keys=[]).select_related("ironic")
+        )
+
+    def _unfenced_node(self, host: Host, besides: Ironic) -> Tombstone | None:
+        keys = set(host.machine_keys)
+        return next((old for old in self._forgotten if old.ironic != besides and keys & set(old.machine_keys)), None)
+
+    def in_site(self, site_id: int) -> list[Ironic]:
+        return [each for each in self.ironics.values() if each.site_id == site_id and each.pk not in self._fenced]
+
+    def verdict(self, action: Action, host: Host | None, ironic_id: int | None, target_id: int | None) -> Verdict:
+        """`ironic_id` is the host's, or the one named for a host that has none. A move takes both slots or neither."""
+        if host is None or action.lane is None:
+            return Verdict()
+        routed = None
+        if ironic_id is None or (host.ironic_id is None and target_id is None):
+            if action.kind not in ("enroll", "adopt"):
+                return Verdict()
+            routed = route(host, self.in_site(host.site_id), self.load, self.ironics.get(ironic_id or 0))
+            if routed.ironic is None:
+                return Verdict(routed.reason)
+            ironic_id = routed.ironic.pk
+            if old := self._unfenced_node(host, routed.ironic):
+                return Verdict(
+                    f"Waiting for {old.ironic}, which still has a node for this machine ({old.host_name}) and could "
+                    f"power it off. If {old.ironic} is stopped for good, fail it over or remove it."
+                )
+        for ironic in (self.ironics[pk] for pk in sorted(_works_on(action.kind, ironic_id, target_id))):
+            if obstacle := "is being failed over" if ironic.pk in self._fenced else unavailable(ironic):
+                return Verdict(f"Waiting for {ironic}, which {obstacle}.")
+            if self._slots_in_use[ironic.pk, action.lane] >= ironic.max_operations:
+                return Verdict(f"Waiting for a free slot on {ironic}, whose limit is {ironic.max_operations}.")
+        return Verdict(routed=routed)
