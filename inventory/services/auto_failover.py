@@ -3,11 +3,13 @@
 from contextlib import suppress
 from datetime import timedelta
 
+from django.db import transaction
 from django.utils import timezone
 
 from inventory.access import SYSTEM
 from inventory.errors import Conflict
-from inventory.models import Ironic, IronicStatus, OperationState
+from inventory.models import OPEN_STATES, Fencing, Ironic, IronicStatus, StepState
+from inventory.services.closing import locked_operation
 from inventory.services.operations import request_operation
 from inventory.services.steering import cancel_operation
 
@@ -54,8 +56,14 @@ def _most_vanished_with(silent: Ironic) -> bool:
 
 
 def withdraw_failover(ironic: Ironic) -> None:
-    """It answers again, so a failover that we asked for and nobody has confirmed is no longer wanted."""
-    unconfirmed = ironic.operations.filter(kind="failover", actor=SYSTEM.name, state=OperationState.WAITING)
-    for operation in unconfirmed if ironic.auto_failover and ironic.failing_since else ():
-        with suppress(Conflict):
-            cancel_operation(SYSTEM, operation.pk)
+    """It answers again, so a failover that we asked for is no longer wanted, unless it may have been fenced."""
+    if not (ironic.auto_failover and ironic.failing_since):
+        return
+    ours = ironic.operations.filter(kind="failover", actor=SYSTEM.name, state__in=OPEN_STATES)
+    for operation_id in ours.values_list("pk", flat=True):
+        with suppress(Conflict), transaction.atomic():
+            operation, _ = locked_operation(operation_id)
+            fence = operation.steps.get(name="fence")
+            unconfirmed = ironic.fencing == Fencing.MANUAL and not operation.confirmed_by
+            if fence.state == StepState.PENDING or (fence.state == StepState.RUNNING and unconfirmed):
+                cancel_operation(SYSTEM, operation_id)

@@ -24,6 +24,8 @@ from inventory.services.steering import cancel_operation
 
 # After one of these, a host is no longer what the person who asked for the batch was looking at.
 _CHANGES_A_HOST = [kind for kind, action in ACTIONS.items() if action.erases_disks or kind == "adopt"]
+# An item's host may have been forgotten since the item was read, so it is never written back.
+_OUTCOME = ("operation", "state", "error_code", "error_detail")
 
 
 def feed_batches() -> None:
@@ -63,8 +65,9 @@ def _take_stock(batch_id: UUID, waits_for: str | None) -> Batch | None:
             item.operation.error_code,
             item.operation.error_detail,
         )
-        item.save()
-        batch.progressed_at = now
+        item.save(update_fields=_OUTCOME)
+        if item.error_code != "expired":
+            batch.progressed_at = now
     if waits_for is not None and batch.state == OperationState.RUNNING and not batch.ending:
         batch.note = waits_for
     _stop_if_due(batch)
@@ -117,6 +120,7 @@ def _start_next(batch: Batch) -> str | None:
     action, capacity = ACTIONS[batch.kind], Capacity(holding=[OperationState.QUEUED, OperationState.RUNNING])
     by_name = {ironic.name: ironic for ironic in capacity.ironics.values()}
     named = by_name.get(batch.params.get("ironic", ""))
+    being_routed = _sites_being_routed(batch)
     waits_for = ""
     for item in _unstarted(batch).select_related("host__site").defer("host__hardware").order_by("id").iterator(100):
         host, obstacle = item.host, ""
@@ -127,12 +131,21 @@ def _start_next(batch: Batch) -> str | None:
             elif batch.parent and not target:
                 target, obstacle = _route_away(batch, host, capacity)
             ironic_id = host.ironic_id or (named.pk if named else None)
-            obstacle = obstacle or capacity.verdict(action, host, ironic_id, target.pk if target else None).waits_for
+            verdict = capacity.verdict(action, host, ironic_id, target.pk if target else None)
+            obstacle = obstacle or verdict.waits_for
+            if not obstacle and verdict.routed and host.site_id in being_routed:
+                obstacle = f"Waiting for routing in {host.site}."
         if not obstacle:
             _give_turn(batch.pk, item.pk, target)
             return None
         waits_for = waits_for or obstacle
     return waits_for
+
+
+def _sites_being_routed(batch: Batch) -> set[int]:
+    """An operation counts against no Ironic's slots until admission has chosen one, so they go one at a time."""
+    unrouted = Operation.objects.filter(item__batch=batch, state=OperationState.QUEUED, ironic=None, note="")
+    return set(unrouted.values_list("site", flat=True))
 
 
 def _has_left(batch: Batch, host: Host) -> bool:
@@ -163,7 +176,7 @@ def _give_turn(batch_id: UUID, item_id: int, target: Ironic | None) -> None:
                 item.operation = _create_operation(batch, item, host, target)
         except IronyardError as refused:
             item.state, item.error_code, item.error_detail = OperationState.FAILED, refused.code, refused.detail
-    item.save()
+    item.save(update_fields=_OUTCOME)
     Batch.objects.filter(pk=batch.pk).update(progressed_at=timezone.now(), note="")
 
 

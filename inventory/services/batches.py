@@ -13,7 +13,7 @@ from inventory.access import Actor
 from inventory.actions import ACTIONS, refusal
 from inventory.errors import Conflict, NotFound
 from inventory.locks import Channel, notify
-from inventory.models import Batch, BatchItem, Host, OperationState, Role, Site
+from inventory.models import Batch, BatchItem, Host, HostState, Operation, OperationState, Role, Site
 from inventory.schemas.base import checked
 from inventory.schemas.batches import BatchSchema
 from inventory.services.hosts import find_hosts
@@ -21,6 +21,7 @@ from inventory.services.operations import checked_params, earlier_request, split
 
 # The error of a host that its batch did not reach, because too many others had failed.
 STOPPED = "stopped"
+_PUTS_IN_SERVICE = [kind for kind, each in ACTIONS.items() if each.ends_in == HostState.PROVISIONED or kind == "adopt"]
 
 
 def visible_batches(actor: Actor) -> QuerySet[Batch]:
@@ -134,6 +135,12 @@ def cancel_batch(actor: Actor, batch_id: UUID | str) -> Batch:
 
 def hosts_to_retry(batch: Batch) -> QuerySet[BatchItem]:
     items = batch.items.exclude(host=None)
+    if ACTIONS[batch.kind].erases_disks:
+        # Whoever retries has not been shown the system that such a host runs now.
+        deployed = Operation.objects.filter(
+            kind__in=_PUTS_IN_SERVICE, state=OperationState.SUCCEEDED, created_at__gt=batch.created_at
+        )
+        items = items.exclude(host__in=deployed.exclude(host=None).values("host"))
     return (items.filter(state=OperationState.FAILED) | items.filter(error_code=STOPPED)).order_by("id")
 
 
@@ -145,7 +152,9 @@ def retry_batch(actor: Actor, batch_id: UUID | str, *, key: str | None = None) -
     if batch.parent_id:
         raise Conflict(f"Ask for the {batch.parent} again. It takes only the hosts that are left.", code="wrong_state")
     if not (hosts := [item.subject_id for item in hosts_to_retry(batch)]):
-        raise Conflict("No host of this batch failed.", code="wrong_state")
+        raise Conflict(
+            "No host of this batch failed, or each has been deployed or forgotten since.", code="wrong_state"
+        )
     request = {"kind": batch.kind, "hosts": hosts, "params": batch.params | batch.secret_params}
     return request_batch(
         actor, request | {"concurrency": batch.concurrency, "max_failures": batch.max_failures}, key=key

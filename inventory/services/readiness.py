@@ -9,7 +9,7 @@ from django.db.models import Count, F
 
 from inventory import events
 from inventory.access import SYSTEM, Actor
-from inventory.models import DriftKind, Host, Ironic
+from inventory.models import DriftKind, Host, Ironic, Role
 from inventory.portability import obstacles
 from inventory.routing import unavailable
 from inventory.services.ironics import get_ironic
@@ -35,7 +35,9 @@ class Readiness:
 
 def get_readiness(actor: Actor, name: str, target_name: str | None = None) -> Readiness:
     ironic = get_ironic(actor, name)
-    return readiness(ironic, get_ironic(actor, target_name) if target_name else ironic.standby)
+    report = readiness(ironic, get_ironic(actor, target_name) if target_name else ironic.standby)
+    report.blocked = [each for each in report.blocked if actor.may(Role.VIEWER, each.host.site_id)]
+    return report
 
 
 def readiness(ironic: Ironic, target: Ironic | None) -> Readiness:

@@ -1,11 +1,11 @@
 import pytest
 from django.utils import timezone
 
-from inventory.access import SYSTEM
+from inventory.access import SYSTEM, Actor
 from inventory.models import Conductor, Host, Ironic
-from inventory.services import hosts, images, ironics, operations, ownership, sites
+from inventory.services import accounts, hosts, images, ironics, operations, ownership, sites
 
-DRIVERS = {"redfish": {"boot": ["ipxe", "redfish-virtual-media"], "deploy": ["direct"]}}
+DRIVERS = {"redfish": {"boot": ["ipxe", "redfish-virtual-media"], "deploy": ["direct", "ramdisk"]}}
 
 
 class Records:
@@ -38,6 +38,13 @@ class Records:
 
     def request(self, kind, host, actor=SYSTEM, key=None, **params):
         return operations.request_operation(actor, {"kind": kind, "host": str(host.pk), "params": params}, key=key)
+
+    def request_of(self, kind, ironic, actor=SYSTEM, **params):
+        return operations.request_operation(actor, {"kind": kind, "ironic": ironic.name, "params": params})
+
+    def operator(self, name, *site_names):
+        grants = [{"role": "operator", "site": site} for site in site_names]
+        return Actor.for_user(accounts.create_user(SYSTEM, {"username": name, "grants": grants}))
 
 
 @pytest.fixture

@@ -1,29 +1,21 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 from django.utils import timezone
 
 from inventory.access import SYSTEM
 from inventory.actions import ACTIONS, CLAIM_STEPS
-from inventory.connections import borrowed_connection
 from inventory.errors import Conflict, InvalidInput, OperationFailed
 from inventory.models import Host, Operation
 from inventory.schemas.params import PARAMS
 from inventory.services import hosts, progress, steering
 from inventory.services.admission import admit_queued
 from inventory.steps import STEPS
+from tests.inventory.by_hand import side_by_side
 from workflows.activities.catalogue import STEP_FUNCTIONS
 
 
 def after_admission(operation):
     admit_queued()
     return Operation.objects.get(pk=operation.pk)
-
-
-def side_by_side(work, count=8):
-    with ThreadPoolExecutor(count) as pool:
-        jobs = [pool.submit(borrowed_connection()(work)) for _ in range(count)]
-    return [job.exception() or job.result() for job in jobs]
 
 
 def test_every_action_has_its_params_and_every_step_its_function():
