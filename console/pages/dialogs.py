@@ -10,7 +10,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from console.pages.base import Page
 from console.pages.forms import FORMS, ActionForm, ConfirmationForm
-from console.pages.operations import why_not_cancel, why_not_retry
+from console.pages.operations import why_not_cancel, why_not_confirm, why_not_retry
 from console.problems import problem_of
 from inventory.actions import ACTIONS, HOST_ACTIONS, Action, refusal
 from inventory.errors import IronyardError, NotFound
@@ -122,10 +122,22 @@ class Cancel(_Steering):
         return steering.cancel_operation(self.actor, self.operation.pk)
 
 
+class Confirm(_Steering):
+    template = "console/operations/confirm.html"
+
+    def content(self) -> dict[str, Any]:
+        return super().content() | {"obstacle": why_not_confirm(self.actor, self.operation)}
+
+    def submit(self, form: ConfirmationForm) -> Operation:
+        return steering.confirm_operation(self.actor, self.operation.pk)
+
+
 class Retry(_Steering):
     template = "console/operations/retry.html"
 
     def form(self, data: Any) -> ConfirmationForm:
+        if self.operation.kind in ("drain", "failover"):
+            return ConfirmationForm(data, name_to_type=self.operation.subject_name)
         host, erases = self.operation.host, ACTIONS[self.operation.kind].erases_disks
         return ConfirmationForm(data, name_to_type=host.name if host and erases else None)
 

@@ -62,6 +62,25 @@ def _menu(label: str, help_text: str = "", choices: Any = ()) -> forms.CharField
     return forms.CharField(label=label, help_text=help_text, required=False, widget=forms.Select(choices=choices))
 
 
+def _either(label: str, choices: dict[str, str], help_text: str = "") -> forms.ChoiceField:
+    """A boolean, as two sentences to choose from. The first is the default."""
+    return forms.ChoiceField(
+        label=label,
+        help_text=help_text,
+        required=False,
+        widget=forms.RadioSelect,
+        choices=choices,
+        initial=next(iter(choices)),
+    )
+
+
+def _ironic_choices(actor: Actor, host: Host) -> list[tuple[str, str]]:
+    """Those that the host is not in, its own site's first."""
+    others = [ironic for ironic in visible_ironics(actor) if ironic.pk != host.ironic_id]
+    ironics = sorted(others, key=lambda ironic: ironic.site != host.site)
+    return [(ironic.name, f"{ironic} ({ironic.site}, {ironic.status})") for ironic in ironics]
+
+
 class ConfirmationForm(Form):
     """Each showing has a key of its own, so that sending it twice asks once."""
 
@@ -83,7 +102,7 @@ class ConfirmationForm(Form):
 
     def clean_typed_name(self) -> str:
         if self.cleaned_data["typed_name"] != self.name_to_type:
-            raise forms.ValidationError(f"Type {self.name_to_type} exactly, to confirm that this is the host you mean.")
+            raise forms.ValidationError(f"Type {self.name_to_type} exactly, to confirm that this is the one you mean.")
         return self.cleaned_data["typed_name"]
 
 
@@ -113,9 +132,38 @@ class EnrollForm(ActionForm):
     ironic = _menu("Ironic", "Routing takes the least loaded Ironic of the site that can drive this BMC.")
 
     def fit(self, actor: Actor, host: Host) -> None:
-        ironics = sorted(visible_ironics(actor), key=lambda ironic: ironic.site != host.site)
-        named = [(ironic.name, f"{ironic} ({ironic.site}, {ironic.status})") for ironic in ironics]
-        self.fields["ironic"].widget.choices = [("", "Let routing choose"), *named]
+        self.fields["ironic"].widget.choices = [("", "Let routing choose"), *_ironic_choices(actor, host)]
+
+
+class AdoptForm(EnrollForm):
+    take = _either(
+        "If a baremetal-operator or another Ironyard seems to own the node",
+        {"false": "Stop, and change nothing", "true": "Take it: I have stopped that owner, or detached the node"},
+    )
+    protect = _either(
+        "If the machine is running",
+        {"true": "Protect it from whatever erases disks", "false": "Leave its protection as it is"},
+    )
+
+    def fit(self, actor: Actor, host: Host) -> None:
+        super().fit(actor, host)
+        # A node is adopted where it is, and a machine with no node has no other owner that we could see.
+        del self.fields["ironic" if host.ironic_id else "take"]
+
+
+class MigrateForm(ActionForm):
+    target = _menu("Target", "It must be able to reach the host's BMC.")
+    dry_run = _either(
+        "What should happen?", {"false": "Move the host", "true": "Dry run: check the target, and change nothing"}
+    )
+
+    def fit(self, actor: Actor, host: Host) -> None:
+        self.fields["target"].widget.choices = [("", "Choose an Ironic"), *_ironic_choices(actor, host)]
+
+    def clean_target(self) -> str:
+        if not self.cleaned_data["target"]:
+            raise forms.ValidationError("Choose an Ironic.")
+        return self.cleaned_data["target"]
 
 
 class InspectForm(ActionForm):
@@ -187,4 +235,6 @@ FORMS: dict[str, type[ActionForm]] = {
     "rebuild": DeployForm,
     "power": PowerForm,
     "maintenance": MaintenanceForm,
+    "adopt": AdoptForm,
+    "migrate": MigrateForm,
 }

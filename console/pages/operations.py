@@ -15,7 +15,7 @@ from inventory.models import Operation, OperationState
 from inventory.services.ironics import visible_ironics
 from inventory.services.operations import get_operation, visible_operations
 from inventory.services.sites import visible_sites
-from inventory.services.steering import cancel_refusal, retry_refusal
+from inventory.services.steering import cancel_refusal, confirm_refusal, retry_refusal
 
 
 class OperationList(ListPage):
@@ -43,13 +43,15 @@ class OperationDetail(Page):
     def content(self) -> dict[str, Any]:
         operation = get_operation(self.actor, self.kwargs["id"])
         steps = operation.steps.all()
+        params = operation.params | ({"target": operation.target.name} if operation.target else {})
         return {
             "operation": operation,
             "action": ACTIONS[operation.kind],
             "steps": [step for step in steps if not step.undo],
             "undo_steps": [step for step in steps if step.undo],
-            "params": {name: _as_text(value) for name, value in operation.params.items() if value not in (None, "")},
+            "params": {name: _as_text(value) for name, value in params.items() if value not in (None, "")},
             "cannot_cancel": why_not_cancel(self.actor, operation),
+            "cannot_confirm": why_not_confirm(self.actor, operation),
             "cannot_retry": why_not_retry(self.actor, operation),
             "workflow_url": _workflow_url(operation),
         }
@@ -59,6 +61,11 @@ def why_not_cancel(actor: Actor, operation: Operation) -> str | None:
     if refused := cancel_refusal(actor, operation):
         return refused.detail
     return "The operation is winding down already." if operation.ending and operation.state == "running" else None
+
+
+def why_not_confirm(actor: Actor, operation: Operation) -> str | None:
+    refused = confirm_refusal(actor, operation)
+    return refused.detail if refused else None
 
 
 def why_not_retry(actor: Actor, operation: Operation) -> str | None:

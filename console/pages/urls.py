@@ -12,6 +12,7 @@ urlpatterns = [
     path("operations/", operations.OperationList.as_view(), name="operations"),
     path("operations/<uuid:id>/", operations.OperationDetail.as_view(), name="operation"),
     path("operations/<uuid:id>/cancel/", dialogs.Cancel.as_view(), name="operation-cancel"),
+    path("operations/<uuid:id>/confirm/", dialogs.Confirm.as_view(), name="operation-confirm"),
     path("operations/<uuid:id>/retry/", dialogs.Retry.as_view(), name="operation-retry"),
     path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
     path("sign-in/<str:code>/", sign_in.sign_in_by_link, name="sign-in-link"),

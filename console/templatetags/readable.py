@@ -8,6 +8,8 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from inventory.actions import ACTIONS
+
 register = template.Library()
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
@@ -77,6 +79,11 @@ def link_speed(megabits: int | None) -> str:
     if not megabits:
         return ""
     return f"{megabits / 1000:g} Gb/s" if megabits >= 1000 else f"{megabits} Mb/s"
+
+
+@register.filter
+def action_title(kind: str) -> str:
+    return ACTIONS[kind].title
 
 
 @register.filter

@@ -46,6 +46,8 @@ _ACTION_ICONS = {
     "deprovision": "arrow-uturn-left",
     "power": "power",
     "maintenance": "wrench",
+    "adopt": "flag",
+    "migrate": "arrow-right-circle",
     "forget": "archive-box-x-mark",
 }
 

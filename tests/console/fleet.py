@@ -78,3 +78,12 @@ def fail_at(operation, step, detail="The BMC refused the password."):
         progress.begin_attempt(operation.pk, undo)
         progress.finish_step(operation.pk, undo, "", {})
     return progress.end_operation(operation.pk)
+
+
+def waiting_failover():
+    """Of ams-1 to ams-2, until someone confirms."""
+    make_ironic("ams-1")
+    request = {"kind": "failover", "ironic": "ams-1", "params": {"target": make_ironic("ams-2").name}}
+    operation = run_steps(operations.request_operation(SYSTEM, request), until="fence")
+    progress.wait_for_person(operation.pk, "fence", "Confirm that ams-1 is stopped.")
+    return operation

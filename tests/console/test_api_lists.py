@@ -8,8 +8,8 @@ from django.utils.http import urlsafe_base64_encode
 
 from console.api.urls import router
 from inventory.access import SYSTEM
-from inventory.models import Conductor, Drift, Operation
-from inventory.services import images, ironics
+from inventory.models import Batch, Conductor, Drift, Operation
+from inventory.services import batches, images, ironics
 from tests.console import fleet
 from tests.console.clients import problem, token_for
 
@@ -31,6 +31,7 @@ def add_one_of_everything(number):
     ironics.edit_ironic(SYSTEM, ironic.name, {"standby": fleet.make_ironic(f"standby-{number}", site).name})
     host = fleet.make_host("same-name", site, given={"failure_domain": "r1"})
     fleet.run_steps(fleet.ask("enroll", host), until="verify")
+    batches.request_batch(SYSTEM, {"kind": "inspect", "hosts": [str(host.pk)]})
     Conductor.objects.create(ironic=ironic, hostname="same-name", alive=True)
     Drift.objects.create(ironic=ironic, node_uuid=uuid4(), kind="missing", host=host, detail="Gone.")
     images.edit_image(SYSTEM, fleet.make_image(f"image-{number}").name, {"mirrors": {site: "http://127.0.0.1:1/m"}})
@@ -41,6 +42,7 @@ def test_paging_gives_each_row_once_even_where_names_and_times_are_equal(api):
     for number in range(7):
         add_one_of_everything(number)
     Operation.objects.update(created_at=timezone.now())
+    Batch.objects.update(created_at=timezone.now())
 
     for collection in COLLECTIONS:
         everything = api.get(f"/api/v1/{collection}/?limit=1000").json()
