@@ -18,7 +18,7 @@ demo: .venv/demo.installed
 
 test: .venv/dev.installed
 	@$(BIN)/python -m deploy.embedded.programs
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(if $(ARGS),$(ARGS),--numprocesses 2 --dist loadgroup)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """The event log: written with each change, numbered after commit, read from a cursor."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -34,9 +35,17 @@ _FORMS: dict[type[Model], tuple[Any, str]] = {
 _ADMINS_ONLY = ("user", "token")
 
 
+@cache
+def _form_of(model: type[Model]) -> Any:
+    """Building a schema's fields costs more than using them."""
+    form = _FORMS[model][0]()
+    form.fields  # noqa: B018
+    return form
+
+
 def public_form(subject: Model) -> dict[str, Any]:
     """The object as the API shows it, which holds no secret."""
-    return dict(_FORMS[type(subject)][0](subject).data)
+    return dict(_form_of(type(subject)).to_representation(subject))
 
 
 def record(actor: Actor, verb: str, subject: Model, changes: dict[str, Any] | None = None) -> None:
@@ -47,7 +56,7 @@ def record(actor: Actor, verb: str, subject: Model, changes: dict[str, Any] | No
 def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dict[str, Any] | None = None) -> None:
     if not subjects:
         return
-    schema, key = _FORMS[type(subjects[0])]
+    key = _FORMS[type(subjects[0])][1]
     name = type(subjects[0]).__name__.lower()
     events = [
         Event(
@@ -59,7 +68,7 @@ def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dic
             data=data,
             changes=changes or {},
         )
-        for subject, data in zip(subjects, schema(subjects, many=True).data, strict=True)
+        for subject, data in zip(subjects, map(public_form, subjects), strict=True)
     ]
     Event.objects.bulk_create(events, batch_size=500)
     notify(Channel.EVENTS)

@@ -18,14 +18,9 @@ class StepPlan:
     undoes: tuple[str, ...] = ()
     # It waits for an Ironic that does not answer until its deadline, and not only for a few attempts.
     outlasts_outage: bool = False
-    # With these, a failure does not end the operation, which waits for a person instead.
-    instructions: str = ""
+    # If it fails, the operation waits for a person. So does any step past the point of no return.
+    must_succeed: bool = False
 
-
-_LEFT_IN_MAINTENANCE = (
-    "The machine is untouched, and its node stays in maintenance. When the Ironic works again, confirm to try once "
-    "more. To give up, cancel, and later turn the host's maintenance off."
-)
 
 STEPS = {
     step.name: step
@@ -46,11 +41,7 @@ STEPS = {
         StepPlan("unset_image", "Put back the running image's settings", MINUTE, undoes=("set_image",)),
         StepPlan("undo_inspect", "Return the node to its state", MINUTE, undoes=("inspect",)),
         StepPlan("take_charge", "Take charge of the node (point of no return)"),
-        StepPlan(
-            "mark_node",
-            "Mark the node as ours",
-            instructions="The host is managed. When its Ironic works again, confirm to try once more.",
-        ),
+        StepPlan("mark_node", "Mark the node as ours"),
         StepPlan("read_source", "Read the node"),
         StepPlan("preflight", "Check the target", on_target=True),
         StepPlan("fence_source", "Put the node in maintenance"),
@@ -59,14 +50,14 @@ STEPS = {
         StepPlan("adopt_copy", "Give the new node the host's state", on_target=True),
         StepPlan("switch_owner", "Change the owner (point of no return)", on_target=True),
         StepPlan("remove_source", "Remove the old node"),
-        StepPlan("release", "Take the new node out of maintenance", on_target=True, instructions=_LEFT_IN_MAINTENANCE),
+        StepPlan("release", "Take the new node out of maintenance", on_target=True),
         StepPlan("drop_copy", "Remove the new node", MINUTE, on_target=True, undoes=("copy_node",)),
         StepPlan(
             "unfence_source",
             "Take the node out of maintenance",
             MINUTE,
             undoes=("fence_source",),
-            instructions=_LEFT_IN_MAINTENANCE,
+            must_succeed=True,
         ),
         StepPlan("check_standby", "Check that the target is up", MINUTE, on_target=True),
         StepPlan("fence", "Make sure that the old Ironic has stopped"),

@@ -1,6 +1,7 @@
 """The worker process: the dispatcher, the observer, and Temporal's workflows and activities."""
 
 import asyncio
+import gc
 import logging
 import signal
 from datetime import timedelta
@@ -36,6 +37,8 @@ def run_worker() -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await work(stop)
 
+    # What start-up has loaded stays, so the collector need not look at it again.
+    gc.freeze()
     asyncio.run(until_signalled())
 
 

@@ -4,6 +4,7 @@ None of the changes alters what Ironic decides or answers. They have no setting 
 """
 
 import functools
+import gc
 import hashlib
 import os
 import signal
@@ -14,6 +15,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import jsonschema
 
 from deploy.lab import loopback
 
@@ -57,6 +60,12 @@ def queue_database_writers() -> None:
     api._session_for_write = session_in_turn
 
 
+def skip_checking_own_schemas() -> None:
+    """Ironic checks that its own, constant request schemas are valid schemas on every request."""
+    for draft in (jsonschema.Draft4Validator, jsonschema.Draft7Validator, jsonschema.Draft202012Validator):
+        draft.check_schema = lambda *_, **__: None
+
+
 def ensure_schema(directory: Path) -> None:
     marker = directory / "schema-created"
     if not marker.exists():
@@ -84,10 +93,13 @@ def main() -> None:
 
     check_power_at_once()
     queue_database_writers()
+    skip_checking_own_schemas()
     ensure_schema(Path(CONF.state_path))
     conductor = rpc_service.RPCService(CONF.host, "ironic.conductor.manager", "ConductorManager", embed_api=True)
     conductor.start()
     conductor.apiserver.server.socket.listen(256)  # with Ironic's own backlog of 5, a burst of clients gets resets
+    gc.freeze()
+    gc.set_threshold(20_000)
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     while not stopping.wait(1):  # a signal that lands on another thread does not end the wait

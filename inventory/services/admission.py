@@ -89,4 +89,6 @@ def _reserve_node(operation: Operation, host: Host, routed: Route | None) -> Non
 
 def expiry_detail(operation: Operation) -> str:
     cause = f"{operation.note} " if operation.note else ""
+    if operation.confirmed_by:
+        return f"It could not go on in time. {cause}Its node may be left in maintenance."
     return f"It could not start in time, and nothing was sent. {cause}Ask again if it is still wanted."

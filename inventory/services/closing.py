@@ -11,7 +11,7 @@ from inventory.locks import Channel, notify
 from inventory.models import Host, HostState, Operation, OperationState, StepState
 from inventory.services import ownership
 from inventory.services.deployments import store_deployment
-from inventory.services.hosts import lock_host, save_host
+from inventory.services.hosts import save_host
 
 # The error of an operation that a failover cut short.
 INTERRUPTED = "interrupted"
@@ -20,7 +20,7 @@ INTERRUPTED = "interrupted"
 def locked_operation(operation_id: UUID | str) -> tuple[Operation, Host | None]:
     """Locks the host, then the operation."""
     host_id = Operation.objects.values_list("host", flat=True).get(pk=operation_id)
-    host = lock_host(host_id) if host_id else None
+    host = Host.objects.select_for_update(no_key=True).filter(pk=host_id).first() if host_id else None
     operation = Operation.objects.select_for_update(no_key=True).get(pk=operation_id)
     return operation, host
 
@@ -63,12 +63,12 @@ def _settle(host: Host, operation: Operation, erased: bool) -> None:
     elif erased:
         host.state = HostState.FAILED
 
-    if operation.params.get("dry_run"):
-        return
-    if operation.state == OperationState.FAILED or (erased and not succeeded):
-        host.error_code, host.error_detail = operation.error_code, operation.error_detail
-    elif succeeded and host.state != HostState.FAILED and (operation.kind, host.error_code) != ("rehome", INTERRUPTED):
-        host.error_code = host.error_detail = ""
+    # After a failover, the host's error must go on saying that its own operation was cut short.
+    if not operation.params.get("dry_run") and (operation.kind, host.error_code) != ("rehome", INTERRUPTED):
+        if operation.state == OperationState.FAILED or (erased and not succeeded):
+            host.error_code, host.error_detail = operation.error_code, operation.error_detail
+        elif succeeded and host.state != HostState.FAILED:
+            host.error_code = host.error_detail = ""
 
     if operation.new_epoch and not succeeded and not operation.committed:
         if operation.target:

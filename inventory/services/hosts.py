@@ -12,7 +12,7 @@ from inventory.access import SYSTEM, Actor
 from inventory.bmc import parse_bmc
 from inventory.errors import Conflict, InvalidInput, NotFound
 from inventory.locks import Channel, Lock, hold_until_commit, notify
-from inventory.models import FailureDomain, Host, Role, Site
+from inventory.models import BatchItem, FailureDomain, Host, Role, Site
 from inventory.schemas.base import checked
 from inventory.schemas.hosts import CredentialsSchema, HostSchema
 from inventory.services.editing import Edit
@@ -149,6 +149,12 @@ def _refuse_unsafe_edit(host: Host, edited: set[str]) -> None:
     if host.operation and (moving := sorted(edited & _IDENTITY)):
         raise Conflict(
             f"{', '.join(moving)} cannot change while {host.operation.kind} operation {host.operation.pk} is open. "
+            "Wait for it, or cancel it.",
+            code="operation_open",
+        )
+    if edited & _IDENTITY and (turn := BatchItem.objects.filter(host=host, state="queued", batch__parent=None).first()):
+        raise Conflict(
+            f"{host} awaits its turn in batch {turn.batch_id}, so it must stay the same machine. "
             "Wait for it, or cancel it.",
             code="operation_open",
         )

@@ -110,4 +110,6 @@ def regroup(actor: Actor, name: str, data: Any) -> list[Host]:
         raise InvalidInput({"to": [f"{ironic} has no live conductor in this group. Groups that have one: {choices}."]})
     members = ironic.hosts.filter(managed=True, conductor_group=values["conductor_group"].lower())
     locked = lock_hosts(list(members.values_list("pk", flat=True)))
+    for site in {host.site for host in locked}:
+        actor.require(Role.OPERATOR, site)
     return [edit_host(actor, host.pk, {"conductor_group": values["to"]}) for host in locked]

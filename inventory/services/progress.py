@@ -32,6 +32,17 @@ def require_current(operation: Operation, host: Host | None, step: Step) -> None
         raise OperationOver(f"{host} has a new owner.")
 
 
+def require_still_current(step: Step) -> None:
+    """The same, by a fresh reading of only what it needs."""
+    needed = ("undo", "finished_at", *(f"operation__{field}" for field in ("state", "ending", "error_detail", "epoch")))
+    fresh = (
+        Step.objects.select_related("operation__host")
+        .only(*needed, "operation__host__epoch", "operation__host__name")
+        .get(pk=step.pk)
+    )
+    require_current(fresh.operation, fresh.operation.host, fresh)
+
+
 def _locked_step(operation_id: str, name: str) -> tuple[Operation, Host | None, Step]:
     operation, host = locked_operation(operation_id)
     return operation, host, Step.objects.get(operation=operation, name=name)

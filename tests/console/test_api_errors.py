@@ -1,4 +1,4 @@
-from uuid import uuid4
+from uuid import UUID
 
 import pytest
 from cryptography.fernet import Fernet
@@ -78,7 +78,7 @@ def test_a_missing_slash_redirects_a_read_and_refuses_a_write(api):
     assert not Site.objects.exists()
 
 
-@pytest.mark.parametrize("route", ["v1/nothing/", "v2/hosts/", "v1/hosts/web-1/", f"v1/operations/{uuid4()}/", ""])
+@pytest.mark.parametrize("route", ["v1/nothing/", "v2/hosts/", "v1/hosts/web-1/", f"v1/operations/{UUID(int=1)}/", ""])
 def test_an_unknown_address_is_a_problem(api, route):
     problem(api.get(f"/api/{route}"), 404, "not_found")
 

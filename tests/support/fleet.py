@@ -10,6 +10,7 @@ from temporalio.client import Client
 from inventory.access import SYSTEM
 from inventory.models import Host, Ironic, Operation, Site
 from inventory.services import hosts, images, ironics, operations, sites, steering
+from tests.support.seeding import seed
 from tests.support.waiting import wait_for
 from workflows.ironic import node_watch
 from workflows.worker import work
@@ -66,7 +67,7 @@ class Fleet:
         return (images.visible_images(SYSTEM).filter(name=name).first() or images.create_image(SYSTEM, data)).name
 
     def host(self, site="ams", **fields):
-        machine = self.machines.take(site)
+        machine = self.machines.take(site if self.machines.has_left(site) else "fra")
         data = {"name": machine.name, "site": self.site(site).name, "bmc_address": machine.bmc_address}
         data |= {key: getattr(machine, key) for key in ("bmc_username", "bmc_password", "boot_mac")}
         fields = {key: value(machine) if callable(value) else value for key, value in fields.items()}
@@ -74,16 +75,21 @@ class Fleet:
         self._machine_of[host.pk] = machine
         return host
 
-    def hosts_in(self, state, count, site="ams", *, params=None, **fields):
-        """Hosts taken to a state through the workflows, side by side."""
+    def hosts_in(self, state, count, site="ams", *, media=None, ironic=None, **fields):
+        """Provisioned ones run a system that something else installed, with `media` inserted if given."""
         if not Ironic.objects.filter(site__name=site).exists():
             self.ironic(f"{site}-1")
+        self.image()
         made = [self.host(site, **fields) for _ in range(count)]
-        way = [("enroll", {}), ("clean", {}), ("provision", {"image": self.image(), **(params or {})})]
-        for kind, kind_params in way[: ["new", "enrolled", "available", "provisioned"].index(state)]:
-            for operation in [self.request(kind, host, **kind_params) for host in made]:
-                self.finish(operation)
+        for host in made if state == "provisioned" else ():
+            self.machine(host).install(media=media)
+        if state != "new":
+            owners = Ironic.objects.filter(name=ironic) if ironic else Ironic.objects.filter(site__name=site)
+            seed(made, owners.order_by("-accepts_hosts", "pk").first(), state)
         return [self.fresh(host) for host in made]
+
+    def running(self, count, *, protected=True, **fields):
+        return self.hosts_in("provisioned", count, protected=protected, **fields)
 
     def host_in(self, state, site="ams", **fields):
         return self.hosts_in(state, 1, site, **fields)[0]
@@ -122,15 +128,6 @@ class Fleet:
 
     def confirm(self, operation):
         return steering.confirm_operation(SYSTEM, operation.pk)
-
-    def adopted(self, count, site="ams", *, media=None, protect=True, **fields):
-        """Running machines that something else installed, taken in. It is the quick way to provisioned hosts."""
-        made = self.hosts_in("new", count, site, **fields)
-        for host in made:
-            self.machine(host).install(media=media)
-        for operation in [self.request("adopt", host, protect=protect) for host in made]:
-            self.finish(operation)
-        return [self.fresh(host) for host in made]
 
     def pair(self, **fields):
         """ams-1, and ams-2 as its standby."""

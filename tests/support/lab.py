@@ -40,6 +40,9 @@ class MachinePool:
                 return machine
         raise LookupError(f"The lab has no machine left in {site} {rack or ''}")
 
+    def has_left(self, site):
+        return any(machine.site == site for machine in self._free)
+
     def log(self, machine=None, kind=None):
         """The lab's log since this test began. `lab.log` also has what earlier tests did."""
         return self._lab.log(machine, kind, since=self._began)

@@ -30,8 +30,8 @@ class Proxy:
     "lose_reply" (Ironic acts, the connection drops), "swallow" (Ironic never sees it), or `(status, body)`.
     """
 
-    def __init__(self, upstream):
-        self.upstream = upstream
+    def __init__(self, upstream, ca_file=True):
+        self.upstream, self.ca_file = upstream, ca_file
         self.calls = []
         self.meddle = lambda call: None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
@@ -79,7 +79,9 @@ def _handler(proxy):
             else:
                 headers = {name: value for name, value in self.headers.items() if name.lower() != "host"}
                 with direct_session() as session:
-                    reply = session.request(self.command, proxy.upstream + self.path, data=sent, headers=headers)
+                    reply = session.request(
+                        self.command, proxy.upstream + self.path, data=sent, headers=headers, verify=proxy.ca_file
+                    )
                 if fault == "lose_reply":
                     return
                 status, body = reply.status_code, reply.content

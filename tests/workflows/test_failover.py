@@ -27,7 +27,7 @@ def states(fleet, ironic):
 def test_a_dead_ironics_hosts_are_rehomed_after_a_person_confirms_and_later_fail_back(fleet):
     primary, standby = fleet.pair()
     media = fleet.lab.images["rescue-live"].url
-    running, forgotten, unreachable = fleet.adopted(3, media=media, boot_mode="UEFISecureBoot")
+    running, forgotten, unreachable = fleet.running(3, media=media, boot_mode="UEFISecureBoot")
     available, deploying = fleet.hosts_in("available", 2)
     enrolled = fleet.host_in("enrolled", boot_mac=None)
     fleet.machine(deploying).hold("write_image")
@@ -78,7 +78,7 @@ def test_rule_2_a_webhook_must_answer_2xx_before_any_host_moves(fleet, proxy, mo
     fencer = Proxy("")
     try:
         primary, _ = fleet.pair(fencing="webhook", fencing_url=f"{fencer.url}/fence?token=marker")
-        (host,) = fleet.adopted(1)
+        (host,) = fleet.running(1)
         away(proxy)
         fencer.meddle = lambda call: (500, b"{}")
 
@@ -95,7 +95,7 @@ def test_rule_2_a_webhook_must_answer_2xx_before_any_host_moves(fleet, proxy, mo
 
 def test_rule_2_after_a_passive_failover_a_host_caught_at_work_is_held_until_its_old_node_is_fenced(fleet, proxy):
     primary, _ = fleet.pair(fencing="passive")
-    (idle,) = fleet.adopted(1)
+    (idle,) = fleet.running(1)
     busy = fleet.host_in("enrolled")
     fleet.machine(busy).hold("boot")
     fleet.request("inspect", busy, method="agent")
@@ -117,7 +117,7 @@ def test_rule_2_after_a_passive_failover_a_host_caught_at_work_is_held_until_its
 
 def test_rule_2_a_stale_copy_that_is_the_hosts_only_node_is_fenced_and_kept(fleet, proxy):
     primary, standby = fleet.pair(fencing="passive")
-    (host,) = fleet.adopted(1)
+    (host,) = fleet.running(1)
     away(proxy)
     fleet.run("failover", primary)
     fleet.lab.ironics["ams-2"].request(
@@ -137,13 +137,15 @@ def test_rule_2_a_stale_copy_that_is_the_hosts_only_node_is_fenced_and_kept(flee
     assert fleet.log() == []
 
 
-def test_a_failover_replaces_the_half_made_copy_of_a_migration_and_survives_the_old_ironics_return(fleet, proxy):
-    fleet.ironic(
-        "ams-2", accepts_hosts=False, max_operations=1, url=(standby := Proxy(fleet.lab.ironics["ams-2"].url)).url
-    )
+def test_a_failover_replaces_the_half_made_copy_of_a_migration_and_survives_the_old_ironics_return(
+    fleet, proxy, tmp_path
+):
+    real, ca_file = fleet.lab.ironics["ams-2"], tmp_path / "ca.pem"
+    ca_file.write_text(real.ca_certificate)
+    fleet.ironic("ams-2", accepts_hosts=False, max_operations=1, url=(standby := Proxy(real.url, ca_file)).url)
     try:
         primary, _ = fleet.pair(fencing="passive")
-        moving, *others = fleet.adopted(3)
+        moving, *others = fleet.running(3)
         standby.meddle = lambda call: "swallow" if call.verb == "adopt" else None
         migration = fleet.request("migrate", moving, target="ams-2")
         wait_for(lambda: "adopt" in standby.verbs())
@@ -166,7 +168,7 @@ def test_a_failover_replaces_the_half_made_copy_of_a_migration_and_survives_the_
 
 def test_automatic_failover_acts_once_the_ironic_is_down(fleet, proxy):
     fleet.pair(fencing="passive", auto_failover=True, down_after_seconds=2)
-    (host,) = fleet.adopted(1)
+    (host,) = fleet.running(1)
 
     away(proxy)
 
@@ -177,7 +179,7 @@ def test_automatic_failover_acts_once_the_ironic_is_down(fleet, proxy):
 
 def test_an_emptied_ironic_is_reported_and_recovered_from_every_stable_state(fleet):
     ironic = fleet.ironic()
-    (running,) = fleet.adopted(1, media=fleet.lab.images["rescue-live"].url, boot_mode="UEFISecureBoot")
+    (running,) = fleet.running(1, media=fleet.lab.images["rescue-live"].url, boot_mode="UEFISecureBoot")
     available, inspected = fleet.host_in("available"), fleet.host_in("enrolled", boot_mac=None)
     fleet.run("inspect", inspected, method="redfish")
     real = fleet.lab.ironics["ams-1"]
@@ -205,7 +207,7 @@ def test_rule_2_split_brain_a_returning_ironic_powers_a_host_off_unless_we_clean
     old = fleet.lab.add_ironic(IronicPlan("old", "ams", options=forcing))
     fleet.ironic("ams-2", accepts_hosts=False)
     primary = fleet.ironic("old", standby="ams-2")
-    guarded, control = fleet.adopted(2)
+    guarded, control = fleet.running(2)
     for host in (guarded, control):
         fleet.run("power", host, action="off")
     old.kill()
@@ -226,7 +228,7 @@ def test_rule_2_split_brain_a_returning_ironic_powers_a_host_off_unless_we_clean
 def test_hosts_of_a_group_with_no_conductor_are_reported_and_moved_to_another(fleet):
     real = fleet.lab.add_ironic(IronicPlan("rows", "ams", options={"conductor": {"conductor_group": "row-a"}}))
     fleet.ironic("rows")
-    (host,) = fleet.adopted(1, conductor_group="row-a")
+    (host,) = fleet.running(1, conductor_group="row-a")
     real.configure({"conductor": {"conductor_group": "row-b"}})
     real.restart()
 

@@ -299,4 +299,4 @@ def test_forgetting_a_running_host_removes_its_node_and_leaves_the_machine(fleet
     fleet.finish(operation)
     wait_for(lambda: fleet.nodes() == [], "the node to be deleted")
     assert (fleet.lab.log(since=mark), fleet.machine(host).running()) == ([], "disk")
-    assert Operation.objects.filter(subject_id=str(host.pk)).count() == 4
+    assert Operation.objects.filter(subject_id=str(host.pk)).count() == 1

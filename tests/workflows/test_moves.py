@@ -64,8 +64,15 @@ def someone_elses_running_node(fleet, name="legacy-1"):
 def test_rule_1_adopting_and_migrating_spare_a_bmc_with_media_inserted_and_secure_boot_asked(fleet):
     fleet.pair()
     media = fleet.lab.images["rescue-live"].url
-    adopted = fleet.adopted(1, media=media, boot_mode="UEFISecureBoot")
-    adopted += fleet.adopted(1, media=media, boot_mode="UEFISecureBoot", bmc_address=lambda m: m.bmc_url("redfish"))
+    adopted = fleet.hosts_in("new", 1, boot_mode="UEFISecureBoot")
+    adopted += fleet.hosts_in("new", 1, boot_mode="UEFISecureBoot", bmc_address=lambda m: m.bmc_url("redfish"))
+    for host in adopted:
+        fleet.machine(host).install(media=media)
+
+    for operation in [fleet.request("adopt", host) for host in adopted]:
+        fleet.finish(operation)
+
+    adopted = [fleet.fresh(host) for host in adopted]
     for host in adopted:
         node = fleet.node(host)
         assert (host.state, host.protected, host.power) == ("provisioned", True, "on")
@@ -192,7 +199,7 @@ def test_the_preflight_names_all_that_the_target_lacks_and_changes_nothing(fleet
         IronicPlan("old", "ams", options={"DEFAULT": sparse, "conductor": {"conductor_group": "b"}})
     )
     fleet.ironic("old", accepts_hosts=False)
-    (redfish,) = fleet.adopted(1)
+    (redfish,) = fleet.running(1)
     patch(fleet.lab.ironics["ams-1"], redfish.node_uuid, disable_power_off=True)
     rival = call(real, "POST", "nodes", {"driver": "fake-hardware", "name": redfish.name, "conductor_group": "b"})[
         "uuid"
@@ -220,7 +227,7 @@ def test_the_preflight_names_all_that_the_target_lacks_and_changes_nothing(fleet
 
 
 def test_rule_2_one_ironic_under_two_urls_is_found_out_before_anything_is_deleted(fleet, proxy):
-    (host,) = fleet.adopted(1)
+    (host,) = fleet.running(1)
     alias = {"name": "alias", "site": "ams", "url": fleet.lab.ironics["ams-1"].url, "poll_seconds": 1}
     ironics.create_ironic(SYSTEM, alias)
     source = ironics.edit_ironic(SYSTEM, "ams-1", {"fencing": "passive"})
@@ -235,7 +242,7 @@ def test_rule_2_one_ironic_under_two_urls_is_found_out_before_anything_is_delete
 def test_rule_7_a_failed_undo_leaves_the_node_in_maintenance_and_waits_for_a_person(fleet, proxy, monkeypatch):
     monkeypatch.setattr(runner, "MAX_ATTEMPTS", 1)
     fleet.pair()
-    (host,) = fleet.adopted(1)
+    (host,) = fleet.running(1)
     fleet.machine(host).set_bmc_password("changed on the machine")
     proxy.meddle = lambda call: (502, HTML) if call.method == "DELETE" else None
 
@@ -251,7 +258,7 @@ def test_rule_7_a_failed_undo_leaves_the_node_in_maintenance_and_waits_for_a_per
 
 def test_rule_2_a_source_that_will_not_delete_stays_fenced_and_is_cleared_later(fleet, proxy):
     fleet.pair()
-    (host,) = fleet.adopted(1)
+    (host,) = fleet.running(1)
     proxy.meddle = lambda call: ironic_error(403, "not now") if call.method == "DELETE" else None
 
     fleet.run("migrate", host, target="ams-2")
@@ -264,10 +271,8 @@ def test_rule_2_a_source_that_will_not_delete_stays_fenced_and_is_cleared_later(
 
 def test_opposing_drains_with_a_limit_of_one_both_finish_whatever_the_hosts_states(fleet):
     first, second = fleet.pair()
-    going = [*fleet.adopted(1), fleet.host_in("available"), fleet.host_in("enrolled")]
-    coming = fleet.hosts_in("new", 2)
-    for operation in [fleet.request("adopt", host, ironic="ams-2") for host in coming]:
-        fleet.finish(operation)
+    going = [*fleet.running(1), fleet.host_in("available"), fleet.host_in("enrolled")]
+    coming = fleet.running(2, ironic="ams-2")
     for name in ("ams-1", "ams-2"):
         ironics.edit_ironic(SYSTEM, name, {"max_operations": 1})
     fleet.machine(going[1]).set_power("on")

@@ -106,7 +106,7 @@ def test_rule_1_a_cancelled_inspection_returns_an_available_host_without_cleanin
 
 
 def test_rule_1_a_rebuild_that_cannot_start_leaves_the_running_host_and_its_node_as_they_were(fleet, proxy):
-    (host,) = fleet.adopted(1, protect=False)
+    (host,) = fleet.running(1, protected=False)
     before = fleet.node(host)
     dead = fleet.image("ubuntu-24.04", url=fleet.lab.images["ubuntu-24.04"].url + ".gone")
 
@@ -146,7 +146,7 @@ def test_rule_1_a_node_pointed_at_another_bmc_behind_our_back_is_not_erased(flee
 
 def test_rule_2_a_second_record_of_a_machine_cannot_erase_it(fleet):
     fleet.pair()
-    (victim,) = fleet.adopted(1)
+    (victim,) = fleet.running(1)
     machine = fleet.machine(victim)
     alias = fleet.host(bmc_address=machine.bmc_url(tls=True), bmc_verify_tls=False, boot_mac=None)
     fleet.run("enroll", alias, ironic="ams-2")
@@ -160,7 +160,7 @@ def test_rule_2_a_second_record_of_a_machine_cannot_erase_it(fleet):
 
 def test_rule_2_a_forgotten_machine_is_not_enrolled_elsewhere_while_its_old_node_lives(fleet, proxy):
     fleet.pair()
-    (host,) = fleet.adopted(1)
+    (host,) = fleet.running(1)
     proxy.meddle = lambda call: (502, HTML)
     fleet.run("forget", host)
     again = fleet.host(bmc_address=host.bmc_address, boot_mac=None)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -28,12 +29,18 @@ from workflows.threads import Threads
 logger = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 5
+# The pause after each failed attempt. The last repeats.
+RETRY_SECONDS = (2, 4, 8, 15)
 HEARTBEAT_SECONDS = 1
 PERSON_SECONDS = 1
 BUSY_SECONDS = 1
 UNAVAILABLE_SECONDS = 3
 # A step looks this often even at a node that does not change, for its deadline and for a cancellation.
 QUIET_SECONDS = 10
+INSTRUCTIONS = (
+    "The machine is untouched, and its node may be left in maintenance. When the Ironic works again, confirm to try "
+    "once more. To give up, cancel, and later turn the host's maintenance off."
+)
 
 
 def step_call(name: str) -> StepCall:
@@ -89,9 +96,11 @@ class StepRunner:
             if not isinstance(error, OperationOver):
                 logger.info("Operation %s failed: %s", operation_id, error.detail)
                 await self._threads.on_database(progress.fail_step, operation_id, name, error.code, error.detail)
-            raise _expected(error.code, error.detail, final=True) from None
+            raise _expected(error.code, error.detail) from None
         except (OperationalError, InterfaceError):
-            raise _expected("database_unavailable", "The database is unavailable.") from None
+            raise _expected(
+                "database_unavailable", "The database is unavailable.", retry_in=UNAVAILABLE_SECONDS
+            ) from None
 
     @activity.defn(name=BEGIN_WIND_DOWN)
     async def begin_wind_down(self, operation_id: str, ending: Ending) -> list[StepCall]:
@@ -104,9 +113,15 @@ class StepRunner:
         return Ending(operation.state, operation.error_code, operation.error_detail)
 
 
-def _expected(code: str, detail: str, *, final: bool = False) -> ApplicationError:
+def _expected(code: str, detail: str, *, retry_in: float | None = None) -> ApplicationError:
     """Temporal logs no traceback for a benign error. The step's row has the cause."""
-    return ApplicationError(detail, type=code, non_retryable=final, category=ApplicationErrorCategory.BENIGN)
+    return ApplicationError(
+        detail,
+        type=code,
+        non_retryable=retry_in is None,
+        next_retry_delay=timedelta(seconds=retry_in) if retry_in else None,
+        category=ApplicationErrorCategory.BENIGN,
+    )
 
 
 async def _keep_beating() -> None:
@@ -133,9 +148,9 @@ def look(operation_id: str, name: str, memory: dict[str, float]) -> _Wait | None
     except NeedsPerson as need:
         progress.wait_for_person(run.id, name, str(need))
     except OperationFailed as failure:
-        if not (instructions := STEPS[name].instructions):
+        if not STEPS[name].must_succeed and not Operation.objects.filter(pk=run.id, committed=True).exists():
             raise
-        progress.wait_for_person(run.id, name, f"{failure.detail} {instructions}", failure.detail)
+        progress.wait_for_person(run.id, name, f"{failure.detail} {INSTRUCTIONS}", failure.detail)
     return _Wait(PERSON_SECONDS)
 
 
@@ -190,4 +205,4 @@ def _failed_attempt(run: StepRun, code: str, cause: str) -> Exception:
         detail = f"'{run.step.title}' failed after {run.step.attempts} attempts. {cause} Retry when that is mended."
         return OperationFailed(detail, code=code)
     progress.describe_step(run.id, run.name, error=cause)
-    return _expected(code, cause)
+    return _expected(code, cause, retry_in=RETRY_SECONDS[: run.step.attempts][-1])

@@ -83,8 +83,7 @@ class StepRun:
         return IronicClient(self.ironic, before_write=self.require_current)
 
     def require_current(self) -> None:
-        step = _load(self.id, self.name)
-        progress.require_current(step.operation, step.operation.host, step)
+        progress.require_still_current(self.step)
 
     def find_node(self) -> Node:
         node = self.client.find_node(str(self.host.node_uuid))

@@ -19,7 +19,8 @@ from workflows.observer.sweep import Sweeper
 logger = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25
-CHORE_SECONDS = 2
+CHORE_CHECK_SECONDS = 0.75
+CHORE_SECONDS = 1.5
 # So that a slow schedule does not delay the verdict `down`, or the return to work.
 FAILING_POLL_SECONDS = 5
 
@@ -66,6 +67,7 @@ class Observer:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="observer", daemon=True)
         self._shares = Shares()
+        self._chores_checked = float("-inf")
         self._watches: dict[int, _Watch] = {}
 
     def start(self) -> None:
@@ -89,7 +91,9 @@ class Observer:
         ironics = {ironic.pk: ironic for ironic in Ironic.objects.select_related("site")}
         at_work = {pk for pk, watch in self._watches.items() if watch.sweep.running or watch.chores.running}
         ours = self._shares.claim(set(ironics), at_work) & ironics.keys()
-        with_chores = ironics_with_chores() if ours else set()
+        with_chores: set[int] = set()
+        if ours and time.monotonic() - self._chores_checked >= CHORE_CHECK_SECONDS:
+            self._chores_checked, with_chores = time.monotonic(), ironics_with_chores()
         self._watches = {pk: watch for pk, watch in self._watches.items() if pk in ours}
         for ironic in (ironics[pk] for pk in ours):
             watch = self._watches.get(ironic.pk)
