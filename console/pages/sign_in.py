@@ -27,7 +27,7 @@ PAUSE_MINUTES = 5
 def sign_in_by_link(request: HttpRequest, code: str) -> HttpResponse:
     if user := accounts.redeem_sign_in_code(code):
         auth.login(request, user)
-        return redirect("home")
+        return redirect("overview")
     return render(request, "console/account/used_link.html", status=410)
 
 

@@ -1,11 +1,11 @@
 from django.contrib.auth.views import LogoutView
-from django.urls import path
-from django.views.generic import RedirectView
+from django.urls import include, path
 
 from console.pages import dialogs, hosts, operations, sign_in
 
 urlpatterns = [
-    path("", RedirectView.as_view(pattern_name="hosts"), name="home"),
+    path("", include("console.pages.fleet_urls")),
+    path("", include("console.pages.work_urls")),
     path("hosts/", hosts.HostList.as_view(), name="hosts"),
     path("hosts/<uuid:id>/", hosts.HostDetail.as_view(), name="host"),
     path("hosts/<uuid:id>/<slug:kind>/", dialogs.AskForAction.as_view(), name="host-action"),
