@@ -6,10 +6,11 @@ from typing import Any
 
 import django_filters as filters
 from django import forms
-from django.db.models import Q, QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models import Q, QuerySet, TextField, Value
+from django.db.models.functions import Cast, Coalesce, Lower
 from django.http import QueryDict
 
+from inventory.access import SYSTEM
 from inventory.actions import ACTIONS
 from inventory.errors import InvalidInput
 from inventory.models import DriftKind, HostState, IronicStatus, OperationState
@@ -30,11 +31,12 @@ def filtered(filter_set: type[filters.FilterSet], query: QueryDict, rows: QueryS
     return chosen.qs
 
 
-def _any_of(words: Iterable[str]) -> filters.Filter:
+def _any_of(words: Iterable[str], method: str | None = None) -> filters.Filter:
     words = list(words)
     return filters.MultipleChoiceFilter(
         choices=[(word, word) for word in words],
         distinct=False,
+        method=method,
         error_messages={"invalid_choice": f"Use one of {', '.join(words)}."},
         help_text="Repeat it to match any of several.",
     )
@@ -83,6 +85,10 @@ class HostFilters(filters.FilterSet):
     recoverable = _TruthFilter(method="can_recover", help_text="False for the managed hosts whose password we lack.")
     power = _any_of(["on", "off"])
     conductor_group = filters.CharFilter()
+    health = _any_of(["ok", "warning", "critical", "unknown"], method="in_health")
+    maintenance = _TruthFilter()
+    protected = _TruthFilter()
+    image = filters.CharFilter("image_name", help_text="The name of the image that it runs.")
 
     def search(self, hosts: QuerySet[Any], name: str, text: str) -> QuerySet[Any]:
         match = Q(name__icontains=text) | Q(serial__icontains=text) | Q(bmc_address__icontains=text)
@@ -93,6 +99,11 @@ class HostFilters(filters.FilterSet):
     def can_recover(self, hosts: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
         lacks_password = Q(node_has_password=True, bmc_password_sealed="")
         return hosts.filter(~lacks_password if wanted else lacks_password, managed=True)
+
+    def in_health(self, hosts: QuerySet[Any], name: str, words: list[str]) -> QuerySet[Any]:
+        return hosts.alias(health_word=Lower(Coalesce("health", Value("unknown"), output_field=TextField()))).filter(
+            health_word__in=words
+        )
 
     def in_cluster(self, hosts: QuerySet[Any], name: str, cluster: str) -> QuerySet[Any]:
         return hosts.none()
@@ -138,6 +149,25 @@ class EventFilters(filters.FilterSet):
     id = filters.CharFilter("object_id", help_text="The object's id or name.")
     type = filters.CharFilter(help_text="Such as host.edited.")
     actor = filters.CharFilter()
+
+
+class AuditFilters(EventFilters):
+    routine = _TruthFilter(method="keep_all", help_text="True to include the system's own `*.updated` events.")
+
+    def keep_all(self, events: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
+        return events
+
+    def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        events, asked = super().filter_queryset(queryset), self.form.cleaned_data
+        return (
+            events
+            if asked["routine"] or asked["type"]
+            else events.exclude(actor=SYSTEM.name, type__endswith=".updated")
+        )
+
+
+class ImageFilters(filters.FilterSet):
+    q = filters.CharFilter("name", "icontains", max_length=500)
 
 
 class TokenFilters(filters.FilterSet):

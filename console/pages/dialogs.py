@@ -24,7 +24,8 @@ class Dialog(Page):
     def form(self, data: Any) -> ConfirmationForm:
         return ConfirmationForm(data)
 
-    def submit(self, form: Any) -> Operation:
+    def submit(self, form: Any) -> Any:
+        """Its result goes to `lead_to`."""
         raise NotImplementedError
 
     def get(self, request: HttpRequest, **_: Any) -> HttpResponse:
@@ -41,8 +42,10 @@ class Dialog(Page):
             problem = problem_of(refused)
             return self._show_form(form, problem.status if problem else 400)
 
-    def lead_to(self, operation: Operation) -> HttpResponse:
-        address = reverse("operation", args=[operation.pk])
+    def lead_to(self, operation: Any, /) -> HttpResponse:
+        return self.go_to(reverse("operation", args=[operation.pk]))
+
+    def go_to(self, address: str) -> HttpResponse:
         return HttpResponseClientRedirect(address) if self._in_dialog else redirect(address)
 
     def _show_form(self, form: ConfirmationForm, status: int) -> HttpResponse:
@@ -77,7 +80,8 @@ class AskForAction(Dialog):
 
     def form(self, data: Any) -> ActionForm:
         kind, name_to_type = self.action.kind, self.host.name if self.action.erases_disks else None
-        return FORMS.get(kind, ActionForm)(data, kind=kind, actor=self.actor, host=self.host, name_to_type=name_to_type)
+        form = FORMS.get(kind, ActionForm)
+        return form(data, kind=kind, actor=self.actor, hosts=[self.host], name_to_type=name_to_type)
 
     def content(self) -> dict[str, Any]:
         refused = refusal(self.actor, self.action, self.host)

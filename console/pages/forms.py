@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
@@ -20,6 +21,8 @@ _VERBATIM = {"spellcheck": "false", "autocomplete": "off", "autocapitalize": "of
 class Form(forms.Form):
     # Fields that are folded away unless they hold something.
     advanced: tuple[str, ...] = ()
+    # Fields that the template places by itself.
+    apart: tuple[str, ...] = ()
 
     def show_refusal(self, refusal: IronyardError) -> None:
         """Put each message beside its field, or above the form if it has none."""
@@ -36,7 +39,8 @@ class Form(forms.Form):
 
     @property
     def main_fields(self) -> list[forms.BoundField]:
-        return [field for field in self.visible_fields() if field.name not in (*self.advanced, "typed_name")]
+        elsewhere = (*self.advanced, *self.apart, "typed_name")
+        return [field for field in self.visible_fields() if field.name not in elsewhere]
 
     @property
     def advanced_fields(self) -> list[forms.BoundField]:
@@ -58,6 +62,28 @@ class Document(forms.CharField):
         return text if text.strip() else ""
 
 
+class JsonDocument(Document):
+    def clean(self, value: Any) -> Any:
+        try:
+            return json.loads(super().clean(value) or "null")
+        except (ValueError, RecursionError):
+            raise forms.ValidationError("This is not valid JSON.") from None
+
+
+class Line(forms.CharField):
+    """Text that a browser must neither correct nor complete."""
+
+    def __init__(self, label: str, help_text: str = "", *, example: str = "", required: bool = False) -> None:
+        widget = forms.TextInput(_VERBATIM | ({"placeholder": example} if example else {}))
+        super().__init__(label=label, help_text=help_text, required=required, widget=widget)
+
+
+class Password(forms.CharField):
+    def __init__(self, label: str, help_text: str = "", *, required: bool = False) -> None:
+        widget = forms.PasswordInput({"autocomplete": "new-password"})
+        super().__init__(label=label, help_text=help_text, required=required, strip=False, widget=widget)
+
+
 def _menu(label: str, help_text: str = "", choices: Any = ()) -> forms.CharField:
     return forms.CharField(label=label, help_text=help_text, required=False, widget=forms.Select(choices=choices))
 
@@ -74,10 +100,11 @@ def _either(label: str, choices: dict[str, str], help_text: str = "") -> forms.C
     )
 
 
-def _ironic_choices(actor: Actor, host: Host) -> list[tuple[str, str]]:
-    """Those that the host is not in, its own site's first."""
-    others = [ironic for ironic in visible_ironics(actor) if ironic.pk != host.ironic_id]
-    ironics = sorted(others, key=lambda ironic: ironic.site != host.site)
+def _ironic_choices(actor: Actor, hosts: Sequence[Host]) -> list[tuple[str, str]]:
+    """Those that do not have all the hosts already, their own sites' first."""
+    owners, sites = {host.ironic_id for host in hosts}, {host.site_id for host in hosts}
+    others = [ironic for ironic in visible_ironics(actor) if owners != {ironic.pk}]
+    ironics = sorted(others, key=lambda ironic: ironic.site_id not in sites)
     return [(ironic.name, f"{ironic} ({ironic.site}, {ironic.status})") for ironic in ironics]
 
 
@@ -102,18 +129,18 @@ class ConfirmationForm(Form):
 
     def clean_typed_name(self) -> str:
         if self.cleaned_data["typed_name"] != self.name_to_type:
-            raise forms.ValidationError(f"Type {self.name_to_type} exactly, to confirm that this is the one you mean.")
+            raise forms.ValidationError(f"Type {self.name_to_type} exactly, to confirm that you mean it.")
         return self.cleaned_data["typed_name"]
 
 
 class ActionForm(ConfirmationForm):
-    def __init__(self, data: Any, *, kind: str, actor: Actor, host: Host, name_to_type: str | None) -> None:
+    def __init__(self, data: Any, *, kind: str, actor: Actor, hosts: Sequence[Host], name_to_type: str | None) -> None:
         super().__init__(data, name_to_type=name_to_type)
         self.kind = kind
-        self.fit(actor, host)
+        self.fit(actor, hosts)
 
-    def fit(self, actor: Actor, host: Host) -> None:
-        """Fill in the choices that depend on the host, and on who asks."""
+    def fit(self, actor: Actor, hosts: Sequence[Host]) -> None:
+        """Fill in the choices that depend on the hosts, and on who asks."""
 
     @property
     def params(self) -> dict[str, Any]:
@@ -131,8 +158,8 @@ class ActionForm(ConfirmationForm):
 class EnrollForm(ActionForm):
     ironic = _menu("Ironic", "Routing takes the least loaded Ironic of the site that can drive this BMC.")
 
-    def fit(self, actor: Actor, host: Host) -> None:
-        self.fields["ironic"].widget.choices = [("", "Let routing choose"), *_ironic_choices(actor, host)]
+    def fit(self, actor: Actor, hosts: Sequence[Host]) -> None:
+        self.fields["ironic"].widget.choices = [("", "Let routing choose"), *_ironic_choices(actor, hosts)]
 
 
 class AdoptForm(EnrollForm):
@@ -145,10 +172,13 @@ class AdoptForm(EnrollForm):
         {"true": "Protect it from whatever erases disks", "false": "Leave its protection as it is"},
     )
 
-    def fit(self, actor: Actor, host: Host) -> None:
-        super().fit(actor, host)
+    def fit(self, actor: Actor, hosts: Sequence[Host]) -> None:
+        super().fit(actor, hosts)
         # A node is adopted where it is, and a machine with no node has no other owner that we could see.
-        del self.fields["ironic" if host.ironic_id else "take"]
+        if all(host.ironic_id for host in hosts):
+            del self.fields["ironic"]
+        if not any(host.ironic_id for host in hosts):
+            del self.fields["take"]
 
 
 class MigrateForm(ActionForm):
@@ -157,8 +187,14 @@ class MigrateForm(ActionForm):
         "What should happen?", {"false": "Move the host", "true": "Dry run: check the target, and change nothing"}
     )
 
-    def fit(self, actor: Actor, host: Host) -> None:
-        self.fields["target"].widget.choices = [("", "Choose an Ironic"), *_ironic_choices(actor, host)]
+    def fit(self, actor: Actor, hosts: Sequence[Host]) -> None:
+        self.fields["target"].widget.choices = [("", "Choose an Ironic"), *_ironic_choices(actor, hosts)]
+        if len(hosts) > 1:
+            self.fields["target"].help_text = "It must reach their BMCs. A host that is there already counts as failed."
+            self.fields["dry_run"].widget.choices = [
+                ("false", "Move the hosts"),
+                self.fields["dry_run"].widget.choices[1],
+            ]
 
     def clean_target(self) -> str:
         if not self.cleaned_data["target"]:
@@ -182,28 +218,24 @@ class DeployForm(ActionForm):
 
     image = _menu("Image")
     user_data = Document("User data", "Optional. cloud-init or Ignition; stored encrypted and never shown again.", 5)
-    root_device = Document("Root device hints", 'JSON, such as {"deviceName": "/dev/sda"}.', 2)
+    root_device = JsonDocument("Root device hints", 'JSON, such as {"deviceName": "/dev/sda"}.', 2)
     boot_mode = _menu("Boot mode", choices=[("", "The host's own setting"), *BootMode.choices])
     network_data = Document("Network data", "OpenStack's network_data.json.")
     meta_data = Document("Meta data", "JSON, added to the host's name and id.")
 
-    def fit(self, actor: Actor, host: Host) -> None:
+    def fit(self, actor: Actor, hosts: Sequence[Host]) -> None:
         images = [(image.name, f"{image} ({image.get_format_display()})") for image in visible_images(actor)]
         image = self.fields["image"]
-        image.widget.choices, image.initial = [("", "Choose an image"), *images], host.image_name
+        running = {host.image_name for host in hosts}
+        image.widget.choices = [("", "Choose an image"), *images]
+        image.initial = running.pop() if len(running) == 1 else None
         if not images:
-            image.help_text = "There is no image yet. An admin adds one with POST /api/v1/images/."
+            image.help_text = "There is no image yet. An admin adds one on the Images page."
 
     def clean_image(self) -> str:
         if not self.cleaned_data["image"]:
             raise forms.ValidationError("Choose an image.")
         return self.cleaned_data["image"]
-
-    def clean_root_device(self) -> Any:
-        try:
-            return json.loads(self.cleaned_data["root_device"] or "null")
-        except (ValueError, RecursionError):
-            raise forms.ValidationError("This is not valid JSON.") from None
 
 
 class PowerForm(ActionForm):
@@ -224,8 +256,8 @@ class MaintenanceForm(ActionForm):
     on = forms.ChoiceField(label="Maintenance", widget=forms.RadioSelect, choices=[("true", "On"), ("false", "Off")])
     reason = forms.CharField(label="Reason", required=False, help_text="Shown to whoever is refused meanwhile.")
 
-    def fit(self, actor: Actor, host: Host) -> None:
-        self.fields["on"].initial = "false" if host.maintenance else "true"
+    def fit(self, actor: Actor, hosts: Sequence[Host]) -> None:
+        self.fields["on"].initial = "false" if all(host.maintenance for host in hosts) else "true"
 
 
 FORMS: dict[str, type[ActionForm]] = {

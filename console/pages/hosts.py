@@ -1,20 +1,35 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet, TextField, Value
+from django.db.models.functions import Coalesce
 
 from console.filters import HOST_ORDER, OPERATION_ORDER, HostFilters
 from console.pages.base import Page
 from console.pages.listing import ListPage, Menu
 from inventory.actions import HOST_ACTIONS, Action, refusal
-from inventory.errors import IronyardError
-from inventory.models import FailureDomain, Host, HostState
+from inventory.errors import InvalidInput, IronyardError
+from inventory.models import FailureDomain, Host, HostState, Role
 from inventory.services.hosts import get_host, visible_hosts
 from inventory.services.ironics import visible_drift, visible_ironics
 from inventory.services.operations import visible_operations
 from inventory.services.sites import visible_sites
 
 HISTORY_LENGTH = 10
+# Each value of `sort`, and its column. A leading "-" reverses it.
+SORTS = {"name": "name", "state": "state", "power": "power", "site": "site__name", "ironic": "ironic__name"}
+MORE_FILTERS = {
+    "health=warning&health=critical": "Unhealthy",
+    "health=ok": "Healthy",
+    "maintenance=true": "In maintenance",
+    "maintenance=false": "Not in maintenance",
+    "managed=true": "Managed",
+    "managed=false": "Only watched",
+    "recoverable=true": "Recoverable",
+    "recoverable=false": "Not recoverable",
+    "protected=true": "Protected",
+    "protected=false": "Not protected",
+}
 
 
 class HostList(ListPage):
@@ -27,6 +42,17 @@ class HostList(ListPage):
 
     def visible(self) -> QuerySet[Host]:
         return visible_hosts(self.actor)
+
+    def arranged(self, rows: QuerySet[Host]) -> tuple[QuerySet[Host], tuple[str, ...]]:
+        sort = self.request.GET.get("sort") or "name"
+        column, sign = SORTS.get(sort.removeprefix("-")), "-" if sort.startswith("-") else ""
+        if not column:
+            raise InvalidInput({"sort": [f"Use one of {', '.join(SORTS)}, with a '-' in front to reverse it."]})
+        if column == "name":
+            return rows, tuple(sign + field for field in self.order)
+        # A cursor cannot point at a null.
+        key = Coalesce(F(column), Value(""), output_field=TextField())
+        return rows.annotate(sort_key=key), (f"{sign}sort_key", *self.order)
 
     def menus(self) -> list[Menu]:
         domains = self.actor.visible(FailureDomain.objects.all()).values_list("name", flat=True).distinct()
@@ -42,6 +68,8 @@ class HostList(ListPage):
         return super().content() | {
             "has_site": visible_sites(self.actor).exists,
             "has_ironic": bool(ironics),
+            "more_filters": MORE_FILTERS,
+            "actions": HOST_ACTIONS.values(),
             "ailing": [ironic for ironic in ironics if ironic.stale or ironic.status != "up"],
         }
 
@@ -63,6 +91,7 @@ class HostDetail(Page):
         return {
             "host": host,
             "offers": [Offer(action, refusal(self.actor, action, host)) for action in HOST_ACTIONS.values()],
+            "cannot_edit": self.actor.lacks(Role.OPERATOR, host.site),
             "history": history,
             "current": next((each for each in history if each.pk == host.operation_id), None),
             "culprit": next((each for each in history if each.error_detail == host.error_detail != ""), None),

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 from typing import Any
-from uuid import UUID
 
 import django_filters
+from django.core.exceptions import ValidationError
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
 
@@ -18,7 +18,7 @@ PAGE_SIZE = 50
 
 @dataclass(frozen=True)
 class Row:
-    id: UUID
+    id: Any
     # None once it is gone.
     object: Any
     matches: bool = True
@@ -42,6 +42,7 @@ class Listing:
 class Choice:
     value: str
     chosen: bool
+    label: str
 
 
 @dataclass(frozen=True)
@@ -54,22 +55,30 @@ class Menu:
 class ListPage(Page):
     filter_set: type[django_filters.FilterSet]
     order: tuple[str, ...]
-    states: list[str]
+    # Empty if its rows have no state.
+    states: list[str] = []
     # Whether new rows may join at the end. In a list that starts with the newest they would look old there.
     grows_at_end = False
+    # Filters that the template gives a text box, as it does `q`.
+    searches: tuple[str, ...] = ()
     errors: dict[str, list[str]] | None = None
 
     def visible(self) -> QuerySet[Any]:
         raise NotImplementedError
 
     def menus(self) -> list[Menu]:
-        raise NotImplementedError
+        return []
+
+    def arranged(self, rows: QuerySet[Any]) -> tuple[QuerySet[Any], tuple[str, ...]]:
+        """The rows with whatever their order needs, and that order."""
+        return rows, self.order
 
     def menu(self, name: str, title: str, values: Any) -> Menu:
-        chosen = self.request.GET.get(name, "")
+        """`values` may be a dictionary, which gives each a label."""
+        chosen, labels = self.request.GET.get(name, ""), values if isinstance(values, dict) else {}
         # A value from the address stays in sight even if nothing has it.
         offered = dict.fromkeys([*values, chosen] if chosen else values)
-        return Menu(name, title, [Choice(value, value == chosen) for value in offered])
+        return Menu(name, title, [Choice(value, value == chosen, labels.get(value, value)) for value in offered])
 
     def get(self, request: HttpRequest, **_: Any) -> HttpResponse:
         try:
@@ -81,7 +90,7 @@ class ListPage(Page):
     def content(self) -> dict[str, Any]:
         query, menus = self.request.GET, self.menus()
         in_use = [(name, value) for name in self.filter_set.base_filters for value in query.getlist(name) if value]
-        controlled = {"q", "state", *(menu.name for menu in menus)}
+        controlled = {"q", "state", *(menu.name for menu in menus), *self.searches}
         controls = {
             "menus": menus,
             "is_filtered": bool(in_use or query.get("cursor")),
@@ -89,6 +98,8 @@ class ListPage(Page):
         }
         if self.errors:
             return controls | {"listing": Listing(), "errors": self.errors}
+        if not self.states:
+            return controls | {"listing": self._listing(filtered(self.filter_set, query, self.visible()).count())}
         counts = self._counts()
         chosen = [state for state in self.states if state in query.getlist("state")]
         return controls | {
@@ -110,7 +121,7 @@ class ListPage(Page):
         # The ids on screen come back in a header, which bounds the size of a page.
         query = self.request.GET.copy()
         query["limit"] = str(PAGE_SIZE)
-        page = page_of(matching, self.order, query)
+        page = page_of(*self.arranged(matching), query)
         if not (on_screen := self._on_screen()):
             return Listing([Row(row.pk, row) for row in page.rows], page.next, page.previous, total)
 
@@ -124,8 +135,9 @@ class ListPage(Page):
         rows = [Row(key, known.get(key), key in matches) for key in on_screen] + arrivals[:room]
         return Listing(rows, page.next, page.previous, total, waiting=len(arrivals[room:]))
 
-    def _on_screen(self) -> list[UUID]:
+    def _on_screen(self) -> list[Any]:
+        read = self.visible().model._meta.pk.to_python
         try:
-            return [UUID(key) for key in self.request.headers.get("Ironyard-Rows", "").split()[:PAGE_SIZE]]
-        except ValueError:
+            return [read(key) for key in self.request.headers.get("Ironyard-Rows", "").split()[:PAGE_SIZE]]
+        except ValidationError:
             return []

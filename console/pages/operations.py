@@ -7,15 +7,20 @@ from django.db.models import QuerySet
 
 from console.filters import OPERATION_ORDER, OperationFilters
 from console.pages.base import Page
+from console.pages.causes import causes_in
 from console.pages.listing import ListPage, Menu
 from inventory.access import Actor
 from inventory.actions import ACTIONS, ironic_refusal, refusal
 from inventory.errors import IronyardError
 from inventory.models import Operation, OperationState
+from inventory.services.batches import visible_batches
 from inventory.services.ironics import visible_ironics
 from inventory.services.operations import get_operation, visible_operations
 from inventory.services.sites import visible_sites
 from inventory.services.steering import cancel_refusal, confirm_refusal, retry_refusal
+
+# A failover and the move of one of its hosts have the same title.
+KIND_NAMES = {kind: action.title + (" one host" if action.internal else "") for kind, action in ACTIONS.items()}
 
 
 class OperationList(ListPage):
@@ -30,7 +35,7 @@ class OperationList(ListPage):
 
     def menus(self) -> list[Menu]:
         return [
-            self.menu("kind", "Kind", ACTIONS),
+            self.menu("kind", "Kind", KIND_NAMES),
             self.menu("site", "Site", visible_sites(self.actor).values_list("name", flat=True)),
             self.menu("ironic", "Ironic", visible_ironics(self.actor).values_list("name", flat=True)),
         ]
@@ -44,8 +49,13 @@ class OperationDetail(Page):
         operation = get_operation(self.actor, self.kwargs["id"])
         steps = operation.steps.all()
         params = operation.params | ({"target": operation.target.name} if operation.target else {})
+        batches = visible_batches(self.actor)
+        batch = batches.filter(parent=operation).first()
         return {
             "operation": operation,
+            "batch": batch,
+            "causes": causes_in(batch) if batch else [],
+            "part_of": batches.filter(items__operation=operation).select_related("parent").first(),
             "action": ACTIONS[operation.kind],
             "steps": [step for step in steps if not step.undo],
             "undo_steps": [step for step in steps if step.undo],

@@ -1,5 +1,6 @@
 """Times, sizes and ids as people read them. `static/js/clock.js` keeps the times current, in the same words."""
 
+import json
 import re
 from datetime import UTC, datetime
 
@@ -84,6 +85,18 @@ def link_speed(megabits: int | None) -> str:
 @register.filter
 def action_title(kind: str) -> str:
     return ACTIONS[kind].title
+
+
+@register.filter
+def yes_or_no(word: str) -> str:
+    return {"true": "yes", "1": "yes", "false": "no", "0": "no"}.get(word.lower(), word)
+
+
+@register.filter
+def as_text(value: object) -> str:
+    if value in (None, "", {}, []):
+        return "(none)"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 @register.filter

@@ -24,6 +24,7 @@ _LOOKS = {
     "pending": ("neutral", "ellipsis-horizontal-circle"),
     "running": ("info", "arrow-path"),
     "waiting": ("warning", "hand-raised"),
+    "paused": ("warning", "pause-circle"),
     "succeeded": ("good", "check-circle"),
     "cancelled": ("neutral", "no-symbol"),
     "skipped": ("neutral", "minus-circle"),

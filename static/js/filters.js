@@ -14,7 +14,21 @@ export function manageFilters(form) {
     refresh({ rearrange: true });
   }
 
+  // These fields stand in until the server has drawn their chips.
+  function addFilter(menu) {
+    const chips = document.getElementById("chips");
+    const added = new URLSearchParams(menu.value);
+    for (const field of chips.querySelectorAll("input")) {
+      if (added.has(field.name)) (field.closest(".chip") ?? field).remove();
+    }
+    for (const [name, value] of added) {
+      chips.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
+    }
+    menu.value = "";
+  }
+
   form.addEventListener("input", (event) => {
+    if (event.target.id === "more-filters") addFilter(event.target);
     clearTimeout(typing);
     typing = setTimeout(apply, event.target.type === "search" ? TYPING_PAUSE : 0);
   });

@@ -1,0 +1,146 @@
+"""API tokens and, for an admin of all sites, users with their roles."""
+
+from functools import cached_property
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.models import User
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from console.pages.base import Page
+from console.pages.dialogs import Dialog
+from console.pages.editor import Editor, RecordForm
+from console.pages.forms import ConfirmationForm, Line, Password
+from inventory.models import Role, Token
+from inventory.services import accounts
+from inventory.services.sites import visible_sites
+
+# Followed by a site's name, or by nothing for all sites.
+_ROLE = "role_"
+
+
+class Access(Page):
+    template = "console/access/index.html"
+    section = "access"
+
+    def content(self) -> dict[str, Any]:
+        return {
+            "tokens": accounts.visible_tokens(self.actor),
+            "users": accounts.visible_users(self.actor),
+            "is_admin": self.actor.may(Role.ADMIN),
+        }
+
+
+class _AccessDialog(Dialog):
+    section = "access"
+
+    def content(self) -> dict[str, Any]:
+        return {"back": reverse("access")}
+
+    def lead_to(self, news: Any) -> HttpResponse:
+        messages.success(self.request, news)
+        return self.go_to(reverse("access"))
+
+
+class TokenForm(ConfirmationForm):
+    name = Line("Name", "What will use it.", example="ci", required=True)
+
+
+class CreateToken(_AccessDialog):
+    template = "console/access/new_token.html"
+
+    def form(self, data: Any) -> TokenForm:
+        return TokenForm(data)
+
+    def submit(self, form: TokenForm) -> str:
+        return accounts.create_token(self.actor, {"name": form.cleaned_data["name"]})[1]
+
+    def lead_to(self, secret: str) -> HttpResponse:
+        # In this answer alone: a message would put it in a cookie or in the session.
+        shown = "console/access/secret.html"
+        template = shown if self._in_dialog else "console/frames/form_page.html"
+        return render(self.request, template, self.content() | {"dialog": shown, "secret": secret})
+
+
+class RevokeToken(_AccessDialog):
+    template = "console/access/revoke_token.html"
+
+    @cached_property
+    def token(self) -> Token:
+        return accounts.get_token(self.actor, self.kwargs["id"])
+
+    def content(self) -> dict[str, Any]:
+        return super().content() | {"token": self.token}
+
+    def submit(self, form: ConfirmationForm) -> str:
+        accounts.delete_token(self.actor, self.token.pk)
+        return f"The token {self.token} is revoked."
+
+
+class DeleteUser(_AccessDialog):
+    template = "console/access/delete_user.html"
+
+    @cached_property
+    def person(self) -> User:
+        return accounts.get_user(self.actor, self.kwargs["username"])
+
+    def form(self, data: Any) -> ConfirmationForm:
+        return ConfirmationForm(data, name_to_type=self.person.username)
+
+    def content(self) -> dict[str, Any]:
+        return super().content() | {"person": self.person}
+
+    def submit(self, form: ConfirmationForm) -> str:
+        accounts.delete_user(self.actor, self.person.username)
+        return f"{self.person} is deleted."
+
+
+class UserForm(RecordForm):
+    username = Line("User name", required=True)
+    password = Password("Password", "If empty, it stays as it is. Without one, the user signs in by link.")
+
+    @property
+    def role_fields(self) -> list[Any]:
+        return [field for field in self if field.name.startswith(_ROLE)]
+
+
+class UserEditor(Editor):
+    template = "console/access/user.html"
+    section = "access"
+
+    @cached_property
+    def person(self) -> User | None:
+        self.actor.require(Role.ADMIN)
+        return accounts.get_user(self.actor, self.kwargs["username"]) if "username" in self.kwargs else None
+
+    @cached_property
+    def held(self) -> dict[str, str]:
+        """The highest role in each place."""
+        grants = sorted(self.person.grants.all() if self.person else [], key=lambda each: Role.values.index(each.role))
+        return {_ROLE + (grant.site.name if grant.site else ""): grant.role for grant in grants}
+
+    def form(self, data: Any) -> UserForm:
+        form = UserForm(data, self.held | {"username": self.person.username if self.person else ""})
+        for site in ["", *(site.name for site in visible_sites(self.actor))]:
+            form.add_menu(_ROLE + site, f"Role in {site or 'all sites'}", [("", "None"), *Role.choices])
+        return form
+
+    def content(self) -> dict[str, Any]:
+        return {"person": self.person, "back": reverse("access")}
+
+    def save(self, form: UserForm) -> str:
+        given = form.edits
+        if edited := {name: given.pop(name) for name in list(given) if name.startswith(_ROLE)}:
+            roles = (self.held | edited).items()
+            given["grants"] = [{"role": role, "site": name.removeprefix(_ROLE) or None} for name, role in roles if role]
+        if self.person:
+            person = accounts.edit_user(self.actor, self.person.username, given)
+            if person.pk == self.actor.user_id:
+                update_session_auth_hash(self.request, person)
+        else:
+            person = accounts.create_user(self.actor, given)
+        messages.success(self.request, f"{person} is saved.")
+        return reverse("access")

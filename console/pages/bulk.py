@@ -1,0 +1,161 @@
+"""Acting on many hosts. The dialog lists them, and its form carries their ids: the query is never run again."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse, QueryDict
+from django.template.defaultfilters import pluralize
+from django.urls import reverse
+
+from console.filters import HostFilters, filtered
+from console.pages.causes import Failure, by_cause
+from console.pages.dialogs import Dialog
+from console.pages.forms import FORMS, ActionForm, ConfirmationForm, Line, Password
+from inventory.actions import HOST_ACTIONS, Action, refusal
+from inventory.errors import InvalidInput, IronyardError, NotFound
+from inventory.models import Batch, Host, Role
+from inventory.schemas.hosts import MAX_HOSTS_A_REQUEST
+from inventory.services.batches import request_batch
+from inventory.services.hosts import set_credentials, visible_hosts
+
+
+def _ids(words: Iterable[str]) -> list[UUID]:
+    try:
+        ids = list(dict.fromkeys(map(UUID, words)))
+    except ValueError:
+        raise InvalidInput({"hosts": ["This is not a list of host ids. Select the hosts again."]}) from None
+    _limit(len(ids))
+    return ids
+
+
+def _limit(count: int) -> None:
+    if count > MAX_HOSTS_A_REQUEST:
+        raise InvalidInput(
+            {"hosts": [f"Select at most {MAX_HOSTS_A_REQUEST:,} at once. Add a filter, such as a site."]}
+        )
+
+
+def _id_field(ids: Iterable[UUID]) -> forms.Field:
+    # One field for all of them, because Django refuses a form with more than a thousand.
+    return forms.CharField(widget=forms.HiddenInput, required=False, initial=" ".join(map(str, ids)))
+
+
+class _Bulk(Dialog):
+    section = "hosts"
+
+    def refusal_of(self, host: Host) -> IronyardError | None:
+        raise NotImplementedError
+
+    @cached_property
+    def _preview(self) -> tuple[list[UUID], list[Host], list[Failure]]:
+        """The ids to act on, their hosts, and the selected hosts that are left out."""
+        hosts, query = visible_hosts(self.actor).defer("hardware"), self.request.GET
+        if self.request.method == "POST":
+            ids, left_out = (_ids(self.request.POST.get(name, "").split()) for name in ("hosts", "left_out"))
+            earlier = IronyardError("It was refused when this dialog opened.", code="refused")
+            failures = [_failure(host, self.refusal_of(host) or earlier) for host in hosts.filter(pk__in=left_out)]
+            return ids, list(hosts.filter(pk__in=ids)), failures
+        if "matching" in query:
+            selected = filtered(HostFilters, QueryDict(query["matching"]), hosts)
+            _limit(selected.count())
+        else:
+            selected = hosts.filter(pk__in=_ids(query.getlist("host")))
+        verdicts = [(host, self.refusal_of(host)) for host in selected]
+        accepted = [host for host, refused in verdicts if not refused]
+        return [host.pk for host in accepted], accepted, [_failure(host, why) for host, why in verdicts if why]
+
+    @property
+    def ids(self) -> list[UUID]:
+        return self._preview[0]
+
+    @property
+    def hosts(self) -> list[Host]:
+        return self._preview[1]
+
+    def with_ids(self, form: ConfirmationForm) -> ConfirmationForm:
+        form.fields["hosts"] = _id_field(self.ids)
+        form.fields["left_out"] = _id_field(failure.host_id for failure in self._preview[2] if failure.host_id)
+        return form
+
+    def content(self) -> dict[str, Any]:
+        ids, hosts, refused = self._preview
+        return {
+            "count": len(ids),
+            "hosts": hosts,
+            "refused": len(refused),
+            "causes": by_cause(refused),
+            "obstacle": None if ids else "None of the selected hosts allows this now.",
+            "back": reverse("hosts"),
+        }
+
+
+def _failure(host: Host, refused: IronyardError) -> Failure:
+    return Failure(host.name, refused.code, refused.detail, host.pk)
+
+
+class BulkAction(_Bulk):
+    template = "console/hosts/bulk_action.html"
+
+    @property
+    def action(self) -> Action:
+        if self.kwargs["kind"] not in HOST_ACTIONS:
+            raise NotFound(f"There is no such action. The actions are {', '.join(HOST_ACTIONS)}.")
+        return HOST_ACTIONS[self.kwargs["kind"]]
+
+    @property
+    def destroys(self) -> bool:
+        return self.action.erases_disks or self.action.kind == "forget"
+
+    def refusal_of(self, host: Host) -> IronyardError | None:
+        return refusal(self.actor, self.action, host)
+
+    def form(self, data: Any) -> ConfirmationForm:
+        kind, count = self.action.kind, str(len(self.ids)) if self.destroys else None
+        form = FORMS.get(kind, ActionForm)(data, kind=kind, actor=self.actor, hosts=self.hosts, name_to_type=count)
+        form.fields["concurrency"] = forms.IntegerField(
+            label="Hosts at a time", initial=10, min_value=1, help_text="Each Ironic's own limit holds too."
+        )
+        form.fields["max_failures"] = forms.IntegerField(
+            label="Stop after this many failures", required=False, min_value=1, help_text="If empty, it never stops."
+        )
+        form.apart = ("concurrency", "max_failures")
+        return self.with_ids(form)
+
+    def content(self) -> dict[str, Any]:
+        running = sum(host.state == "provisioned" for host in self.hosts)
+        return super().content() | {"action": self.action, "destroys": self.destroys, "running": running}
+
+    def submit(self, form: ActionForm) -> Batch:
+        request = {"kind": self.action.kind, "hosts": list(map(str, self.ids)), "params": form.params}
+        pace = {name: form.cleaned_data[name] for name in form.apart}
+        return request_batch(self.actor, request | pace, key=form.cleaned_data["key"])
+
+    def lead_to(self, batch: Batch) -> HttpResponse:
+        return self.go_to(reverse("batch", args=[batch.pk]))
+
+
+class CredentialsForm(ConfirmationForm):
+    bmc_username = Line("BMC user name", "If empty, each host keeps its own.")
+    bmc_password = Password("BMC password", "Stored encrypted, and never shown again.", required=True)
+
+
+class BulkCredentials(_Bulk):
+    template = "console/hosts/bulk_credentials.html"
+
+    def refusal_of(self, host: Host) -> IronyardError | None:
+        return self.actor.lacks(Role.OPERATOR, host.site)
+
+    def form(self, data: Any) -> ConfirmationForm:
+        return self.with_ids(CredentialsForm(data))
+
+    def submit(self, form: CredentialsForm) -> list[Host]:
+        given = {name: value for name, value in form.cleaned_data.items() if name.startswith("bmc_") and value}
+        return set_credentials(self.actor, given | {"hosts": list(map(str, self.ids))})
+
+    def lead_to(self, hosts: list[Host]) -> HttpResponse:
+        messages.success(self.request, f"The BMC credential is set on {len(hosts)} host{pluralize(len(hosts))}.")
+        return self.go_to(reverse("hosts"))

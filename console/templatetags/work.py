@@ -1,0 +1,51 @@
+"""Parts of the pages about hosts, batches and the audit log."""
+
+from typing import Any
+from urllib.parse import quote
+
+from django import template
+from django.urls import reverse
+
+from inventory.models import Batch, Event
+
+register = template.Library()
+
+# From what has ended to what has not begun.
+_BAR_ORDER = ("succeeded", "failed", "cancelled", "running", "waiting", "queued")
+_ADDRESSES = {"host": "hosts", "operation": "operations", "batch": "batches", "site": "sites", "ironic": "ironics"}
+
+
+@register.inclusion_tag("console/parts/sort_header.html", takes_context=True)
+def sort_header(context: template.Context, column: str, title: str) -> dict[str, Any]:
+    query = context["request"].GET.copy()
+    direction = {column: "ascending", f"-{column}": "descending"}.get(query.get("sort") or "name")
+    query.pop("cursor", None)
+    query["sort"] = f"-{column}" if direction == "ascending" else column
+    return {"column": column, "title": title, "direction": direction, "query": query.urlencode()}
+
+
+@register.inclusion_tag("console/batches/progress.html")
+def batch_progress(batch: Batch, brief: bool = False) -> dict[str, Any]:
+    total, start, segments = sum(batch.counts.values()), 0, []
+    for state in _BAR_ORDER:
+        if count := batch.counts.get(state, 0):
+            place = {"x": f"{start / total:.3%}", "width": f"{count / total:.3%}"}
+            segments.append({"state": state, "count": count, **place})
+            start += count
+    ended = sum(batch.counts.get(state, 0) for state in _BAR_ORDER[:3])
+    return {"segments": segments, "total": total, "ended": ended, "failed": batch.counts.get("failed"), "brief": brief}
+
+
+@register.filter
+def batch_state(batch: Batch) -> str:
+    return "paused" if batch.state == "waiting" else batch.state
+
+
+@register.filter
+def event_address(event: Event) -> str:
+    """The page of the event's object, if it can have one."""
+    if event.type.endswith(".deleted"):
+        return ""
+    if event.object == "image":
+        return reverse("image-edit", args=[event.object_id])
+    return f"/{_ADDRESSES[event.object]}/{quote(event.object_id)}/" if event.object in _ADDRESSES else ""

@@ -1,0 +1,59 @@
+// The selected rows of a list. The ticks themselves hold the selection, and a live refresh keeps their nodes.
+
+import { refreshes } from "./refresh.js";
+
+export function manageSelection(form) {
+  if (!form) return;
+  const results = document.getElementById("results");
+  const selectAll = form.querySelector("[data-select-all]");
+  // Enabled while the selection is all that match; it then holds their query.
+  const matching = form.elements.matching;
+  const ticks = () => [...results.querySelectorAll("tr:not([data-gone]) [name=host]")];
+  let last = null;
+
+  function show() {
+    if (!matching.disabled && matching.value !== location.search.slice(1)) form.reset();
+    if (!matching.disabled) for (const tick of ticks()) tick.checked = !tick.closest(".unmatched");
+    const total = Number(results.dataset.total);
+    const ticked = ticks().filter((tick) => tick.checked).length;
+    const page = document.getElementById("select-page");
+    if (page) {
+      page.checked = ticked > 0 && ticked === ticks().length;
+      page.indeterminate = ticked > 0 && !page.checked;
+    }
+    const all = `${total.toLocaleString("en")} that match`;
+    const words = matching.disabled ? `${ticked} selected` : `All ${all} are selected`;
+    const count = form.querySelector("[data-count]");
+    if (count.textContent !== words) count.textContent = words;
+    selectAll.textContent = `Select all ${all}`;
+    selectAll.hidden = !matching.disabled || total <= ticked;
+    form.hidden = !ticked;
+  }
+
+  results.addEventListener("click", ({ target, shiftKey }) => {
+    if (target.form !== form) return;
+    const rows = ticks();
+    const ends = [rows.indexOf(shiftKey && rows.includes(last) ? last : target), rows.indexOf(target)];
+    const affected = target.id === "select-page" ? rows : rows.slice(Math.min(...ends), Math.max(...ends) + 1);
+    for (const tick of affected) tick.checked = target.checked;
+    matching.disabled = true;
+    last = target;
+    show();
+  });
+
+  selectAll.addEventListener("click", () => {
+    matching.value = location.search.slice(1);
+    matching.disabled = false;
+    form.querySelector("[type=reset]").focus();
+    show();
+  });
+
+  form.addEventListener("reset", () => {
+    matching.disabled = true;
+    if (form.contains(document.activeElement)) document.getElementById("select-page")?.focus();
+    // The ticks are cleared after this event.
+    setTimeout(show);
+  });
+  refreshes.addEventListener("outcome", show);
+  addEventListener("pageshow", show);
+}
