@@ -2,10 +2,16 @@ import { keepClocks } from "./clock.js";
 import { manageDialog } from "./dialog.js";
 import { manageFilters } from "./filters.js";
 import { followEvents } from "./live.js";
+import { manageRacks } from "./racks.js";
+import { manageSearch } from "./search.js";
+import { manageSelection } from "./selection.js";
 
 const content = document.getElementById("content");
 
 keepClocks(Date.parse(content.dataset.now));
 manageDialog(document.getElementById("dialog"));
 manageFilters(document.getElementById("filters"));
-followEvents(Number(content.dataset.since), content.dataset.follow.split(" "));
+manageSelection(document.getElementById("selection"));
+manageSearch(document.querySelector("#find input"));
+manageRacks(document.getElementById("racks"), document.getElementById("cell-caption"));
+followEvents(content);

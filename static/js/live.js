@@ -5,8 +5,8 @@ import { refresh, refreshes } from "./refresh.js";
 // The server sends a heartbeat after ten quiet seconds.
 const LONGEST_SILENCE = 25000;
 const LONGEST_PAUSE = 5000;
-// An Ironic also goes stale by age alone, as when the worker is down, and no event can tell of that.
-const AGE_CHECK = 60000;
+// A longer timeout would overflow, and fire at once.
+const LONGEST_TIMEOUT = 2 ** 31 - 1;
 const SIGNED_OUT = 1008;
 
 const TROUBLE = {
@@ -16,12 +16,21 @@ const TROUBLE = {
   failed: "Cannot refresh, so this may be old. Trying again…",
 };
 
-export function followEvents(since, topics) {
+export function followEvents(content) {
+  const topics = content.dataset.follow.split(" ");
+  let since = Number(content.dataset.since);
   const indicator = document.getElementById("connection");
   let connected = null;
   let outcome = "current";
   let failures = 0;
-  let refreshedAt = Date.now();
+  let ageing;
+
+  // An Ironic also goes stale by age alone, as when the worker is down, and no event can tell of that.
+  function awaitStaleness() {
+    clearTimeout(ageing);
+    const seconds = Number(content.dataset.freshFor);
+    if (seconds && topics.includes("age")) ageing = setTimeout(refresh, Math.min(seconds * 1000, LONGEST_TIMEOUT));
+  }
 
   function report() {
     const lost = connected === false && !["signed-out", "gone"].includes(outcome);
@@ -36,8 +45,7 @@ export function followEvents(since, topics) {
     // With no cursor the next connection starts from then, and refreshes.
     since = reset ? null : (events.at(-1)?.seq ?? since);
     const concerns = (event) => [event.object, event.id, event.data.host].some((name) => name && topics.includes(name));
-    const aged = topics.includes("age") && Date.now() - refreshedAt > AGE_CHECK;
-    if (reset || aged || events.some(concerns)) refresh();
+    if (reset || events.some(concerns)) refresh();
   }
 
   function connect() {
@@ -79,8 +87,9 @@ export function followEvents(since, topics) {
 
   refreshes.addEventListener("outcome", (event) => {
     outcome = event.detail;
-    refreshedAt = Date.now();
+    if (outcome === "current") awaitStaleness();
     report();
   });
+  awaitStaleness();
   connect();
 }

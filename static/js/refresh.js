@@ -2,7 +2,8 @@
 
 import { morph } from "./morph.js";
 
-const SHORTEST_PAUSE = 250;
+// However many events arrive, the server is asked at most once in this time.
+const SHORTEST_PAUSE = 1000;
 const PAUSE_AFTER_FAILURE = 3000;
 const TIMEOUT = 20000;
 
@@ -68,6 +69,7 @@ async function fetchAndApply(rearrange) {
     const newer = page.getElementById(part.id);
     if (newer) morph(part, newer);
   }
+  document.getElementById("content").dataset.freshFor = page.getElementById("content").dataset.freshFor;
   document.title = page.title;
   return "current";
 }

@@ -1,0 +1,1 @@
+"""Read-only summaries of the fleet. The number of queries of each does not grow with the fleet."""

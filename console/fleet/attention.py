@@ -1,0 +1,203 @@
+"""What needs a person, the most urgent first. Each concern leads to where it is mended."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet
+from django.urls import reverse
+from django.utils import timezone
+
+from console.fleet.census import Census, IronicRow
+from inventory.access import Actor
+from inventory.actions import ACTIONS
+from inventory.models import Host, HostState, IronicStatus, Operation, OperationState
+from inventory.services.ironics import visible_drift
+
+RECENT = timedelta(hours=24)
+MOST_OPERATIONS = 4
+MOST_HOSTS = 8
+UNHEALTHY = Q(health__iexact="warning") | Q(health__iexact="critical") | Q(fault__gt="")
+
+
+class Link(NamedTuple):
+    words: str
+    address: str
+
+
+@dataclass(frozen=True)
+class Concern:
+    id: str
+    tone: str
+    icon: str
+    title: str
+    detail: str
+    remedy: Link
+    since: datetime | None = None
+    since_words: str = ""
+    hosts: list[Link] = field(default_factory=list)
+    more: int = 0
+
+
+def concerns(actor: Actor, census: Census) -> list[Concern]:
+    found = [
+        *(concern for row in census.ironics for concern in _outages(row)),
+        *_waiting(actor),
+        *_failed(actor),
+        *_hosts(actor),
+        *(concern for row in census.ironics for concern in _risks(row)),
+        *_drift(actor),
+    ]
+    return sorted(found, key=lambda concern: concern.tone != "bad")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _outages(row: IronicRow) -> Iterator[Concern]:
+    ironic, page = row.ironic, reverse("ironic", args=[row.ironic.name])
+    if ironic.stale or ironic.status != IronicStatus.UP:
+        down = ironic.status == IronicStatus.DOWN
+        words = f"is {ironic.status}"
+        detail = [ironic.status_detail]
+        if ironic.status in (IronicStatus.UP, IronicStatus.UNKNOWN):
+            words = "has not been asked lately" if ironic.status == IronicStatus.UP else "has not been reached yet"
+            detail = ["If this lasts, check that Ironyard's worker is running."]
+        if row.tally.stale:
+            detail.append(f"What is shown of its {_counted(row.tally.stale, 'host')} is last known.")
+        if note := ironic.outlook.get("auto_failover"):
+            detail.append(f"Automatic failover holds back: {note}")
+        has_hosts = row.tally.total > row.tally.watched
+        yield Concern(
+            f"ironic-{ironic.pk}",
+            "bad" if down else "warning",
+            "x-circle" if down else "exclamation-triangle",
+            f"{ironic} in {ironic.site} {words}",
+            " ".join(detail),
+            Link("Mend or fail over" if down and has_hosts else "See why", page),
+            ironic.last_seen,
+            "last seen",
+        )
+    if ironic.lost_database:
+        title, detail_text = f"{ironic} has lost its database", "All of Ironyard's nodes are gone from it."
+        yield Concern(f"lost-{ironic.pk}", "bad", "circle-stack", title, detail_text, Link("Recover it", page))
+    for place, group in enumerate(ironic.outlook.get("groups", [])):
+        name = f"group {group['conductor_group']}" if group["conductor_group"] else "the default group"
+        yield Concern(
+            f"group-{ironic.pk}-{place}",
+            "bad",
+            "user-group",
+            f"{ironic} has no live conductor in {name}",
+            f"Nothing can be done to {_counted(group['hosts'], 'host')} until one returns, or they change group.",
+            Link("Regroup", f"{page}#conductors"),
+        )
+
+
+def _risks(row: IronicRow) -> Iterator[Concern]:
+    ironic, readiness = row.ironic, row.ironic.outlook.get("standby")
+    if ironic.standby and readiness and not readiness["ready"]:
+        yield Concern(
+            f"standby-{ironic.pk}",
+            "warning",
+            "shield-exclamation",
+            f"{ironic.standby} is not ready to stand in for {ironic}",
+            " ".join(readiness["problems"][:2]),
+            Link("See why", reverse("ironic", args=[ironic.name]) + "#standby"),
+        )
+
+
+def _waiting(actor: Actor) -> Iterator[Concern]:
+    waiting = actor.visible(Operation.objects.filter(state=OperationState.WAITING))
+    for operation in waiting.order_by("created_at")[:MOST_OPERATIONS]:
+        yield Concern(
+            f"operation-{operation.pk}",
+            "bad" if operation.kind == "failover" else "warning",
+            "hand-raised",
+            f"{ACTIONS[operation.kind].title} {operation.subject_name}: waiting for a person",
+            operation.note,
+            Link("Confirm or cancel", reverse("operation", args=[operation.pk])),
+            operation.created_at,
+            "asked",
+        )
+    yield from _the_rest(waiting.count(), "waiting", "warning", "hand-raised")
+
+
+def _failed(actor: Actor) -> Iterator[Concern]:
+    later = Operation.objects.filter(subject_id=OuterRef("subject_id"), created_at__gt=OuterRef("created_at"))
+    # Switching power or maintenance mends no other kind of failure.
+    mending = later.filter(Q(kind=OuterRef("kind")) | ~Q(kind__in=["power", "maintenance"]))
+    failed = (
+        actor.visible(Operation.objects.filter(state=OperationState.FAILED, finished_at__gte=timezone.now() - RECENT))
+        .filter(Q(host__isnull=False) | Q(subject_type="ironic", ironic__isnull=False), ~Exists(mending))
+        .exclude(error_code="superseded")
+    )
+    # A failed drain or failover comes before the failures of its hosts.
+    for operation in failed.order_by("-subject_type", "-finished_at")[:MOST_OPERATIONS]:
+        yield Concern(
+            f"operation-{operation.pk}",
+            "bad",
+            "x-circle",
+            f"{ACTIONS[operation.kind].title} {operation.subject_name}: failed",
+            operation.error_detail,
+            Link("Steps and retry", reverse("operation", args=[operation.pk])),
+            operation.finished_at,
+        )
+    yield from _the_rest(failed.count(), "failed", "bad", "x-circle")
+
+
+def _the_rest(count: int, state: str, tone: str, icon: str) -> Iterator[Concern]:
+    if count > MOST_OPERATIONS:
+        title = _counted(count - MOST_OPERATIONS, f"more {state} operation")
+        yield Concern(f"more-{state}", tone, icon, title, "", Link("List them", f"/operations/?state={state}"))
+
+
+def _hosts(actor: Actor) -> Iterator[Concern]:
+    hosts, listed = actor.visible(Host.objects.all()), reverse("hosts")
+    yield from _some_hosts(
+        hosts.filter(state=HostState.FAILED),
+        "failed",
+        ("bad", "x-circle"),
+        "The disks may be half written. Clean, provision or deprovision each.",
+        Link("List them", f"{listed}?state=failed"),
+    )
+    yield from _some_hosts(
+        hosts.filter(UNHEALTHY),
+        "unhealthy",
+        ("warning", "heart"),
+        "The BMC reports bad health, or Ironic reports a fault.",
+        Link("Find them in the racks", reverse("sites")),
+    )
+    yield from _some_hosts(
+        hosts.filter(managed=True, node_has_password=True, bmc_password_sealed="", ironic__isnull=False),
+        "unrecoverable",
+        ("warning", "key"),
+        "Without its BMC password, Ironyard cannot move a host or fail it over.",
+        Link("Set the passwords", f"{listed}?recoverable=false"),
+    )
+
+
+def _some_hosts(hosts: QuerySet[Host], word: str, look: tuple[str, str], detail: str, remedy: Link) -> list[Concern]:
+    first = hosts.order_by("name").values_list("name", "pk")[:MOST_HOSTS]
+    named, count = [Link(name, reverse("host", args=[pk])) for name, pk in first], hosts.count()
+    title = _counted(count, f"{word} host")
+    return (
+        [Concern(f"hosts-{word}", *look, title, detail, remedy, hosts=named, more=count - len(named))] if count else []
+    )
+
+
+def _drift(actor: Actor) -> Iterator[Concern]:
+    # A lost database is one concern, not one more for its missing nodes.
+    drift = visible_drift(actor).exclude(kind="missing", ironic__lost_database=True)
+    for name, count, since in drift.values_list("ironic__name").annotate(Count("pk"), Min("since")).order_by("ironic"):
+        yield Concern(
+            f"drift-{name}",
+            "warning",
+            "arrows-right-left",
+            f"Drift on {name}: {_counted(count, 'node')}",
+            "The Ironic and Ironyard's records differ. Nothing is mended unasked.",
+            Link("Compare", reverse("ironic", args=[name]) + "#drift"),
+            since,
+            "first seen",
+        )

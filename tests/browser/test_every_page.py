@@ -1,0 +1,86 @@
+"""Walks the URL table, so no page is missed. One whose address has parameters fails until it has a case."""
+
+from axe_playwright_python.sync_playwright import Axe
+from django.urls import URLResolver, reverse
+
+from console.pages.urls import urlpatterns
+from inventory.access import SYSTEM
+from inventory.services import accounts, batches
+from tests.console import fleet
+from tests.console.clients import make_user
+from tests.console.troubled_fleet import troubled_site
+
+NOT_PAGES = {"sign-out", "search"}
+AXE = """async (only) => {
+  const { violations } = await axe.run({ resultTypes: ["violations"], ...(only && { runOnly: only }) });
+  return violations
+    .filter(({ impact }) => ["serious", "critical"].includes(impact))
+    .map(({ id, nodes }) => `${id} at ${nodes[0].target}: ${nodes[0].failureSummary}`);
+}"""
+
+
+def pages(patterns=urlpatterns):
+    for entry in patterns:
+        if isinstance(entry, URLResolver):
+            yield from pages(entry.url_patterns)
+        elif entry.name not in NOT_PAGES:
+            yield entry
+
+
+def fill():
+    """For each page whose address has parameters, their values; by its name, or by the first word of that."""
+    host, failover = troubled_site()
+    image, user = fleet.make_image(), make_user("vera", "viewer")
+    batch = batches.request_batch(SYSTEM, {"kind": "power", "hosts": [str(host.pk)], "params": {"action": "on"}})
+    token, _ = accounts.create_token(SYSTEM, {"user": user.username, "name": "scripts"})
+    return {
+        "site": ["ams"],
+        "ironic": ["ams-1"],
+        "host": [host.pk],
+        "host-action": [host.pk, "rebuild"],
+        "bulk-action": ["deprovision"],
+        "operation": [failover.pk],
+        "batch": [batch.pk],
+        "batch-steer": [batch.pk, "cancel"],
+        "image": [image.name],
+        "user": [user.username],
+        "token": [token.pk],
+        "sign-in-link": ["used"],
+    }
+
+
+def faults_of(page, url):
+    page.set_viewport_size({"width": 1440, "height": 900})
+    page.emulate_media(color_scheme="light")
+    status = page.goto(url).status
+    faults = [f"status {status}"] if status != 200 and "/sign-in/used/" not in url else []
+    # What is folded away is checked too.
+    page.evaluate("for (const fold of document.querySelectorAll('details')) fold.open = true")
+    faults += page.evaluate(AXE, None)
+    # A theme changes only colours, and a width only what scrolls.
+    page.emulate_media(color_scheme="dark")
+    faults += page.evaluate(AXE, ["color-contrast", "link-in-text-block"])
+    page.set_viewport_size({"width": 375, "height": 800})
+    if page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth"):
+        faults.append("scrolls sideways on a phone")
+    return [f"{url}: {fault}" for fault in faults]
+
+
+def test_every_page_is_accessible_in_both_themes_and_fits_a_phone(visit, page, server):
+    page.add_init_script(Axe().axe_script)
+
+    def check(paths):
+        return [fault for path in paths for fault in faults_of(page, server.url + path)]
+
+    plain = [entry for entry in pages() if not entry.pattern.converters and not entry.name.startswith("bulk-")]
+    faults = check(reverse(entry.name) for entry in plain)
+
+    cases = fill()
+    for entry in pages():
+        name, takes_values = entry.name, bool(entry.pattern.converters)
+        values = cases.get(name) or cases.get(name.partition("-")[0]) if takes_values else []
+        assert values is not None, f"The page {name} has no case in fill()."
+        selection = f"?host={cases['host'][0]}" if name.startswith("bulk-") else ""
+        faults += check([reverse(name, args=values) + selection])
+
+    assert not faults, "\n".join(faults)
