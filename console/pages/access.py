@@ -100,7 +100,7 @@ class DeleteUser(_AccessDialog):
 
 class UserForm(RecordForm):
     username = Line("User name", required=True)
-    password = Password("Password", "If empty, it stays as it is. Without one, the user signs in by link.")
+    password = Password("Password", "Without one, the user signs in by link.")
 
     @property
     def role_fields(self) -> list[Any]:
@@ -124,6 +124,8 @@ class UserEditor(Editor):
 
     def form(self, data: Any) -> UserForm:
         form = UserForm(data, self.held | {"username": self.person.username if self.person else ""})
+        if self.person and self.person.has_usable_password():
+            form.fields["password"].help_text = "One is set. Leave this empty to keep it."
         for site in ["", *(site.name for site in visible_sites(self.actor))]:
             form.add_menu(_ROLE + site, f"Role in {site or 'all sites'}", [("", "None"), *Role.choices])
         return form

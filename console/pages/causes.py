@@ -30,9 +30,13 @@ class Cause:
     failures: list[Failure] = field(default_factory=list)
 
 
+def _placeholder(identifier: re.Match[str]) -> str:
+    return "[id]" if "-" in identifier[0] else "[address]"
+
+
 def _in_general(failure: Failure) -> str:
     text = _WORD.sub(lambda word: "[host]" if word[0] == failure.name else word[0], failure.detail)
-    return _IDENTIFIER.sub("…", text).replace("[host] ", "The host ", int(text.startswith("[host] ")))
+    return _IDENTIFIER.sub(_placeholder, text).replace("[host] ", "The host ", int(text.startswith("[host] ")))
 
 
 def by_cause(failures: Iterable[Failure]) -> list[Cause]:

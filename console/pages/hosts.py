@@ -69,7 +69,7 @@ class HostList(ListPage):
             "has_site": visible_sites(self.actor).exists,
             "has_ironic": bool(ironics),
             "more_filters": MORE_FILTERS,
-            "actions": HOST_ACTIONS.values(),
+            "actions": sorted(HOST_ACTIONS.values(), key=lambda action: action.erases_disks),
             "ailing": [ironic for ironic in ironics if ironic.stale or ironic.status != "up"],
         }
 

@@ -1,7 +1,6 @@
 """Parts of the pages about hosts, batches and the audit log."""
 
 from typing import Any
-from urllib.parse import quote
 
 from django import template
 from django.urls import reverse
@@ -12,7 +11,7 @@ register = template.Library()
 
 # From what has ended to what has not begun.
 _BAR_ORDER = ("succeeded", "failed", "cancelled", "running", "waiting", "queued")
-_ADDRESSES = {"host": "hosts", "operation": "operations", "batch": "batches", "site": "sites", "ironic": "ironics"}
+_PAGES = {name: name for name in ("host", "operation", "batch", "site", "ironic")} | {"image": "image-edit"}
 
 
 @register.inclusion_tag("console/parts/sort_header.html", takes_context=True)
@@ -44,8 +43,5 @@ def batch_state(batch: Batch) -> str:
 @register.filter
 def event_address(event: Event) -> str:
     """The page of the event's object, if it can have one."""
-    if event.type.endswith(".deleted"):
-        return ""
-    if event.object == "image":
-        return reverse("image-edit", args=[event.object_id])
-    return f"/{_ADDRESSES[event.object]}/{quote(event.object_id)}/" if event.object in _ADDRESSES else ""
+    page = _PAGES.get(event.object)
+    return reverse(page, args=[event.object_id]) if page and not event.type.endswith(".deleted") else ""

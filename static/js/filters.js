@@ -42,13 +42,4 @@ export function manageFilters(form) {
     event.preventDefault();
     refresh({ rearrange: true });
   });
-
-  document.addEventListener("keydown", (event) => {
-    const search = form.querySelector("[type=search]");
-    const busy = event.ctrlKey || event.metaKey || event.target.closest("input, textarea, select, dialog");
-    if (event.key !== "/" || !search || busy) return;
-    event.preventDefault();
-    search.focus();
-    search.select();
-  });
 }

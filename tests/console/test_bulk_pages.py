@@ -120,7 +120,7 @@ def test_failures_that_differ_only_in_the_hosts_name_and_ids_are_one_cause():
     )
 
     assert [(cause.code, len(cause.failures)) for cause in causes] == [("bmc", 2), ("other", 1)]
-    assert causes[0].text == "The host failed on ams-1 at …."
+    assert causes[0].text == "The host failed on ams-1 at [address]."
 
 
 def test_a_batch_shows_its_numbers_and_causes_as_text_and_its_operations_link_back(admin_client, hosts):
