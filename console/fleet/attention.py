@@ -18,7 +18,7 @@ from inventory.services.ironics import visible_drift
 RECENT = timedelta(hours=24)
 MOST_OPERATIONS = 4
 MOST_HOSTS = 8
-UNHEALTHY = Q(health__iexact="warning") | Q(health__iexact="critical") | Q(fault__gt="")
+UNHEALTHY = Q(health__iexact="warning") | Q(health__iexact="critical")
 
 
 class Link(NamedTuple):
@@ -166,7 +166,14 @@ def _hosts(actor: Actor) -> Iterator[Concern]:
         hosts.filter(UNHEALTHY),
         "unhealthy",
         ("warning", "heart"),
-        "The BMC reports bad health, or Ironic reports a fault.",
+        "The BMC reports a warning, or worse.",
+        Link("List them", f"{listed}?health=warning&health=critical"),
+    )
+    yield from _some_hosts(
+        hosts.filter(fault__gt=""),
+        "faulty",
+        ("warning", "exclamation-triangle"),
+        "Ironic reports a fault, such as a BMC that it cannot reach.",
         Link("Find them in the racks", reverse("sites")),
     )
     yield from _some_hosts(

@@ -113,7 +113,7 @@ def _loads() -> dict[int, Load]:
         Count("pk")
     ):
         # A move holds a slot on both sides, but a failover asks nothing of the Ironic that it leaves.
-        for ironic in {None if kind == "rehome" else source, target} - {None}:
+        for ironic in filter(None, {None if kind == "rehome" else source, target}):
             if state == OperationState.QUEUED:
                 loads[ironic].queued += count
             elif ACTIONS[kind].lane == Lane.QUICK:

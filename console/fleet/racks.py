@@ -40,7 +40,7 @@ def racks_of(site: Site, stale_ironics: Collection[int]) -> list[Rack]:
 
 def _cell(host: Any, stale: bool) -> Cell:
     unhealthy = (host["health"] or "").lower() in ("warning", "critical")
-    facts = [
+    facts: list[Any] = [
         host["state"],
         host["power"] and f"power {host['power']}",
         unhealthy and f"health {host['health'].lower()}",

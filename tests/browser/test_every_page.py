@@ -12,7 +12,9 @@ from tests.console.troubled_fleet import troubled_site
 
 NOT_PAGES = {"sign-out", "search"}
 AXE = """async (only) => {
-  const { violations } = await axe.run({ resultTypes: ["violations"], ...(only && { runOnly: only }) });
+  // This rule is slow, and never more than moderate.
+  const choice = only ? { runOnly: only } : { rules: { region: { enabled: false } } };
+  const { violations } = await axe.run({ resultTypes: ["violations"], preload: false, ...choice });
   return violations
     .filter(({ impact }) => ["serious", "critical"].includes(impact))
     .map(({ id, nodes }) => `${id} at ${nodes[0].target}: ${nodes[0].failureSummary}`);
@@ -57,7 +59,7 @@ def faults_of(page, url):
     # What is folded away is checked too.
     page.evaluate("for (const fold of document.querySelectorAll('details')) fold.open = true")
     faults += page.evaluate(AXE, None)
-    # A theme changes only colours, and a width only what scrolls.
+    # A theme changes only colours.
     page.emulate_media(color_scheme="dark")
     faults += page.evaluate(AXE, ["color-contrast", "link-in-text-block"])
     page.set_viewport_size({"width": 375, "height": 800})

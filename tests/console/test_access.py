@@ -67,7 +67,7 @@ def test_a_link_signs_in_once_and_then_says_what_to_do(db, client):
     link = f"/sign-in/{accounts.issue_sign_in_code(SYSTEM, make_user('ada', 'viewer').username)}/"
     client.head(link)
 
-    assert client.get(link, follow=True).redirect_chain[-1][0] == "/hosts/"
+    assert client.get(link, follow=True).redirect_chain[-1][0] == "/"
     late = Client()
     assert "ironyard sign-in" in late.get(link).text
     assert not is_signed_in(late)
