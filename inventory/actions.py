@@ -10,7 +10,7 @@ from typing import Any
 from inventory import node_states
 from inventory.access import Actor
 from inventory.errors import Conflict, IronyardError
-from inventory.models import OPEN_STATES, DriftKind, Host, HostState, Ironic, Role
+from inventory.models import OPEN_STATES, Drift, DriftKind, Host, HostState, Ironic, Role
 
 
 class Lane(StrEnum):
@@ -247,11 +247,16 @@ def state_refusal(action: Action, host: Host) -> Conflict | None:
     return _adoption_refusal(host) if action.kind == "adopt" and host.ironic_id else _node_refusal(action, host)
 
 
+def _drift(host: Host, kind: DriftKind) -> Drift | None:
+    """Callers with many hosts prefetch `drift`."""
+    return next((drift for drift in host.drift.all() if drift.kind == kind), None)
+
+
 def duplicate_refusal(host: Host) -> Conflict | None:
     """Whatever is done to this host would also be done to a machine that someone else counts on."""
     if host.twin:
         return Conflict(f"{host} is the same machine as {host.twin}. Forget one of them first.", code="duplicate")
-    if drift := host.drift.filter(kind=DriftKind.DUPLICATE).first():
+    if drift := _drift(host, DriftKind.DUPLICATE):
         return Conflict(f"{drift.detail} Remove that node, or forget this host, first.", code="duplicate")
     return None
 
@@ -269,9 +274,7 @@ def _node_refusal(action: Action, host: Host) -> Conflict | None:
 def _adoption_refusal(host: Host) -> Conflict | None:
     """A managed host can be adopted again, to accept what someone did to its node."""
     runs_after_all = host.state == FAILED and host.node_state == "active"
-    changed = (
-        not node_states.agrees(host.state, host.node_state or "") or host.drift.filter(kind=DriftKind.CHANGED).exists()
-    )
+    changed = not node_states.agrees(host.state, host.node_state or "") or _drift(host, DriftKind.CHANGED)
     if host.managed and not (runs_after_all or (host.node_state and changed)):
         return Conflict(f"{host} is managed already, and its node is as recorded.", code="wrong_state")
     return None

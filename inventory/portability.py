@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from inventory import node_states
 from inventory.encryption import MASK
-from inventory.models import Host, HostState, Ironic
+from inventory.models import DriftKind, Host, HostState, Ironic
 from inventory.routing import lacking, lacking_conductor
 
 Json = dict[str, Any]
@@ -72,14 +73,32 @@ def needs_of(snapshot: Json) -> Json:
     }
 
 
+def may_be_running(host: Host) -> bool:
+    """Then its node is rebuilt as `active`. That keeps a system safe that someone deployed behind our back."""
+    if host.state == HostState.FAILED:
+        return host.node_state == "active"
+    return host.state == HostState.PROVISIONED or not node_states.agrees(host.state, host.node_state or "manageable")
+
+
+def _doubts(host: Host) -> list[str]:
+    """Signs that someone else runs the machine, so that a new node would be a second owner."""
+    doubts = [f"It is the same machine as {host.twin}."] if host.twin else []
+    for drift in host.drift.all():
+        elsewhere = drift.kind == DriftKind.DUPLICATE and drift.ironic_id != host.ironic_id
+        tampered = drift.kind == DriftKind.CHANGED and node_states.agrees(host.state, host.node_state or "")
+        doubts += [drift.detail] if elsewhere or tampered else []
+    return doubts
+
+
 def obstacles(host: Host, needs: Json, target: Ironic, *, running: bool | None = None) -> list[str]:
     """Why the target could not take the host, by our records. `needs` is empty for a host that has had no node."""
     problems = [f"The node cannot leave its Ironic: {tie}." for tie in needs.get("ties", [])]
+    problems += _doubts(host)
     if not host.recoverable:
         problems.append("Ironyard lacks its BMC password, which Ironic never gives back. Set it.")
     lacks = _lacks(host, needs, target)
     driver = needs.get("driver") or (host.bmc.needs.driver if host.bmc else "")
-    running = host.state == HostState.PROVISIONED if running is None else running
+    running = may_be_running(host) if running is None else running
     harmless = needs.get("interfaces", {}).get("deploy") in HARMLESS_DEPLOY_INTERFACES
     if (
         running

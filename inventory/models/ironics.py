@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import models
@@ -69,12 +69,16 @@ class Ironic(models.Model):
         return self.name
 
     @property
-    def stale(self) -> bool:
-        """Whether what we know of it is only last known. Age counts too, since the observer itself may be down."""
+    def stale_at(self) -> datetime | None:
+        """When it turns stale by age alone, as when the observer itself is down. None if its listings fail."""
         if self.failing_since or not self.last_seen:
-            return True
-        patience = max(self.down_after_seconds, 3 * self.poll_seconds)
-        return timezone.now() - self.last_seen > timedelta(seconds=patience)
+            return None
+        return self.last_seen + timedelta(seconds=max(self.down_after_seconds, 3 * self.poll_seconds))
+
+    @property
+    def stale(self) -> bool:
+        """Whether what we know of it is only last known."""
+        return self.stale_at is None or timezone.now() > self.stale_at
 
     def offers(self, driver: str, interface: str) -> list[str]:
         return self.drivers.get(driver, {}).get(interface, [])

@@ -18,7 +18,7 @@ class Verdict(NamedTuple):
     routed: Route | None = None
 
 
-def _works_on(kind: str, ironic_id: int | None, target_id: int | None) -> set[int]:
+def works_on(kind: str, ironic_id: int | None, target_id: int | None) -> set[int]:
     # A failover asks nothing of the Ironic that it leaves.
     return set(filter(None, (None if kind == "rehome" else ironic_id, target_id)))
 
@@ -42,7 +42,7 @@ class Capacity:
         holders = Operation.objects.filter(state__in=self._holding, kind__in=ACTIONS).values_list(
             "kind", "ironic", "target"
         )
-        return Counter((ironic, ACTIONS[row[0]].lane) for row in holders for ironic in _works_on(*row))
+        return Counter((ironic, ACTIONS[row[0]].lane) for row in holders for ironic in works_on(*row))
 
     @cached_property
     def _fenced(self) -> set[int]:
@@ -81,7 +81,7 @@ class Capacity:
                     f"Waiting for {old.ironic}, which still has a node for this machine ({old.host_name}) and could "
                     f"power it off. If {old.ironic} is stopped for good, fail it over or remove it."
                 )
-        for ironic in (self.ironics[pk] for pk in sorted(_works_on(action.kind, ironic_id, target_id))):
+        for ironic in (self.ironics[pk] for pk in sorted(works_on(action.kind, ironic_id, target_id))):
             if obstacle := "is being failed over" if ironic.pk in self._fenced else unavailable(ironic):
                 return Verdict(f"Waiting for {ironic}, which {obstacle}.")
             if self._slots_in_use[ironic.pk, action.lane] >= ironic.max_operations:

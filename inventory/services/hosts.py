@@ -121,7 +121,7 @@ def set_credentials(actor: Actor, data: Any) -> list[Host]:
 
 def find_hosts(actor: Actor, host_ids: list[UUID]) -> list[Host]:
     """In the order given, each once."""
-    found = visible_hosts(actor).in_bulk(host_ids)
+    found = visible_hosts(actor).prefetch_related("drift").in_bulk(host_ids)
     if unknown := [str(host_id) for host_id in host_ids if host_id not in found]:
         raise InvalidInput({"hosts": [f"There is no host with the id {host_id}." for host_id in unknown[:10]]})
     return [found[host_id] for host_id in dict.fromkeys(host_ids)]

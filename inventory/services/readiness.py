@@ -53,10 +53,9 @@ def readiness(ironic: Ironic, target: Ironic | None) -> Readiness:
         return report
 
     names = set(target.hosts.values_list("name", flat=True))
-    clashes = dict(target.drift.exclude(kind__in=[DriftKind.MISSING, DriftKind.CHANGED]).values_list("host", "detail"))
-    for host in (
-        ironic.hosts.filter(managed=True).defer("hardware").annotate(needs=F("archive__needs")).order_by("name")
-    ):
+    clashes = dict(target.drift.filter(kind=DriftKind.NAME_CLASH).values_list("host", "detail"))
+    managed = ironic.hosts.filter(managed=True).defer("hardware").prefetch_related("drift")
+    for host in managed.annotate(needs=F("archive__needs")).order_by("name"):
         problems = obstacles(host, host.needs or {}, target)
         if host.name in names:
             problems.append(f"{target} has another node of the same name.")

@@ -51,3 +51,15 @@ def test_record_host_operations(fleet):
     fleet.machine(host).fail_next("write_image")
     keep(fleet, "provision-failed", fleet.run("provision", host, image=fleet.image(), ends="failed"))
     keep(fleet, "provision", fleet.run("provision", host, image=fleet.image()))
+
+
+def test_record_moves(fleet):
+    primary, _ = fleet.pair()
+    (host,) = fleet.running(1)
+    fleet.machine(host).set_bmc_password("changed on the machine")
+    keep(fleet, "migrate-rolled-back", fleet.run("migrate", host, target="ams-2", ends="failed"))
+    fleet.machine(host).set_bmc_password(fleet.machine(host).bmc_password)
+
+    fleet.confirm(failover := fleet.run("failover", primary, ends="waiting"))
+    keep(fleet, "failover", fleet.finish(failover))
+    keep(fleet, "migrate", fleet.run("migrate", host, target="ams-1"))

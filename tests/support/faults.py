@@ -16,7 +16,7 @@ from workflows.ironic.transport import Transport
 class Case:
     """`twice` and `lose_reply` strike every step of one run; `fail` and `cancel` strike `step`, once it has acted.
 
-    Undo steps always run twice.
+    `fail` comes right after the step's first write, or at its end if it makes none. Undo steps always run twice.
     """
 
     kind: str
@@ -42,7 +42,6 @@ def cases_for(kind, steps):
 class Saboteur:
     def __init__(self, fleet, monkeypatch):
         self.cases = {}
-        self.fenced_ironics = set()
         self.double_owners = []
         self._fleet = fleet
         self._thread = threading.local()
@@ -88,6 +87,8 @@ class Saboteur:
         if path == "/v1/nodes" or (method == "DELETE" and path.endswith("maintenance")) or "/maintenance" in str(body):
             self._check_owners(body["uuid"] if path == "/v1/nodes" else path.split("/")[3].partition("?")[0])
         case = getattr(self._thread, "case", None)
+        if case and case.fault == "fail" and case.step == self._thread.step and case.first_time(case.step):
+            raise OperationFailed("A fault was injected.", code="injected")
         if case and case.fault == "lose_reply" and case.first_time(self._thread.step, method, path, json.dumps(body)):
             raise Unavailable("The reply was lost on purpose.", may_have_acted=True)
         return reply
@@ -95,7 +96,7 @@ class Saboteur:
     def _check_owners(self, node_uuid):
         """Called after each write that could take a node out of maintenance, or make one."""
         active = []
-        for name in {"ams-1", "ams-2"} - self.fenced_ironics:
+        for name in ("ams-1", "ams-2"):
             reply = self._fleet.lab.ironics[name].request("GET", f"nodes/{node_uuid}?fields=maintenance")
             if reply.ok and not reply.json()["maintenance"]:
                 active.append(name)

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import uuid
+from datetime import timedelta
 
 import pytest
 from temporalio.client import Client
@@ -12,8 +13,22 @@ from inventory.models import Host, Ironic, Operation, Site
 from inventory.services import hosts, images, ironics, operations, sites, steering
 from tests.support.seeding import seed
 from tests.support.waiting import wait_for
+from workflows import worker
+from workflows.activities import evacuation, runner
 from workflows.ironic import node_watch
-from workflows.worker import work
+from workflows.observer import schedule
+
+# Only pauses are shortened. The end-to-end tests run with the product's own.
+SHORTER_PAUSES = [
+    (node_watch, "LOOK_SECONDS", 0.2),
+    (runner, "RETRY_SECONDS", (0.1,)),
+    (runner, "UNAVAILABLE_SECONDS", 0.2),
+    (runner, "PERSON_SECONDS", 0.2),
+    (evacuation, "BATCH_LOOK_SECONDS", 0.2),
+    (schedule, "CHORE_CHECK_SECONDS", 0.4),
+    (schedule, "CHORE_SECONDS", 0.4),
+    (worker, "HEARTBEAT_INTERVAL", timedelta(seconds=0.5)),
+]
 
 
 class WorkerThread:
@@ -26,8 +41,8 @@ class WorkerThread:
         self._thread.start()
 
     def _run(self):
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(work(self._stop))
+        with asyncio.Runner(loop_factory=lambda: self._loop) as loop:
+            loop.run(worker.work(self._stop))
 
     def stop(self):
         if self._thread and self._thread.is_alive():
@@ -156,7 +171,8 @@ class Fleet:
 
 @pytest.fixture
 def fleet(transactional_db, settings, lab, machines, temporal, monkeypatch):
-    monkeypatch.setattr(node_watch, "LOOK_SECONDS", 0.2)
+    for module, name, seconds in SHORTER_PAUSES:
+        monkeypatch.setattr(module, name, seconds)
     temporal.start()
     settings.TEMPORAL_ADDRESS = temporal.address
     # No test's worker may pick up what an earlier test left unfinished.

@@ -7,6 +7,7 @@ from inventory.access import SYSTEM
 from inventory.errors import Conflict
 from inventory.models import Drift, Host, Ironic, Operation, Tombstone
 from inventory.services import ironics
+from inventory.services.snapshots import snapshot_of
 from tests.support.proxy import HTML, Proxy
 from tests.support.waiting import wait_for
 from workflows.activities import runner
@@ -138,8 +139,9 @@ def test_rule_2_a_stale_copy_that_is_the_hosts_only_node_is_fenced_and_kept(flee
 
 
 def test_a_failover_replaces_the_half_made_copy_of_a_migration_and_survives_the_old_ironics_return(
-    fleet, proxy, tmp_path
+    fleet, proxy, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(runner, "MAX_ATTEMPTS", 1000)
     real, ca_file = fleet.lab.ironics["ams-2"], tmp_path / "ca.pem"
     ca_file.write_text(real.ca_certificate)
     fleet.ironic("ams-2", accepts_hosts=False, max_operations=1, url=(standby := Proxy(real.url, ca_file)).url)
@@ -239,3 +241,27 @@ def test_hosts_of_a_group_with_no_conductor_are_reported_and_moved_to_another(fl
     wait_for(lambda: fleet.node(host)["conductor_group"] == "row-b")
     fleet.run("power", host, action="off")
     assert fleet.machine(host).power() == "off"
+
+
+def test_rule_1_a_failover_does_not_forget_what_was_done_behind_our_back(fleet, proxy):
+    primary, _ = fleet.pair(fencing="passive")
+    real = fleet.lab.ironics["ams-1"]
+    deployed, unstamped, doubled = fleet.host_in("enrolled"), *fleet.running(2)
+    spare = fleet.host_in("available")
+    real.request("PUT", f"nodes/{deployed.node_uuid}/states/provision", {"target": "adopt"})
+    real.request("PATCH", f"nodes/{unstamped.node_uuid}", [{"op": "add", "path": "/extra", "value": {}}])
+    real.request("PATCH", f"nodes/{spare.node_uuid}", [{"op": "add", "path": "/automated_clean", "value": None}])
+    fleet.ironic("fra-1")
+    fleet.lab.ironics["fra-1"].request("POST", "nodes", {"driver": "fake-hardware", "uuid": str(doubled.node_uuid)})
+    wait_for(lambda: Drift.objects.count() == 2 and snapshot_of(spare)["node"]["automated_clean"] is None)
+    wait_for(Host.objects.filter(pk=deployed.pk, node_state="active").exists)
+    away(proxy)
+
+    assert f"Not moved: {doubled.name}." in fleet.run("failover", primary).note
+
+    assert fleet.run("clean", deployed, ends="failed").error_code == "drift"
+    assert (fleet.node(spare)["provision_state"], fleet.node(spare)["automated_clean"]) == ("available", None)
+    back(proxy)
+    wait_for(lambda: states(fleet, "ams-1") == {unstamped.name: ("active", True), doubled.name: ("active", False)})
+    wait_for(Drift.objects.filter(host=unstamped, kind="duplicate").exists)
+    assert fleet.log() == []

@@ -18,14 +18,11 @@ SAMPLES = {"image": "debian-12", "action": "reboot", "on": True, "target": "ams-
 # Where the action table allows several states, the one with the most to lose, unless this names another.
 START = {"adopt": "new", "inspect": "available", "clean": "enrolled"}
 LOSES_ITS_NODES = ("recover", "restore_node")
-LEAVES_A_FENCED_IRONIC = ("failover", "rehome")
 
 
 @pytest.fixture
 def saboteur(fleet, monkeypatch):
     monkeypatch.setattr(runner, "MAX_ATTEMPTS", 20)
-    monkeypatch.setattr(runner, "RETRY_SECONDS", (0.1,))
-    monkeypatch.setattr(runner, "UNAVAILABLE_SECONDS", 0.1)
     monkeypatch.setattr(step_run, "UNANSWERED_CALL_SECONDS", 2)
     fleet.pair(poll_seconds=3)
     fleet.image()
@@ -140,18 +137,18 @@ def run_side_by_side(fleet, saboteur, kind, cases, made):
 def test_a_host_ends_with_one_owner_whatever_step_is_repeated_unanswered_failed_or_cancelled(fleet, saboteur, kind):
     cases = cases_for(kind, ACTIONS[kind].steps)
     made = starting_hosts(fleet, kind, len(cases))
-    saboteur.fenced_ironics = {"ams-1"} if kind in LEAVES_A_FENCED_IRONIC else set()
 
     run_side_by_side(fleet, saboteur, kind, cases, made)
 
 
 def test_the_same_holds_for_adopting_a_watched_node(fleet, saboteur):
     cases = cases_for("adopt", planned_steps(ACTIONS["adopt"], Host(ironic_id=1), {}))
-    for _ in cases:
+    for host in fleet.running(len(cases), protected=False):
         fleet.lab.ironics["ams-1"].request(
-            "POST", "nodes", {"driver": "fake-hardware", "name": fleet.machines.take().name}
+            "PATCH", f"nodes/{host.node_uuid}", [{"op": "remove", "path": "/extra/ironyard"}]
         )
-    wait_for(lambda: Host.objects.count() == len(cases))
+    Host.objects.all().delete()
+    wait_for(lambda: Host.objects.filter(managed=False, state="provisioned").count() == len(cases))
 
     run_side_by_side(fleet, saboteur, "adopt", cases, list(Host.objects.all()))
 
@@ -167,7 +164,6 @@ def test_the_same_holds_for_operations_on_an_ironic(fleet, saboteur, kind):
         if kind in LOSES_ITS_NODES:
             lose_nodes(fleet, [before])
         saboteur.cases = {(before.ironic.name, kind): case}
-        saboteur.fenced_ironics = {before.ironic.name} if kind in LEAVES_A_FENCED_IRONIC else set()
 
         operation = see_through(fleet, fleet.request(kind, before.ironic))
 

@@ -256,6 +256,19 @@ def test_rule_7_a_failed_undo_leaves_the_node_in_maintenance_and_waits_for_a_per
     assert (fleet.fresh(host).ironic.name, fleet.node(host)["maintenance"], fleet.log()) == ("ams-1", False, [])
 
 
+def test_rule_7_maintenance_that_a_given_up_move_left_is_lifted_when_the_ironic_allows(fleet, proxy):
+    fleet.pair()
+    (host,) = fleet.running(1)
+    fleet.machine(host).set_bmc_password("changed on the machine")
+    proxy.meddle = lambda call: ironic_error(403, "not now") if call.method == "DELETE" else None
+    fleet.cancel(fleet.run("migrate", host, target="ams-2", ends="waiting"))
+    wait_for(lambda: fleet.fresh(host).maintenance)
+
+    proxy.meddle = lambda call: None
+
+    wait_for(lambda: not fleet.node(host)["maintenance"] and not fleet.fresh(host).maintenance)
+
+
 def test_rule_2_a_source_that_will_not_delete_stays_fenced_and_is_cleared_later(fleet, proxy):
     fleet.pair()
     (host,) = fleet.running(1)

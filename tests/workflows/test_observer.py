@@ -76,7 +76,9 @@ def test_an_ironic_that_refuses_connections_goes_from_degraded_to_down(fleet):
     fleet.ironic(status="down", url=f"http://127.0.0.1:{free_port()}", down_after_seconds=2)
 
     assert Ironic.objects.get().status_detail == "Cannot connect to ams-1: Connection refused."
-    assert [event.type for event in Event.objects.filter(object="ironic").order_by("pk")] == [
+    assert [
+        event.type for event in Event.objects.filter(object="ironic").exclude(type="ironic.updated").order_by("pk")
+    ] == [
         "ironic.created",
         "ironic.degraded",
         "ironic.down",

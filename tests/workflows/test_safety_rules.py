@@ -21,7 +21,6 @@ SECRET_USER_DATA = "#cloud-config\npassword: marker-user-data\n"
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(step_run, "UNANSWERED_CALL_SECONDS", 0.5)
-    monkeypatch.setattr(runner, "UNAVAILABLE_SECONDS", 0.2)
     monkeypatch.setattr(runner, "MAX_ATTEMPTS", 2)
 
 

@@ -24,7 +24,8 @@ _REASONS = {"migrate": "Migrated from {source} by {actor}.", "rehome": "Failed o
 
 
 def _wanted_state(run: StepRun) -> str:
-    return HostState.PROVISIONED if run.operation.kind == "adopt" else run.host.state
+    running = run.operation.kind == "adopt" or portability.may_be_running(run.host)
+    return HostState.PROVISIONED if running else run.host.state
 
 
 def _source_node(run: StepRun) -> Node:

@@ -39,7 +39,7 @@ UNAVAILABLE_SECONDS = 3
 QUIET_SECONDS = 10
 INSTRUCTIONS = (
     "The machine is untouched, and its node may be left in maintenance. When the Ironic works again, confirm to try "
-    "once more. To give up, cancel, and later turn the host's maintenance off."
+    "once more. To give up, cancel; the maintenance is then lifted as soon as that is safe."
 )
 
 

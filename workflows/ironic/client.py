@@ -200,7 +200,9 @@ def changes(node: Node, wanted: Json) -> list[Json]:
         present = (node.get(field) or {}).get(key) if key else node.get(field)
         pointer = f"/{field}/{key.replace('~', '~0').replace('/', '~1')}" if key else f"/{field}"
         if value != present:
+            # Ironic answers 500 to the removal of `automated_clean`, and takes a null.
+            removes = value is None and path != "automated_clean"
             patch.append(
-                {"op": "remove", "path": pointer} if value is None else {"op": "add", "path": pointer, "value": value}
+                {"op": "remove", "path": pointer} if removes else {"op": "add", "path": pointer, "value": value}
             )
     return patch

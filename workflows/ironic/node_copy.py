@@ -4,7 +4,7 @@ from typing import Any
 
 from inventory import portability
 from inventory.encryption import MASK
-from inventory.models import Host, Ironic
+from inventory.models import Host, HostState, Ironic
 from inventory.nodes import STAMP, Node, stamp_of
 from inventory.portability import carried
 from workflows.ironic.client import IronicClient, Json
@@ -72,6 +72,8 @@ def losses(host: Host, snapshot: Json, target: Ironic, has_config_drive: bool) -
     ]
     if node["instance_info"].get("configdrive") and not has_config_drive:
         lost.append("the config drive, which only a rebuild needs")
+    if snapshot.get("allocations") and host.maintenance and host.state == HostState.AVAILABLE:
+        lost.append("the allocation, which Ironic does not give to an available node in maintenance")
     offered = _interfaces(host, node, target)
     return lost + [
         f"the {name} {kind} interface"

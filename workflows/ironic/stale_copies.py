@@ -1,7 +1,7 @@
 """Fencing and deleting nodes that their Ironic no longer owns. Neither makes a call to the BMC."""
 
 from inventory.models import DriftKind, Host, Tombstone
-from inventory.nodes import STALE_COPY, Node, is_fenced, is_stamped
+from inventory.nodes import STALE_COPY, Node, is_fenced, is_stamped, stamp_of
 from inventory.services.ownership import clear_tombstone, record_fenced
 from workflows.ironic.client import IronicClient, changes
 from workflows.ironic.errors import IronicError, Refused
@@ -11,6 +11,14 @@ OWNER_TIMEOUT = 5
 
 def is_buried(node: Node | None, tombstone: Tombstone) -> bool:
     return node is not None and is_stamped(node, tombstone.host_id, tombstone.epoch)
+
+
+def needs_fencing(node: Node, tombstone: Tombstone) -> bool:
+    """Also a copy that lost its stamp, while its host lives on elsewhere. That one is fenced but never deleted."""
+    marked = stamp_of(node)
+    unmarked = not marked or (marked.get("host") == str(tombstone.host_id) and marked.get("epoch", 0) < tombstone.epoch)
+    moved = Host.objects.filter(pk=tombstone.host_id, node_uuid=tombstone.node_uuid, epoch__gt=tombstone.epoch)
+    return is_buried(node, tombstone) or (unmarked and moved.exclude(ironic=tombstone.ironic_id).exists())
 
 
 def fence_stale_copy(client: IronicClient, tombstone: Tombstone, node: Node) -> None:
@@ -25,13 +33,14 @@ def remove_stale_copy(client: IronicClient, tombstone: Tombstone, *, making_room
     `making_room` is for a caller that is about to rebuild the host's node in this very Ironic.
     """
     node = client.find_node(tombstone.node_uuid)
-    if node and is_buried(node, tombstone):
+    if node and needs_fencing(node, tombstone):
         try:
             fence_stale_copy(client, tombstone, node)
-            if not making_room and not _can_do_without(tombstone):
-                return False
-            client.patch_node(node, changes(node, {"protected": False}))
-            client.delete_node(node)
+            if is_buried(node, tombstone):
+                if not making_room and not _can_do_without(tombstone):
+                    return False
+                client.patch_node(node, changes(node, {"protected": False}))
+                client.delete_node(node)
         except Refused as error:
             # The observer and a step may both be at it.
             if error.status != 404 or client.find_node(tombstone.node_uuid):

@@ -8,13 +8,13 @@ from django.db.models import F, QuerySet
 from inventory import node_states
 from inventory.errors import IronyardError, OperationOver
 from inventory.models import DriftKind, Host, Ironic, IronicStatus, Tombstone
-from inventory.nodes import HELD, Node, in_maintenance_for, tampering
+from inventory.nodes import HELD, MOVING, Node, in_maintenance_for, tampering
 from inventory.services.hosts import BMC_FAILED, EDIT_REFUSED, record_edit_outcome
 from inventory.services.ownership import open_tombstones
 from workflows.ironic.client import IronicClient
 from workflows.ironic.errors import Busy, IronicError, Refused, Unavailable
 from workflows.ironic.node_settings import push_settings
-from workflows.ironic.stale_copies import fence_stale_copy, is_buried, remove_stale_copy
+from workflows.ironic.stale_copies import fence_stale_copy, needs_fencing, remove_stale_copy
 
 logger = logging.getLogger(__name__)
 
@@ -34,9 +34,9 @@ def _edited_hosts() -> QuerySet[Host]:
 
 
 def _hosts_to_release() -> QuerySet[Host]:
-    """Held after a passive failover, and their old node can do nothing any more."""
+    """Held after a passive failover, or left so by a move that was cut short. No other node can act on them now."""
     dangerous = Tombstone.objects.filter(cleared_at=None, fenced_at=None, abandoned=False)
-    return _idle_hosts().filter(maintenance_reason=HELD).exclude(pk__in=dangerous.values("host_id"))
+    return _idle_hosts().filter(maintenance_reason__in=(HELD, MOVING)).exclude(pk__in=dangerous.values("host_id"))
 
 
 def ironics_with_chores() -> set[int]:
@@ -49,8 +49,8 @@ def do_chores(ironic: Ironic) -> None:
         _fence_stale_copies(ironic)
         for tombstone in open_tombstones(ironic):
             try:
-                remove_stale_copy(IronicClient(ironic), tombstone)
-            except (Busy, Refused) as error:
+                remove_stale_copy(_client_for_copy(ironic, tombstone, deleting=True), tombstone)
+            except (Busy, Refused, OperationOver) as error:
                 logger.info("The stale node of %s stays for now. %s", tombstone.host_name, error)
         for host in _hosts_to_release().filter(ironic=ironic):
             _release(ironic, host)
@@ -67,11 +67,26 @@ def _fence_stale_copies(ironic: Ironic) -> None:
         nodes = {str(each.node_uuid): client.find_node(each.node_uuid) for each in tombstones}
     else:
         nodes = dict(client.nodes(FENCING_FIELDS))
-    copies = [(each, node) for each in tombstones if (node := nodes.get(str(each.node_uuid))) and is_buried(node, each)]
+    copies = [
+        (each, node) for each in tombstones if (node := nodes.get(str(each.node_uuid))) and needs_fencing(node, each)
+    ]
     for tombstone, node in sorted(copies, key=lambda copy: copy[1]["provision_state"] not in node_states.WAITING):
         # A locked node must not keep the others unfenced. The next round comes back to it.
-        with suppress(Busy, Refused):
-            fence_stale_copy(client, tombstone, node)
+        with suppress(Busy, Refused, OperationOver):
+            fence_stale_copy(_client_for_copy(ironic, tombstone, deleting=False), tombstone, node)
+
+
+def _client_for_copy(ironic: Ironic, tombstone: Tombstone, *, deleting: bool) -> IronicClient:
+    """A move back to this Ironic replaces the copy with a new node of the same UUID, which our write must not hit."""
+
+    def require_not_replaced() -> None:
+        returning = Host.objects.filter(
+            pk=tombstone.host_id, operation__target=ironic, operation__new_epoch__gt=tombstone.epoch
+        )
+        if not open_tombstones(ironic).filter(pk=tombstone.pk).exists() or (deleting and returning.exists()):
+            raise OperationOver("A move is replacing it.")
+
+    return IronicClient(ironic, before_write=require_not_replaced)
 
 
 def _client_for(ironic: Ironic, host: Host) -> IronicClient:
@@ -85,7 +100,7 @@ def _client_for(ironic: Ironic, host: Host) -> IronicClient:
 def _release(ironic: Ironic, host: Host) -> None:
     client = _client_for(ironic, host)
     with suppress(Busy, Refused, OperationOver):
-        if (node := client.find_node(str(host.node_uuid))) and in_maintenance_for(node, HELD):
+        if (node := client.find_node(str(host.node_uuid))) and in_maintenance_for(node, host.maintenance_reason):
             client.clear_maintenance(node)
 
 
