@@ -10,6 +10,7 @@ from django.db.models import Count
 from inventory.access import Actor
 from inventory.actions import ACTIONS, Lane
 from inventory.models import Host, HostState, Ironic, Operation, OperationState, Site
+from inventory.services.capacity import works_on
 from inventory.services.ironics import visible_ironics
 from inventory.services.sites import visible_sites
 
@@ -112,8 +113,7 @@ def _loads() -> dict[int, Load]:
     for kind, state, source, target, count in operations.values_list("kind", "state", "ironic", "target").annotate(
         Count("pk")
     ):
-        # A move holds a slot on both sides, but a failover asks nothing of the Ironic that it leaves.
-        for ironic in filter(None, {None if kind == "rehome" else source, target}):
+        for ironic in works_on(kind, source, target):
             if state == OperationState.QUEUED:
                 loads[ironic].queued += count
             elif ACTIONS[kind].lane == Lane.QUICK:

@@ -10,6 +10,6 @@ from inventory.models import Ironic
 def seconds_until_stale() -> int | None:
     """When the next Ironic turns `stale` unless it is heard from. None if all are stale already."""
     now = timezone.now()
-    answering = Ironic.objects.filter(failing_since=None).values_list("last_seen", "down_after_seconds", "poll_seconds")
-    left = [max(down_after, 3 * poll) - (now - seen).total_seconds() for seen, down_after, poll in answering if seen]
+    ironics = Ironic.objects.only("failing_since", "last_seen", "down_after_seconds", "poll_seconds")
+    left = [(ironic.stale_at - now).total_seconds() for ironic in ironics if ironic.stale_at]
     return min((math.floor(seconds) + 1 for seconds in left if seconds >= 0), default=None)

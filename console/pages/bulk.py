@@ -53,7 +53,7 @@ class _Bulk(Dialog):
     @cached_property
     def _preview(self) -> tuple[list[UUID], list[Host], list[Failure]]:
         """The ids to act on, their hosts, and the selected hosts that are left out."""
-        hosts, query = visible_hosts(self.actor).defer("hardware"), self.request.GET
+        hosts, query = visible_hosts(self.actor).defer("hardware").prefetch_related("drift"), self.request.GET
         if self.request.method == "POST":
             ids, left_out = (_ids(self.request.POST.get(name, "").split()) for name in ("hosts", "left_out"))
             earlier = IronyardError("It was refused when this dialog opened.", code="refused")
