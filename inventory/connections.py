@@ -1,10 +1,11 @@
 """Database connections for code that runs outside a request."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.db import connection
+from django.db import InterfaceError, OperationalError, connection
 
 
 def release_connection() -> None:
@@ -27,3 +28,14 @@ def direct_connection_params() -> dict[str, Any]:
     for djangos_own in ("cursor_factory", "context"):
         params.pop(djangos_own, None)
     return {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3} | params
+
+
+@contextmanager
+def isolated(what: object) -> Iterator[None]:
+    """A fault in one row's turn is logged, and does not keep the others from theirs. An outage still ends the round."""
+    try:
+        yield
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:
+        logging.getLogger(__name__).exception("%s could not be moved on, and will be tried again", what)

@@ -8,6 +8,7 @@ from django.utils import timezone
 from inventory import events
 from inventory.access import SYSTEM
 from inventory.actions import ACTIONS, state_refusal
+from inventory.connections import isolated
 from inventory.locks import Lock, hold_until_commit
 from inventory.models import Host, Operation, OperationState
 from inventory.routing import Route
@@ -32,11 +33,12 @@ def admit_queued(blocked_by: str | None = None) -> None:
     capacity = Capacity()
     queued = Operation.objects.filter(state=OperationState.QUEUED).select_related("host__site").order_by("created_at")
     for operation in queued:
-        # A look without locks, so that a long queue that cannot move costs little.
-        waits_for = _verdict(capacity, operation, operation.host, blocked_by).waits_for
-        unchanged = waits_for and waits_for == operation.note and operation.expires_at > timezone.now()
-        if not unchanged and _consider(operation.pk, blocked_by):
-            capacity = Capacity()
+        with isolated(f"Operation {operation.pk}"):
+            # A look without locks, so that a long queue that cannot move costs little.
+            waits_for = _verdict(capacity, operation, operation.host, blocked_by).waits_for
+            unchanged = waits_for and waits_for == operation.note and operation.expires_at > timezone.now()
+            if not unchanged and _consider(operation.pk, blocked_by):
+                capacity = Capacity()
 
 
 @transaction.atomic

@@ -12,6 +12,7 @@ from django.utils import timezone
 from inventory import events
 from inventory.access import SYSTEM, Actor
 from inventory.actions import ACTIONS
+from inventory.connections import isolated
 from inventory.errors import Conflict, IronyardError
 from inventory.models import OPEN_STATES, Batch, BatchItem, Host, Ironic, Operation, OperationState
 from inventory.routing import route
@@ -30,11 +31,16 @@ _OUTCOME = ("operation", "state", "error_code", "error_detail")
 
 def feed_batches() -> None:
     for batch_id in Batch.objects.filter(state__in=OPEN_STATES).order_by("created_at").values_list("pk", flat=True):
-        waits_for = None
-        while (batch := _take_stock(batch_id, waits_for)) and _has_room(batch) and waits_for is None:
-            waits_for = _start_next(batch)
-        if batch and batch.ending == OperationState.CANCELLED:
-            _cancel_open_operations(batch)
+        with isolated(f"Batch {batch_id}"):
+            _feed(batch_id)
+
+
+def _feed(batch_id: UUID) -> None:
+    waits_for = None
+    while (batch := _take_stock(batch_id, waits_for)) and _has_room(batch) and waits_for is None:
+        waits_for = _start_next(batch)
+    if batch and batch.ending == OperationState.CANCELLED:
+        _cancel_open_operations(batch)
 
 
 def _locked(batch_id: UUID) -> Batch:

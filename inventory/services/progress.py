@@ -112,6 +112,14 @@ def settle_intent(operation_id: str, name: str, call: str, *, accepted: bool) ->
 
 
 @transaction.atomic
+def note_broken_call(operation_id: str, name: str, call: str) -> None:
+    """Ironic ended the call with an error of its own, so the marker alone tells whether it acted."""
+    _, _, step = _locked_step(operation_id, name)
+    step.intents[call]["broke"] = True
+    step.save()
+
+
+@transaction.atomic
 def update_host(operation_id: str, name: str, change: Callable[[Host], object]) -> None:
     operation, host, step = _locked_step(operation_id, name)
     require_current(operation, host, step)

@@ -163,3 +163,12 @@ def test_racing_dispatchers_never_exceed_a_limit(records):
     assert side_by_side(admit_queued) == [None] * 8
 
     assert Operation.objects.filter(state="running").count() == 3
+
+
+def test_an_operation_that_breaks_admission_holds_up_no_other(records, caplog):
+    records.ironic("a")
+    broken, sound = (records.request("enroll", records.host(name)) for name in ("broken", "sound"))
+    Operation.objects.filter(pk=broken.pk).update(kind="from-a-newer-release")
+
+    assert after_admission(sound).state == "running"
+    assert str(broken.pk) in caplog.text

@@ -224,6 +224,25 @@ def test_rule_3_a_call_that_may_yet_arrive_fails_as_outcome_unknown(fleet, proxy
     assert proxy.verbs() == ["manage", "rebooting", "provide"]
 
 
+@pytest.mark.parametrize(
+    ("words", "code", "state", "sent"),
+    [
+        ("database is locked", "ironic_unavailable", "enrolled", 2),
+        ("Timed out waiting for a reply", "outcome_unknown", "failed", 1),
+    ],
+)
+def test_rule_3_a_server_error_is_retried_only_if_the_call_cannot_still_arrive(
+    fleet, proxy, impatient, words, code, state, sent
+):
+    host = fleet.host_in("enrolled")
+    proxy.meddle = lambda call: ironic_error(500, words) if call.verb else None
+
+    failed = fleet.run("clean", host, ends="failed")
+
+    assert (failed.error_code, fleet.fresh(host).state, proxy.verbs().count("provide")) == (code, state, sent)
+    assert words in failed.error_detail
+
+
 def test_rule_3_a_call_that_ironic_turned_away_is_sent_again(fleet, proxy):
     host = fleet.host_in("enrolled")
     proxy.spoil(ironic_error(503, "No free conductor workers available"), lambda call: call.verb == "rebooting")

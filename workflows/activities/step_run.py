@@ -20,7 +20,7 @@ from inventory.services import progress
 from inventory.services.snapshots import store_snapshot
 from inventory.steps import STEPS
 from workflows.ironic.client import IronicClient, Json, changes
-from workflows.ironic.errors import IronicError
+from workflows.ironic.errors import Broke, IronicError, Unavailable
 from workflows.ironic.node_settings import push_settings, require_ours
 
 # How long a call whose answer was lost may take to show on the node, once Ironic answers again.
@@ -137,6 +137,10 @@ class StepRun:
         if intent and not repeatable:
             if time.monotonic() - self._memory.setdefault(call, time.monotonic()) < UNANSWERED_CALL_SECONDS:
                 raise Pending("Ironic's answer was lost. Looking for signs that it acted.")
+            if intent.get("broke"):
+                progress.settle_intent(self.id, self.name, call, accepted=False)
+                del self.step.intents[call]
+                raise Unavailable(self.step.error, may_have_acted=False)
             raise OperationFailed(
                 f"It is not known whether {self.ironic} acted on '{call}'. {self.step.error} The node shows no sign of "
                 "it, and it was not sent again, since it may yet arrive. Look at the machine, then retry.",
@@ -153,6 +157,8 @@ class StepRun:
             if not getattr(error, "may_have_acted", False):
                 progress.settle_intent(self.id, self.name, call, accepted=False)
                 del self.step.intents[call]
+            elif isinstance(error, Broke):
+                progress.note_broken_call(self.id, self.name, call)
             raise
         progress.settle_intent(self.id, self.name, call, accepted=True)
         raise Pending()

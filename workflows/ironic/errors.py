@@ -9,6 +9,7 @@ from urllib3.exceptions import ConnectTimeoutError, NewConnectionError
 _TRY_AGAIN = re.compile(
     r"is locked by|state transition is in progress|No valid host was found|No conductor service", re.I
 )
+_GAVE_UP = re.compile(r"time[d ]*out|connection|unreachable|rpc|messag", re.I)
 
 
 class IronicError(Exception):
@@ -24,6 +25,13 @@ class Unavailable(IronicError):
     def __init__(self, message: str, *, may_have_acted: bool) -> None:
         super().__init__(message)
         self.may_have_acted = may_have_acted
+
+
+class Broke(Unavailable):
+    """Ironic itself ended the call with a server error. It may have acted first, but it will not act later."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, may_have_acted=True)
 
 
 class Busy(IronicError):
@@ -45,7 +53,10 @@ def error_of_reply(name: str, reply: requests.Response) -> IronicError:
     message = f'{name} answered HTTP {status}: "{words}"'
     if status == 503 or (status < 500 and _TRY_AGAIN.search(words)):
         return Busy(message)
-    return Unavailable(message, may_have_acted=True) if status >= 500 else Refused(message, status)
+    if status < 500:
+        return Refused(message, status)
+    # A conductor that its API gave up on may still get to the call.
+    return Broke(message) if status == 500 and not _GAVE_UP.search(words) else Unavailable(message, may_have_acted=True)
 
 
 def not_ironic(name: str, reply: requests.Response) -> str:
