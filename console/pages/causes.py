@@ -36,6 +36,7 @@ def _placeholder(identifier: re.Match[str]) -> str:
 
 def _in_general(failure: Failure) -> str:
     text = _WORD.sub(lambda word: "[host]" if word[0] == failure.name else word[0], failure.detail)
+    text = re.sub(r"^params\.\w+: ", "", text)
     return _IDENTIFIER.sub(_placeholder, text).replace("[host] ", "The host ", int(text.startswith("[host] ")))
 
 

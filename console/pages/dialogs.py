@@ -139,9 +139,21 @@ class Confirm(_Steering):
 class Retry(_Steering):
     template = "console/operations/retry.html"
 
+    def get(self, request: HttpRequest, **_: Any) -> HttpResponse:
+        return self._to_the_plan() or super().get(request)
+
+    def post(self, request: HttpRequest, **_: Any) -> HttpResponse:
+        return self._to_the_plan() or super().post(request)
+
+    def _to_the_plan(self) -> HttpResponse | None:
+        """What is asked of an Ironic is asked again only over today's plan."""
+        operation = self.operation
+        if operation.subject_type != "ironic" or not operation.ironic:
+            return None
+        query = {"target": operation.target.name} if operation.target else None
+        return redirect(reverse(f"ironic-{operation.kind}", args=[operation.ironic.name], query=query))
+
     def form(self, data: Any) -> ConfirmationForm:
-        if self.operation.kind in ("drain", "failover"):
-            return ConfirmationForm(data, name_to_type=self.operation.subject_name)
         host, erases = self.operation.host, ACTIONS[self.operation.kind].erases_disks
         return ConfirmationForm(data, name_to_type=host.name if host and erases else None)
 

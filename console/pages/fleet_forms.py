@@ -1,5 +1,6 @@
 """The forms of sites and Ironics. They present and parse; the inventory's schemas decide what is valid."""
 
+import hashlib
 import json
 from typing import Any
 
@@ -179,13 +180,16 @@ class MoveForm(ConfirmationForm):
     """A drain or a failover."""
 
     target = _menu("Target", "It must be able to reach the hosts' BMCs.")
-    # The target that the plan on screen was made for.
+    # The target and the hosts that the plan on screen was made for.
     planned = forms.CharField(required=False, widget=forms.HiddenInput)
+    shown_hosts = forms.CharField(required=False, widget=forms.HiddenInput)
     concurrency = forms.IntegerField(label="Hosts at once", required=False, help_text="By default, the limits alone.")
     max_failures = forms.IntegerField(label="Failures to tolerate", required=False, help_text="By default, any number.")
 
     def __init__(self, data: Any, ironic: Ironic, others: list[Ironic], kind: str, target: str) -> None:
         super().__init__(data, name_to_type=ironic.name)
+        managed = ironic.hosts.filter(managed=True).order_by("pk").values_list("pk", flat=True)
+        self.hosts_digest = hashlib.sha256(b"".join(pk.bytes for pk in managed)).hexdigest()
         self.routes = kind == "drain" and not ironic.standby and any(each.site == ironic.site for each in others)
         choices = [_named(each) for each in others]
         if ironic.standby not in others:
@@ -212,6 +216,10 @@ class MoveForm(ConfirmationForm):
             self.add_error("target", "Choose an Ironic.")
         elif target != self.cleaned_data.get("planned"):
             self.add_error("target", "The plan was for another target. Read the one below, then confirm again.")
+        elif self.cleaned_data.get("shown_hosts") != self.hosts_digest:
+            self.add_error(
+                None, "Its hosts have changed since the plan was shown. Read the one below, then confirm again."
+            )
 
     @property
     def params(self) -> dict[str, Any]:

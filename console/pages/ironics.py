@@ -12,7 +12,7 @@ from console.pages.records import in_place, why_not, why_not_add_ironic
 from inventory.access import Actor
 from inventory.actions import IRONIC_ACTIONS, Action, ironic_refusal
 from inventory.events import public_form
-from inventory.models import OPEN_STATES, Fencing, Ironic, Operation, Role
+from inventory.models import OPEN_STATES, Fencing, Host, Ironic, Operation, Role
 from inventory.services.ironics import get_ironic, visible_ironics
 
 MOST_OPERATIONS = 10
@@ -62,10 +62,13 @@ class IronicDetail(OfIronic):
         still_open = operations.filter(state__in=OPEN_STATES).order_by("-subject_type", "-state", "created_at")
         ended = operations.exclude(state__in=OPEN_STATES).order_by("-created_at")
         drift = actor.visible(ironic.drift.select_related("host").order_by("since", "pk"), "host__site")
-        copies = ironic.tombstones.filter(cleared_at=None).order_by("host_name")
+        hidden = Host.objects.exclude(pk__in=actor.visible(Host.objects.values("pk")))
+        copies = (
+            ironic.tombstones.filter(cleared_at=None).exclude(host_id__in=hidden.values("pk")).order_by("host_name")
+        )
         return Census(actor).of_ironic(ironic)._asdict() | {
             "shown": public_form(ironic),
-            "is_new": timezone.now() - ironic.created_at < NEW_FOR,
+            "is_new": timezone.now() - ironic.created_at < NEW_FOR and not operations.exists(),
             "offers": [(each, ICONS[kind], why_not_ask(actor, each, ironic)) for kind, each in IRONIC_ACTIONS.items()],
             "cannot_edit": why_not(actor, Role.ADMIN, ironic.site),
             "cannot_regroup": why_not(actor, Role.OPERATOR, ironic.site),

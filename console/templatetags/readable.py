@@ -108,3 +108,9 @@ def spaced(name: str) -> str:
 def pairs(mapping: dict[str, str]) -> list[tuple[str, str]]:
     """In a template, `.items` would find a key of that name first."""
     return sorted(mapping.items())
+
+
+@register.filter
+def short_quotes(text: str) -> str:
+    """Shorten what Ironic said, and keep our own advice after it."""
+    return re.sub(r'(?<=: ")(.{80}).{20,}(.{110})(?=")', r"\1 … \2", text, flags=re.S)

@@ -90,7 +90,7 @@ def _steered(actor: Actor, batch_id: UUID | str) -> Batch:
         actor.require(Role.OPERATOR, site)
     batch = Batch.objects.select_for_update(no_key=True).get(pk=batch_id)
     if not batch.is_open:
-        raise Conflict(f"The batch has ended: it is {batch.state}.", code="batch_ended")
+        raise Conflict(f"The batch has ended ({batch.state}).", code="batch_ended")
     return batch
 
 

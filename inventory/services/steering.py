@@ -21,7 +21,7 @@ def cancel_refusal(actor: Actor, operation: Operation) -> IronyardError | None:
     if lacking := actor.lacks(Role.OPERATOR, operation.site):
         return lacking
     if not operation.is_open:
-        return Conflict(f"The operation has ended: it is {operation.state}.", code="operation_ended")
+        return Conflict(f"The operation has ended ({operation.state}).", code="operation_ended")
     if not ACTIONS[operation.kind].cancellable:
         return Conflict(
             f"A {operation.kind} operation takes effect at once, so it cannot be cancelled.", code="too_late"
@@ -88,9 +88,7 @@ def renew_deadline(operation: Operation) -> None:
 
 def retry_refusal(operation: Operation) -> Conflict | None:
     if operation.state not in (OperationState.FAILED, OperationState.CANCELLED):
-        return Conflict(
-            f"Only a failed or cancelled operation can be retried; this is {operation.state}.", code="wrong_state"
-        )
+        return Conflict("Only a failed or cancelled operation can be retried.", code="wrong_state")
     if ACTIONS[operation.kind].internal:
         return Conflict(
             "Ask for the failover or the recovery again. It takes only the hosts that are left.", code="wrong_state"

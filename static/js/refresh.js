@@ -67,7 +67,10 @@ async function fetchAndApply(rearrange) {
 
   for (const part of document.querySelectorAll("[data-live]")) {
     const newer = page.getElementById(part.id);
-    if (newer) morph(part, newer);
+    if (!newer) continue;
+    morph(part, newer);
+    // So that a button that has just appeared opens its dialog.
+    htmx.process(part);
   }
   document.getElementById("content").dataset.freshFor = page.getElementById("content").dataset.freshFor;
   document.title = page.title;

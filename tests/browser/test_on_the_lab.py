@@ -97,6 +97,7 @@ def test_a_failover_needs_the_name_typed_and_then_a_confirmation_of_the_fence(fl
     wait_for_state(page, "waiting")
     assert fleet.nodes("ams-2") == []
     press(page, "Confirm")
+    expect(page.locator("#dialog[open]")).to_contain_text("is stopped")
     press(page, "Confirm and go on")
     wait_for_state(page, "succeeded")
     assert fleet.nodes("ams-2")[0]["provision_state"] == "active"

@@ -193,7 +193,10 @@ def test_a_move_needs_the_name_typed_and_the_plan_of_its_target_seen(admin_clien
     answering_ironic("ams-1", "ams"), answering_ironic("ams-2", "ams")
     address, right = f"/ironics/ams-1/{kind}/", {"target": "ams-2", "planned": "ams-2", "typed_name": "ams-1"}
 
-    for wrong in ({"typed_name": ""}, {"typed_name": "ams-2"}, {"planned": ""}):
+    outdated = admin_client.get(address).context["form"].hosts_digest
+    host_in(Ironic.objects.get(name="ams-1"), "latecomer")
+    right["shown_hosts"] = admin_client.get(address).context["form"].hosts_digest
+    for wrong in ({"typed_name": ""}, {"typed_name": "ams-2"}, {"planned": ""}, {"shown_hosts": outdated}):
         assert send(admin_client, address, **right | wrong).status_code == 400
     assert not Operation.objects.exists()
     assert send(admin_client, address, **right).url == f"/operations/{Operation.objects.get(kind=kind).pk}/"

@@ -57,12 +57,13 @@ def test_a_viewer_cannot_confirm(client, db):
     assert client.post(f"{address}confirm/", {"key": "k"}).status_code == 403
 
 
-def test_retrying_a_failover_needs_the_ironics_name_and_speaks_of_no_disk(admin_client):
-    address = f"/operations/{steering.cancel_operation(SYSTEM, fleet.waiting_failover().pk).pk}/retry/"
-    refused = admin_client.post(address, {"key": "k"})
+def test_retrying_a_failover_leads_to_todays_plan_and_asks_nothing_by_itself(admin_client):
+    cancelled = steering.cancel_operation(SYSTEM, fleet.waiting_failover().pk)
 
-    assert refused.status_code == 400 and "Type ams-1 exactly" in refused.text and "root disk" not in refused.text
-    assert admin_client.post(address, {"key": "k", "typed_name": "ams-1"}).status_code == 302
+    answer = admin_client.post(f"/operations/{cancelled.pk}/retry/", {"key": "k", "typed_name": "ams-1"})
+
+    assert answer.url == f"/ironics/ams-1/failover/?target={cancelled.target}"
+    assert list(Operation.objects.filter(kind="failover")) == [cancelled]
 
 
 def test_a_failover_and_its_hosts_moves_are_shown_by_their_title(admin_client):
