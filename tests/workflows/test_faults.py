@@ -2,11 +2,12 @@
 
 import pytest
 from django.db import transaction
+from django.db.models import F
 
 from inventory.access import SYSTEM
 from inventory.actions import ACTIONS, IRONIC_ACTIONS, planned_steps
 from inventory.models import Host, Operation, Tombstone
-from inventory.nodes import is_stamped
+from inventory.nodes import is_fenced, is_stamped
 from inventory.schemas.params import PARAMS
 from inventory.services import hosts, ironics, operations
 from tests.support.faults import Saboteur, cases_for
@@ -53,6 +54,8 @@ def lose_nodes(fleet, made):
             [{"op": "add", "path": f"/{key}", "value": key == "maintenance"} for key in ("maintenance", "protected")],
         )
         wait_for(lambda: real.request("DELETE", path).status_code in (204, 404))  # noqa: B023
+        # Deleting it took maintenance, which the observer may have seen and taken for an operator's.
+        Host.objects.filter(pk=host.pk).update(maintenance=False, version=F("version") + 1)
 
 
 def ask(fleet, kind, host):
@@ -93,7 +96,7 @@ def check_one_owner(fleet, case, before, nodes):
     assert list(holders) == [host.ironic.name], case
     node = holders[host.ironic.name]
     assert is_stamped(node, host.pk, host.epoch) == host.managed, case
-    assert node["maintenance"] == (case.kind == "maintenance"), case
+    assert is_fenced(node) == (case.kind == "maintenance"), case
     assert (node["provision_state"] == "active") == (host.state == "provisioned") or host.state == "failed", case
     assert "boot_iso" not in node["instance_info"], case
 

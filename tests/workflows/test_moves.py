@@ -201,11 +201,13 @@ def test_the_preflight_names_all_that_the_target_lacks_and_changes_nothing(fleet
     fleet.ironic("old", accepts_hosts=False)
     (redfish,) = fleet.running(1)
     patch(fleet.lab.ironics["ams-1"], redfish.node_uuid, disable_power_off=True)
+    proxy.calls.clear()
+    fleet.ironic("ams-2")
+    fleet.run("migrate", redfish, target="ams-2", dry_run=True)
     rival = call(real, "POST", "nodes", {"driver": "fake-hardware", "name": redfish.name, "conductor_group": "b"})[
         "uuid"
     ]
     call(real, "POST", "ports", {"node_uuid": rival, "address": redfish.boot_mac})
-    proxy.calls.clear()
 
     for dry_run in (True, False):
         refused = fleet.run("migrate", redfish, target="old", dry_run=dry_run, ends="failed")
@@ -219,8 +221,6 @@ def test_the_preflight_names_all_that_the_target_lacks_and_changes_nothing(fleet
         ):
             assert lack in refused.error_detail
         assert bool(fleet.fresh(redfish).error_code) != dry_run
-    fleet.ironic("ams-2")
-    fleet.run("migrate", redfish, target="ams-2", dry_run=True)
 
     assert (proxy.writes(), fleet.nodes("ams-2"), len(fleet.nodes("old"))) == ([], [], 1)
     assert fleet.fresh(redfish).ironic.name == "ams-1"

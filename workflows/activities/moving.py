@@ -4,6 +4,8 @@ The new node stays in maintenance until the owner has changed and the old node i
 one machine.
 """
 
+from datetime import timedelta
+
 from inventory import portability
 from inventory.errors import OperationFailed
 from inventory.models import Host, HostState, Tombstone
@@ -20,6 +22,7 @@ from workflows.ironic.errors import IronicError, Refused
 from workflows.ironic.node_settings import ensure_boot_port
 from workflows.ironic.stale_copies import OWNER_TIMEOUT, is_buried, remove_stale_copy
 
+FENCING_PATIENCE = timedelta(seconds=30)
 _REASONS = {"migrate": "Migrated from {source} by {actor}.", "rehome": "Failed over from {source} by {actor}."}
 
 
@@ -175,10 +178,14 @@ def remove_source(run: StepRun) -> str:
     if run.ironic.stale:
         return later
     client = IronicClient(run.ironic, timeout=OWNER_TIMEOUT, before_write=run.require_current)
+    tombstones = ownership.open_tombstones(run.ironic).filter(host_id=run.host.pk)
     try:
-        tombstones = ownership.open_tombstones(run.ironic).filter(host_id=run.host.pk)
         gone = [remove_stale_copy(client, tombstone) for tombstone in tombstones]
     except IronicError as error:
+        # An Ironic that still answers its observer is running, so its copy is worth some patience.
+        patient = run.step.started_at and run.looked_at - run.step.started_at < FENCING_PATIENCE
+        if patient and not isinstance(error, Refused) and tombstones.filter(fenced_at=None).exists():
+            raise Pending(str(error), seconds=1) from None
         return f"{later} {error}"
     return f"The node is gone from {run.ironic}." if all(gone) else later
 
