@@ -32,6 +32,8 @@ class Listing:
     whole_is_fresh: bool = False
     # What only whole records show, by node, and the host's epoch and edition for which it holds. It outlives a listing.
     tampered: dict[str, tuple[tuple[int, int], Finding]] = field(default_factory=dict)
+    # Nodes under a host's UUID that a recovery is still building, or has given up. They say nothing of the host.
+    unfinished: set[str] = field(default_factory=set)
     began: datetime = field(default_factory=timezone.now)
 
 
@@ -39,7 +41,13 @@ def begin_listing(ironic: Ironic) -> Listing:
     rows = Host.objects.filter(ironic=ironic).values(
         "id", "node_uuid", "version", "managed", "operation", "epoch", "settings_edition", *_COMPARED
     )
-    return Listing(ironic, {str(row["node_uuid"]): dict(row) for row in rows})
+    listing = Listing(ironic, {str(row["node_uuid"]): dict(row) for row in rows})
+    building = ironic.hosts.filter(operation__target=ironic, operation__committed=False).values_list(
+        "node_uuid", flat=True
+    )
+    given_up = ironic.tombstones.filter(abandoned=True, cleared_at=None).values_list("node_uuid", flat=True)
+    listing.unfinished = {str(uuid) for uuid in (*building, *given_up)}
+    return listing
 
 
 def record_listing(listing: Listing) -> None:
@@ -49,7 +57,7 @@ def record_listing(listing: Listing) -> None:
     gone: list[UUID] = []
     findings: dict[str, Finding] = {}
     for uuid, host in listing.known.items():
-        node = listing.nodes.get(uuid)
+        node = None if uuid in listing.unfinished else listing.nodes.get(uuid)
         if node and (changed := _news(host, node)):
             news[host["id"]] = changed
         if not host["managed"] and not node:
@@ -92,7 +100,7 @@ def _study_whole_nodes(listing: Listing) -> None:
     idle = listing.ironic.hosts.filter(managed=True, operation=None).select_related("ironic").defer("hardware")
     for host in idle.annotate(digest=F("archive__snapshot_digest")):
         whole = listing.whole.get(str(host.node_uuid))
-        if whole is None or not _unchanged_since(listing, host):
+        if whole is None or str(host.node_uuid) in listing.unfinished or not _unchanged_since(listing, host):
             continue
         if sign := tampering(whole.node, host):
             finding = Finding(DriftKind.CHANGED, host.pk, f"Its node in {listing.ironic} {sign}.")

@@ -3,9 +3,10 @@ from cryptography.fernet import Fernet
 
 from inventory import events
 from inventory.access import SYSTEM, Actor
+from inventory.actions import ACTIONS
 from inventory.errors import Conflict, Forbidden, InvalidInput, NotFound, WrongKey
 from inventory.models import Event, FailureDomain, Host, Ironic, Operation, Role, Site
-from inventory.services import hosts, images, ironics, sites
+from inventory.services import hosts, images, ironics, operations, ownership, sites
 from inventory.services.observations import begin_listing, record_listing
 
 HOST = {"name": "h", "site": "ams", "failure_domain": "rack-9"}
@@ -156,3 +157,18 @@ def test_an_observation_older_than_the_host_is_dropped(records):
     record_listing(listing)
 
     assert dict(Host.objects.values_list("pk", "power")) == {changed.pk: None, untouched.pk: "on"}
+
+
+def test_a_node_that_a_recovery_is_building_or_gave_up_is_not_taken_for_the_hosts(records):
+    ironic = records.ironic("a")
+    building, given_up = (records.host(name, state="available", ironic=ironic) for name in ("building", "given-up"))
+    operations.accept_for_host(SYSTEM, ACTIONS["restore_node"], building, {"target": ironic})
+    ownership.bury(given_up, ironic, given_up.epoch + 1, abandoned=True)
+    Host.objects.update(node_state="available")
+    listing = begin_listing(ironic)
+    listing.nodes = {uuid: {"provision_state": "enroll"} for uuid in listing.known}
+
+    record_listing(listing)
+
+    assert set(Host.objects.values_list("node_state", flat=True)) == {"available"}
+    assert list(ironic.drift.values_list("host", "kind")) == [(given_up.pk, "missing")]
