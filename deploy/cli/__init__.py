@@ -10,6 +10,7 @@ from deploy.cli.manage import manage
 from deploy.cli.sign_in import sign_in
 from deploy.cli.temporal import temporal
 from deploy.cli.up import up
+from deploy.cli.validate import validate
 from deploy.cli.web import web
 from deploy.cli.worker import worker
 from deploy.errors import SetupError
@@ -29,7 +30,7 @@ class OneLineErrors(click.Group):
             ) from error
 
 
-@click.group(cls=OneLineErrors, commands=[up, demo, web, worker, temporal, sign_in, manage, lab])
+@click.group(cls=OneLineErrors, commands=[up, demo, web, worker, temporal, validate, sign_in, manage, lab])
 @click.version_option(package_name="ironyard", prog_name="ironyard", message="%(prog)s %(version)s")
 def main() -> None:
     """Run many OpenStack Ironics as one bare-metal fleet."""

@@ -1,0 +1,94 @@
+"""What reading an inventory file gives."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Severity = Literal["error", "warning"]
+Role = Literal["control_plane", "worker"]
+
+
+@dataclass(slots=True)
+class HostRecord:
+    """One host as its file describes it. None means that the file does not say, or that the value has an error."""
+
+    where: str
+    name: str
+    site: str | None = None
+    failure_domain: str | None = None
+    bmc_address: str | None = None
+    bmc_username: str | None = None
+    bmc_password: str | None = field(default=None, repr=False)
+    bmc_verify_tls: bool | None = None
+    boot_mac: str | None = None
+    boot_mode: str | None = None
+    root_device: dict[str, Any] | None = None
+    conductor_group: str | None = None
+    labels: dict[str, str] | None = None
+    protected: bool | None = None
+    running: bool | None = None
+    role: Role | None = None
+    # An nmstate mapping, which can hold 802.1X secrets.
+    network_config: dict[str, Any] | None = field(default=None, repr=False)
+    # False where the format lets a host go unnamed, and `name` was made from its MAC or its BMC.
+    named: bool = True
+
+    def as_json(self) -> dict[str, Any]:
+        # The user name stays out too: on many BMCs it is also the password.
+        return {
+            "name": self.name if self.named else None,
+            "boot_mac": self.boot_mac,
+            "bmc_address": self.bmc_address,
+            "failure_domain": self.failure_domain,
+            "running": self.running,
+            "site": self.site,
+            "has_bmc_credentials": bool(self.bmc_username and self.bmc_password),
+            "bmc_verify_tls": self.bmc_verify_tls,
+            "boot_mode": self.boot_mode,
+            "root_device": self.root_device,
+            "conductor_group": self.conductor_group,
+            "labels": self.labels,
+            "protected": self.protected,
+            "role": self.role,
+            "where": self.where,
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """An error spoils the host at index `host`; or a row that gave no host; or, with `whole_file`, everything."""
+
+    severity: Severity
+    where: str
+    message: str
+    host: int | None = None
+    whole_file: bool = False
+
+    def as_json(self) -> dict[str, str]:
+        return {"severity": self.severity, "where": self.where, "message": self.message}
+
+
+@dataclass
+class Reading:
+    format: str | None = None
+    hosts: list[HostRecord] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == "error"]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "format": self.format,
+            "hosts": [host.as_json() for host in self.hosts],
+            "problems": [problem.as_json() for problem in self.problems],
+        }
+
+
+class Unreadable(Exception):
+    """Nothing in the file can be used. Neither part repeats a value from the file."""
+
+    def __init__(self, where: str, message: str) -> None:
+        super().__init__(f"{where}: {message}")
+        self.where = where
+        self.message = message
