@@ -1,0 +1,204 @@
+"""Writing hosts as files that the readers take back. No secret is written, whatever a record holds."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import yaml
+
+from inventory.formats.records import HostRecord
+from inventory.names import as_label, name_problem
+from inventory.root_device import ironic_hints
+
+COLUMNS = (
+    "name",
+    "site",
+    "failure_domain",
+    "bmc_address",
+    "bmc_username",
+    "bmc_verify_tls",
+    "boot_mac",
+    "boot_mode",
+    "root_device",
+    "conductor_group",
+    "labels",
+    "protected",
+    "running",
+)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+# A spreadsheet that takes ';' or a tab for the separator starts a new cell there, even between our quotes.
+_FORMULA_INSIDE = re.compile(r"""[;\t\r\n][\s"]*[=+@-]""")
+
+_WORD = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+_FAILURE_DOMAIN = "infrastructure.cluster.x-k8s.io/failure-domain"
+# Metal3 and Cluster API act on labels with these in their prefix, and so does Ironyard.
+_ACTED_ON = ("ironyard", "metal3.io", "k8s.io")
+_METAL3_TEXT_HINTS = (
+    "deviceName",
+    "hctl",
+    "model",
+    "vendor",
+    "serialNumber",
+    "wwn",
+    "wwnWithExtension",
+    "wwnVendorExtension",
+)
+
+
+def exported_name(name: str) -> str:
+    """A node that someone else named may be called anything. In a file it goes by a stand-in that is a host name."""
+    return _stand_in(name) if name_problem(name) else name
+
+
+def _stand_in(name: str) -> str:
+    return f"{as_label(name, 53) or 'host'}-x{sha256(name.encode()).hexdigest()[:8]}"
+
+
+def as_json(records: Iterable[HostRecord]) -> str:
+    lines = (json.dumps({column: getattr(each, column) for column in COLUMNS}) for each in records)
+    return '{"hosts": [\n' + ",\n".join(lines) + "\n]}\n"
+
+
+def as_csv(records: Iterable[HostRecord]) -> str:
+    text = io.StringIO()
+    table = csv.writer(text)
+    table.writerow(COLUMNS)
+    table.writerows([_cell(getattr(each, column)) for column in COLUMNS] for each in records)
+    return text.getvalue()
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        return json.dumps(value, sort_keys=True).replace(";", r"\u003b")
+    if _FORMULA_INSIDE.search(value):
+        return ""
+    return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+
+
+class _Text(str):
+    """Always quoted, since the YAML of Kubernetes takes more words for numbers and truths than ours does."""
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    pass
+
+
+_Dumper.add_representer(_Text, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", str(text), '"'))
+
+
+def as_bare_metal_hosts(records: Iterable[HostRecord]) -> str:
+    heading = (
+        "# Each host is paused, so that applying this file starts nothing. Their Secrets are not included.\n"
+        "# Before you unpause one, forget it in Ironyard: only one Ironic may act on a machine.\n"
+    )
+    documents = ({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost"} | _body(each) for each in records)
+    return heading + yaml.dump_all(documents, Dumper=_Dumper, explicit_start=True, sort_keys=False, width=2**20)
+
+
+def _body(record: HostRecord) -> dict[str, Any]:
+    site = record.site or "default"
+    metadata = {
+        "name": _Text(record.name),
+        # A name is unique only in its site.
+        "namespace": _Text(site if site == as_label(site) else _stand_in(site)),
+        "labels": {_Text(key): _Text(value) for key, value in _labels(record).items()},
+        "annotations": {key: _Text(value) for key, value in _annotations(record).items()},
+    }
+    return {"metadata": metadata, "spec": _spec(record)}
+
+
+def _labels(record: HostRecord) -> dict[str, str]:
+    ours = {
+        "ironyard/site": record.site,
+        _FAILURE_DOMAIN: record.failure_domain,
+        "ironyard/conductor-group": record.conductor_group,
+    }
+    return {key: value for key, value in ours.items() if value and re.fullmatch(_WORD, value)} | {
+        key: value for key, value in sorted((record.labels or {}).items()) if _suits_kubernetes(key, value)
+    }
+
+
+def _suits_kubernetes(key: str, value: str) -> bool:
+    prefix, slash, name = key.rpartition("/")
+    if slash and (name_problem(prefix) or any(word in prefix for word in _ACTED_ON)):
+        return False
+    return bool(re.fullmatch(_WORD, name) and re.fullmatch(f"({_WORD})?", value))
+
+
+def _annotations(record: HostRecord) -> dict[str, str]:
+    other_labels = {key: value for key, value in (record.labels or {}).items() if not _suits_kubernetes(key, value)}
+    hints = record.root_device
+    annotations = {
+        "baremetalhost.metal3.io/paused": "ironyard",
+        # Metal3 refuses this for a host with no boot MAC. It inspects no externally provisioned host in any case.
+        "inspect.metal3.io": "disabled" if record.running and record.boot_mac else None,
+        "ironyard/protected": json.dumps(bool(record.protected)),
+        "ironyard/bmc-username": record.bmc_username,
+        "ironyard/labels": json.dumps(other_labels, sort_keys=True) if other_labels else None,
+        "ironyard/root-device": json.dumps(hints, sort_keys=True) if hints and not _metal3_hints(hints) else None,
+    }
+    return {key: value for key, value in annotations.items() if value}
+
+
+def _spec(record: HostRecord) -> dict[str, Any]:
+    # Metal3 forces the power to `online`, so false would cut it.
+    spec: dict[str, Any] = {"online": True, "externallyProvisioned": bool(record.running)}
+    if record.running or record.protected:
+        spec["automatedCleaningMode"] = "disabled"
+    if record.bmc_address:
+        spec["bmc"] = {
+            "address": _Text(record.bmc_address),
+            "credentialsName": _Text(f"{record.name[:240].rstrip('.-')}-bmc-secret"),
+            "disableCertificateVerification": record.bmc_verify_tls is False,
+        }
+    optional = {
+        "bootMACAddress": record.boot_mac and _Text(record.boot_mac),
+        "bootMode": record.boot_mode and _Text(record.boot_mode),
+        "rootDeviceHints": _metal3_hints(record.root_device or {}),
+    }
+    return spec | {key: value for key, value in optional.items() if value}
+
+
+def _metal3_hints(hints: dict[str, Any]) -> dict[str, Any]:
+    """All of them as Metal3 spells them, or none: a part alone could pick another disk."""
+    spelt: dict[str, Any] = {}
+    for hint, expression in ironic_hints(hints).items():
+        operator, _, value = str(expression).partition(" ")
+        if hint == "rotational":
+            spelt[hint] = expression == "true"
+        elif hint == "size" and operator == ">=":
+            spelt["minSizeGigabytes"] = int(value)
+        elif value and (
+            word := next((each for each in _METAL3_TEXT_HINTS if _means(each, value, hint, expression)), "")
+        ):
+            spelt[word] = _Text(value)
+        else:
+            return {}
+    return spelt
+
+
+def _means(word: str, value: str, hint: str, expression: Any) -> bool:
+    try:
+        return ironic_hints({word: value}) == {hint: expression}
+    except ValueError:
+        return False
+
+
+class Format(NamedTuple):
+    title: str
+    content_type: str
+    extension: str
+    write: Callable[[Iterable[HostRecord]], str]
+
+
+FORMATS = {
+    "csv": Format("CSV", "text/csv", "csv", as_csv),
+    "json": Format("JSON", "application/json", "json", as_json),
+    "bmh": Format("BareMetalHost YAML", "application/yaml", "yaml", as_bare_metal_hosts),
+}

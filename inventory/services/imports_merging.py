@@ -1,0 +1,90 @@
+"""What a row may change in a host. It adds and corrects; it clears nothing, and lifts no safeguard."""
+
+from collections.abc import Callable
+from typing import Any
+
+from inventory.bmc import parse_bmc
+from inventory.formats import HostRecord
+from inventory.formats.exports import COLUMNS, exported_name
+from inventory.models import Host, HostState
+from inventory.root_device import ironic_hints
+from inventory.services.imports_report import RowRefused
+
+Warn = Callable[[str], None]
+_FIELDS = (*(column for column in COLUMNS if column != "site"), "bmc_password")
+
+
+def said_by(record: HostRecord) -> dict[str, Any]:
+    """In the form that the API takes."""
+    return {field: value for field in _FIELDS if (value := getattr(record, field)) not in (None, "", {})}
+
+
+def wanted_changes(record: HostRecord, host: Host, warn: Warn) -> dict[str, Any]:
+    said = said_by(record)
+    if "labels" in said:
+        said["labels"] = host.labels | said["labels"]
+    wanted = {field: value for field, value in said.items() if not _has(host, field, value)}
+    if "name" in wanted and not (record.named and host.state == HostState.DISCOVERED):
+        del wanted["name"]
+        if record.named:
+            warn(f"This is the machine of {host}, which keeps its name. To rename it, edit the host.")
+    if wanted.get("protected") is False:
+        del wanted["protected"]
+        warn(f"{host} stays protected: an import never lifts protection. Do that on the host's page.")
+    if "running" in wanted and not _may_mark(host, wanted["running"], warn):
+        del wanted["running"]
+    if host.node_uuid or host.ironic_id:
+        _keep_the_machine(host, wanted, warn)
+    return wanted
+
+
+def _has(host: Host, field: str, value: Any) -> bool:
+    """Another spelling of the same value is no change."""
+    held = getattr(host, field)
+    match field:
+        case "name":
+            return bool(value == exported_name(held))
+        case "failure_domain":
+            return bool(held and value == held.name)
+        case "bmc_address":
+            return bool(held) and (value == held or _meaning(value) == _meaning(held))
+        case "root_device":
+            return ironic_hints(value) == ironic_hints(held)
+    return bool(value == held)
+
+
+def _meaning(address: str) -> tuple[str, ...]:
+    bmc = parse_bmc(address)
+    return bmc.scheme, bmc.transport, bmc.identity, bmc.privilege_level
+
+
+def _may_mark(host: Host, running: bool, warn: Warn) -> bool:
+    if not running:
+        if host.marked_running:
+            warn(f"{host} stays marked as running: an import never clears that. If it is wrong, edit the host.")
+        return False
+    if host.state == HostState.DISCOVERED:
+        raise RowRefused(
+            f"The file says that this machine is running, but it booted the discovery agent, as {host}. Check it. "
+            "To adopt it, forget that host and import again; if it is free, take the mark out of the file."
+        )
+    if host.state != HostState.NEW:
+        warn(f"The file says that {host} is running, but it is {host.state} here. If the file is right, protect it.")
+        return False
+    if host.operation and host.operation.kind == "enroll":
+        raise RowRefused(f"The file says that {host} is running, but it is being enrolled. Cancel that first.")
+    return True
+
+
+def _keep_the_machine(host: Host, wanted: dict[str, Any], warn: Warn) -> None:
+    """A node that is pointed at another machine would have the next request erase that one."""
+    advice = "An import never points a node at another machine. Correct the row, or edit the host."
+    address, mac = wanted.get("bmc_address"), wanted.get("boot_mac")
+    if address and host.bmc_address and parse_bmc(address).identity != parse_bmc(host.bmc_address).identity:
+        raise RowRefused(f"{host} has a node in {host.ironic}, and its BMC is {host.bmc_address}. {advice}")
+    if mac and mac not in host.macs and (host.boot_mac or host.macs):
+        own = f"its boot MAC is {host.boot_mac}" if host.boot_mac else f"no interface with the MAC {mac}"
+        raise RowRefused(f"{host} has a node in {host.ironic}, and {own}. {advice}")
+    if mac and host.boot_mac:
+        del wanted["boot_mac"]
+        warn(f"{mac} is another interface of {host}. Its boot MAC stays {host.boot_mac}; to change it, edit the host.")

@@ -1,0 +1,143 @@
+"""Working out what each row would do. Hosts are changed in memory, and nothing is written."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+from uuid import UUID
+
+from django.db.models import prefetch_related_objects
+
+from inventory.access import Actor
+from inventory.bmc import parse_bmc
+from inventory.errors import InvalidInput, IronyardError
+from inventory.formats import HostRecord, Problem, Reading
+from inventory.models import FailureDomain, Host, Role, Site
+from inventory.schemas.base import checked
+from inventory.schemas.imports import RowSchema
+from inventory.services.hosts import all_hosts, apply_edit, lock_hosts
+from inventory.services.imports_matching import Fleet, Key, keys_of
+from inventory.services.imports_merging import said_by, wanted_changes
+from inventory.services.imports_report import Report, Row, RowRefused
+
+
+@dataclass(slots=True)
+class Entry:
+    index: int
+    record: HostRecord
+    row: Row
+    site: Site
+    keys: list[Key]
+    # As it would be saved.
+    host: Host | None = None
+    # For its event, which also tells of what follows from the row's own changes.
+    changes: dict[str, Any] = field(default_factory=dict)
+
+
+class Plan:
+    def __init__(self, actor: Actor, reading: Reading, site: Site | None, *, lock: bool) -> None:
+        self.actor, self.given_site = actor, site
+        self.problems = list(reading.problems)
+        self.report = Report(replace(reading, problems=self.problems), [])
+        self.sites = {each.name: each for each in Site.objects.all()}
+        self.domains = {(each.site_id, each.name): each for each in FailureDomain.objects.all()}
+        self.entries: list[Entry] = []
+        self._place_rows(reading)
+        matches = self._match_rows(reading)
+        ids = [host_id for _, host_id in matches if host_id]
+        hosts = lock_hosts(ids) if lock else list(all_hosts().filter(pk__in=ids))
+        prefetch_related_objects(hosts, "operation")
+        by_id = {host.pk: host for host in hosts}
+        for entry, host_id in matches:
+            with self._refusing(entry.index):
+                self._update(entry, by_id.get(host_id)) if host_id else self._create(entry)
+
+    def having(self, *outcomes: str) -> list[tuple[Entry, Host]]:
+        return [(entry, entry.host) for entry in self.entries if entry.host and entry.row.outcome in outcomes]
+
+    @contextmanager
+    def _refusing(self, index: int) -> Iterator[None]:
+        try:
+            yield
+        except InvalidInput as refusal:
+            for name, messages in refusal.errors.items():
+                self._note("error", index, f"{name}: {' '.join(messages)}")
+        except (RowRefused, IronyardError) as refusal:
+            self._note("error", index, str(refusal))
+
+    def _note(self, severity: Any, index: int, message: str) -> None:
+        self.problems.append(Problem(severity, self.report.rows[index].where, message, index))
+
+    def _place_rows(self, reading: Reading) -> None:
+        for index, record in enumerate(reading.hosts):
+            row = Row(record.where, record.name, record.site or (self.given_site and self.given_site.name))
+            self.report.rows.append(row)
+            with self._refusing(index):
+                site = self._site_of(record)
+                self.entries.append(Entry(index, record, row, site, keys_of(record, site)))
+
+    def _site_of(self, record: HostRecord) -> Site:
+        if self.given_site:
+            if record.site and record.site != self.given_site.name:
+                raise RowRefused(
+                    f"Its site is {record.site}, and the import is for {self.given_site}. "
+                    "Correct the row, or give no site so that each row goes to its own."
+                )
+            return self.given_site
+        if not record.site:
+            raise RowRefused("It names no site. Give it one, or give a site for the whole import.")
+        if record.site not in self.sites:
+            raise RowRefused(f"There is no site named {record.site}. Add the site first, or correct the row.")
+        self.actor.require(Role.OPERATOR, self.sites[record.site])
+        return self.sites[record.site]
+
+    def _match_rows(self, reading: Reading) -> list[tuple[Entry, UUID | None]]:
+        if any(problem.whole_file for problem in reading.errors):
+            return []
+        fleet, spoilt = Fleet(self.actor), {problem.host for problem in reading.errors}
+        # Skipping the row that says so must not leave a running machine free to be enrolled by its double.
+        running = {key: entry for entry in self.entries if entry.record.running for key in entry.keys}
+        taken: dict[Key | UUID, Entry] = {}
+        matches = []
+        for entry in (each for each in self.entries if each.index not in spoilt):
+            with self._refusing(entry.index):
+                known = fleet.match(entry.record, entry.site, entry.keys)
+                claims: list[Key | UUID] = [*entry.keys, *([known.id] if known else [])]
+                doubles = [taken[claim] for claim in claims if claim in taken]
+                doubles += [running[key] for key in entry.keys if key in running and not entry.record.running]
+                if doubles:
+                    raise RowRefused(f"It is the same host as the one at {doubles[0].row.where}. Keep one of them.")
+                taken |= dict.fromkeys(claims, entry)
+                matches.append((entry, known.id if known else None))
+        return matches
+
+    def _create(self, entry: Entry) -> None:
+        values = checked(RowSchema, said_by(entry.record))
+        host = Host(site=entry.site)
+        for name, value in (values | self._domain(entry.site, values)).items():
+            setattr(host, name, value)
+        host.bmc_identity = parse_bmc(host.bmc_address).identity if host.bmc_address else None
+        entry.host, entry.row.outcome = host, "created"
+
+    def _update(self, entry: Entry, host: Host | None) -> None:
+        if not host:
+            raise RowRefused("Its host was removed a moment ago. Import the file again.")
+        warnings: list[str] = []
+        if wanted := wanted_changes(entry.record, host, warnings.append):
+            values = checked(RowSchema, wanted, host)
+            # `apply_edit` would create a failure domain, which a preview must not.
+            edit = apply_edit(host, {name: values[name] for name in values if name != "failure_domain"}, entry.site)
+            edit.assign(self._domain(entry.site, values))
+            entry.changes = edit.changes()
+            entry.row.changes = {name: entry.changes[name] for name in values if name in entry.changes}
+        for warning in warnings:
+            self._note("warning", entry.index, warning)
+        entry.host, entry.row.id, entry.row.name = host, host.pk, host.name
+        entry.row.outcome = "changed" if entry.changes else "unchanged"
+
+    def _domain(self, site: Site, values: dict[str, Any]) -> dict[str, FailureDomain]:
+        if not (name := values.get("failure_domain")):
+            return {}
+        if (site.pk, name) not in self.domains:
+            self.domains[site.pk, name] = FailureDomain(site=site, name=name)
+        return {"failure_domain": self.domains[site.pk, name]}
