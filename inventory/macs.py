@@ -29,3 +29,18 @@ def reported_mac(value: object) -> str | None:
         return parse_mac(value) if isinstance(value, str) else None
     except ValueError:
         return None
+
+
+def written_mac(text: str) -> str | None:
+    """As `parse_mac`, with the further spellings that other tools, word processors and spreadsheets leave in files."""
+    text = re.sub("[\u2010-\u2015\u2212]", "-", text.strip().lower()).removeprefix("'").removeprefix("0x")
+    if re.fullmatch(r"[0-9a-f]{1,2}(:[0-9a-f]{1,2}){5}", text):
+        text = "".join(group.zfill(2) for group in text.split(":"))
+    elif wrapped := re.fullmatch(r"01-((?:[0-9a-f]{2}-){5}[0-9a-f]{2})|([0-9]{12})[.,]0+", text):
+        text = wrapped[1] or wrapped[2]
+    elif re.fullmatch(r"[0-9]{2,11}([.,]0+)?|[0-9]([.,][0-9]+e\+?|e\+)[0-9]+", text):
+        raise ValueError(
+            "This MAC has lost digits, as happens when a spreadsheet takes it for a number. "
+            "Format the column as text and enter the MAC again, with colons."
+        )
+    return parse_mac(text)

@@ -1,0 +1,185 @@
+"""Where every format's hosts end up: each is checked alone, then against the others."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from inventory.bmc import parse_bmc
+from inventory.formats import fields, limits
+from inventory.formats.documents import Mapping
+from inventory.formats.records import HostRecord, Problem, Reading, Severity
+from inventory.formats.templates import RENDER_IT, variable_in
+from inventory.formats.text import line_at, trim
+from inventory.names import as_label, name_problem
+
+_VARIABLES_SHOWN = 10
+
+
+class Draft:
+    """One host's values as its file wrote them, under the names of `HostRecord`'s fields."""
+
+    def __init__(self, where: str) -> None:
+        self.where = where
+        self.values: dict[str, Any] = {}
+        self.notes: list[tuple[Severity, str]] = []
+        self.name_is_optional = False
+
+    def set(self, **values: Any) -> None:
+        self.values.update(values)
+
+    def error(self, message: str) -> None:
+        self.notes.append(("error", message))
+
+    def warn(self, message: str) -> None:
+        self.notes.append(("warning", message))
+
+
+class Collector:
+    def __init__(self, text: str = "", encoding_guessed: bool = False) -> None:
+        self.reading = Reading()
+        self._text = text
+        self._encoding_guessed = encoding_guessed
+        self._said: set[str] = set()
+        self._entries = 0
+        self._variables = 0
+        self._holders: dict[tuple[str, str | None, str], int] = {}
+        self._contested: set[tuple[str, str | None, str]] = set()
+
+    def recognise(self, name: str) -> None:
+        self.reading.format = self.reading.format or name
+
+    def error(self, where: str, message: str) -> None:
+        """A row or a document that gives no host."""
+        self.reading.problems.append(Problem("error", where, message))
+
+    def refuse(self, where: str, message: str) -> None:
+        self.reading.problems.append(Problem("error", where, message, whole_file=True))
+
+    def warn(self, where: str, message: str) -> None:
+        self.reading.problems.append(Problem("warning", where, message))
+
+    def warn_once(self, where: str, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.warn(where, message)
+
+    def expect(self, count: int) -> None:
+        """Refuses too many hosts before any of them is read."""
+        self._entries += count
+        if self._entries > limits.MAX_HOSTS:
+            raise limits.too_many(limits.MAX_HOSTS, "hosts")
+
+    def add_entries(self, entries: list[Any], where: str, read: Callable[[Mapping, Draft], None]) -> None:
+        """`read` fills a draft from one entry of a document, or raises ValueError if that is out of shape."""
+        self.expect(len(entries))
+        for number, entry in enumerate(entries, 1):
+            if not isinstance(entry, Mapping):
+                self.error(where, f"Entry {number} of the list is not a mapping of a host's fields. Correct it.")
+                continue
+            draft = Draft(entry.where)
+            try:
+                read(entry, draft)
+            except ValueError as error:
+                self.error(draft.where, str(error))
+            else:
+                self.add(draft)
+
+    def add(self, draft: Draft) -> None:
+        if self._is_template(draft):
+            return
+        host = HostRecord(draft.where, "")
+        for field, value in draft.values.items():
+            if field != "name" and not _blank(value):
+                try:
+                    setattr(host, field, fields.READERS[field](value))
+                except ValueError as error:
+                    draft.error(f"{field}: {error}")
+        try:
+            _name(host, draft)
+        except ValueError as error:
+            self.error(draft.where, f"name: {error}")
+            return
+        identity = _check_bmc(host, draft)
+        if self._encoding_guessed and not f"{host.bmc_username}{host.bmc_password}{host.labels}".isascii():
+            draft.warn(
+                "The file is not UTF-8, and this host's credentials or labels are not ASCII. "
+                "They were read as Windows-1252; if that is wrong, save the file as UTF-8."
+            )
+        index = len(self.reading.hosts)
+        self.reading.hosts.append(host)
+        self._report(index, draft.notes)
+        # A MAC is one machine's anywhere. Names and BMC addresses belong to a site.
+        self._claim(index, "name", host.site, host.name)
+        self._claim(index, "boot MAC", None, host.boot_mac)
+        self._claim(index, "BMC", host.site, identity)
+
+    def _report(self, index: int, notes: Iterable[tuple[Severity, str]]) -> None:
+        host = self.reading.hosts[index]
+        for severity, message in notes:
+            self.reading.problems.append(Problem(severity, host.where, f"{_called(host)}: {message}", index))
+
+    def _claim(self, index: int, what: str, site: str | None, value: str | None) -> None:
+        if not value:
+            return
+        key = (what, site, value)
+        first = self._holders.setdefault(key, index)
+        if first == index:
+            return
+        # Nothing says which of the two is right, so skipping bad rows must leave out both.
+        pairs = [(index, first)] if key in self._contested else [(first, index), (index, first)]
+        self._contested.add(key)
+        for one, other in pairs:
+            here, there = self.reading.hosts[one], self.reading.hosts[other]
+            message = (
+                f"Duplicate {what}{'' if what == 'name' else f' {value}'}: {here.where} and {there.where} "
+                f"({_called(there)}) both have it. Correct or remove one of them."
+            )
+            self._report(one, [("error", message)])
+
+    def _is_template(self, draft: Draft) -> bool:
+        variables = {field: found for field, value in draft.values.items() if (found := variable_in(field, value))}
+        for field, variable in variables.items():
+            self._variables += 1
+            if self._variables <= _VARIABLES_SHOWN:
+                position = self._text.find(variable) if draft.where.startswith("line") else -1
+                where = f"line {line_at(self._text, position)}" if position >= 0 else draft.where
+                self.refuse(where, f"{field} is an unrendered template variable. {RENDER_IT}")
+        return bool(variables)
+
+
+def _blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not trim(value))
+
+
+def _called(host: HostRecord) -> str:
+    return host.name if host.name.isprintable() else repr(host.name)
+
+
+def _name(host: HostRecord, draft: Draft) -> None:
+    if not _blank(draft.values.get("name")):
+        host.name = fields.text(draft.values["name"], 1000)
+    elif draft.name_is_optional and (host.boot_mac or host.bmc_address):
+        source = host.boot_mac.replace(":", "") if host.boot_mac else parse_bmc(host.bmc_address or "").identity
+        host.name, host.named = as_label(f"host-{source}"), False
+        draft.warn("The file gives no name, so this one was made from an address. Add a name to choose another.")
+    else:
+        raise ValueError("This host has no name. Give it one.")
+    if problem := name_problem(host.name):
+        draft.error(f"name: {problem}")
+
+
+def _check_bmc(host: HostRecord, draft: Draft) -> str | None:
+    """Returns the BMC's identity."""
+    if host.bmc_password and not host.bmc_password.strip("*"):
+        host.bmc_password = None
+        draft.warn("The BMC credentials are masked with asterisks, and were left out. Add them after the import.")
+    bmc = parse_bmc(host.bmc_address) if host.bmc_address else None
+    if bmc and bmc.is_ipmi and host.boot_mode == "UEFISecureBoot":
+        draft.error("boot_mode: IPMI cannot set secure boot. Use a Redfish address.")
+    explained = any("bmc" in message.lower() for _, message in draft.notes)
+    if not explained and not bmc:
+        draft.warn("The file gives no BMC address and credentials to reach it by. Add them before enrolling it.")
+    elif not explained and not (host.bmc_username and host.bmc_password):
+        lacking = "an empty BMC password" if host.bmc_username else "no BMC credentials"
+        lacking = "no BMC user name" if host.bmc_password else lacking
+        draft.warn(f"The file gives {lacking}. A new host needs credentials before it is enrolled or adopted.")
+    return bmc.identity if bmc else None
