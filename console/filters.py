@@ -86,6 +86,7 @@ class HostFilters(filters.FilterSet):
     power = _any_of(["on", "off"])
     conductor_group = filters.CharFilter()
     health = _any_of(["ok", "warning", "critical", "unknown"], method="in_health")
+    healthy = _TruthFilter(method="is_healthy", help_text="False for the hosts that have `health_problems`.")
     maintenance = _TruthFilter()
     protected = _TruthFilter()
     image = filters.CharFilter("image_name", help_text="The name of the image that it runs.")
@@ -97,13 +98,16 @@ class HostFilters(filters.FilterSet):
         return hosts.alias(listed_macs=Cast("macs", TextField())).filter(match)
 
     def can_recover(self, hosts: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
-        lacks_password = Q(node_has_password=True, bmc_password_sealed="")
+        lacks_password = Q(node_has_password=True, bmc_password_sealed="") | Q(agent_only=True)
         return hosts.filter(~lacks_password if wanted else lacks_password, managed=True)
 
     def in_health(self, hosts: QuerySet[Any], name: str, words: list[str]) -> QuerySet[Any]:
         return hosts.alias(health_word=Lower(Coalesce("health", Value("unknown"), output_field=TextField()))).filter(
             health_word__in=words
         )
+
+    def is_healthy(self, hosts: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
+        return hosts.filter(health_problems=[]) if wanted else hosts.exclude(health_problems=[])
 
     def in_cluster(self, hosts: QuerySet[Any], name: str, cluster: str) -> QuerySet[Any]:
         return hosts.none()
@@ -168,6 +172,10 @@ class AuditFilters(EventFilters):
 
 class ImageFilters(filters.FilterSet):
     q = filters.CharFilter("name", "icontains", max_length=500)
+
+
+class SiteFilters(filters.FilterSet):
+    site = filters.CharFilter("site__name")
 
 
 class TokenFilters(filters.FilterSet):

@@ -40,10 +40,17 @@ class Action:
     subject: str = "host"
     # Only a failover or a recovery asks for it.
     internal: bool = False
+    # A running agent will not do.
+    needs_bmc: bool = False
+
+    @property
+    def moves(self) -> bool:
+        return "copy_node" in self.steps and self.kind != "adopt"
 
 
 _BUILD_NODE = ("preflight", "copy_node", "verify_copy", "adopt_copy", "switch_owner")
 CLAIM_STEPS = ("take_charge", "mark_node")
+AGENT_ONLY_STEPS = ("restart",)
 DRY_RUN_STEPS = ("read_source", "preflight")
 
 NEW, DISCOVERED, ENROLLED, AVAILABLE, PROVISIONED, FAILED = HostState
@@ -66,6 +73,7 @@ ACTIONS = {
             steps=("prepare", "inspect", "store_hardware", "restore_state"),
             undo_steps=("abort", "undo_inspect"),
             allowed_from=(ENROLLED, AVAILABLE),
+            needs_bmc=True,
             changes_power=True,
         ),
         Action(
@@ -98,6 +106,7 @@ ACTIONS = {
             undo_steps=("abort", "unset_image"),
             allowed_from=(PROVISIONED, FAILED),
             ends_in=PROVISIONED,
+            needs_bmc=True,
             erases_disks=True,
             changes_power=True,
         ),
@@ -109,6 +118,7 @@ ACTIONS = {
             undo_steps=("abort",),
             allowed_from=(PROVISIONED, FAILED),
             ends_in=AVAILABLE,
+            needs_bmc=True,
             erases_disks=True,
             changes_power=True,
         ),
@@ -118,6 +128,7 @@ ACTIONS = {
             "Turns the machine on or off, or reboots it.",
             steps=("prepare", "power"),
             allowed_from=(ENROLLED, AVAILABLE, PROVISIONED, FAILED),
+            needs_bmc=True,
             lane=Lane.QUICK,
             changes_power=True,
         ),
@@ -210,6 +221,8 @@ IRONIC_ACTIONS = {kind: each for kind, each in ACTIONS.items() if each.subject =
 def planned_steps(action: Action, host: Host | None, params: dict[str, Any]) -> tuple[str, ...]:
     if params.get("dry_run"):
         return DRY_RUN_STEPS
+    if action.kind == "provision" and host and host.agent_only:
+        return action.steps + AGENT_ONLY_STEPS
     return CLAIM_STEPS if action.kind == "adopt" and host and host.ironic_id else action.steps
 
 
@@ -229,7 +242,9 @@ def _busy(action: Action, host: Host) -> Conflict | None:
 
 def state_refusal(action: Action, host: Host) -> Conflict | None:
     """The part of the check that is made again at admission."""
-    if not host.managed and not action.on_watched:
+    if host.state == DISCOVERED and action.kind not in ("enroll", "forget") and not (host.managed and action.moves):
+        return Conflict(f"{host} is only discovered. Enroll it first.", code="wrong_state")
+    if host.watched and not action.on_watched:
         return Conflict(f"{host} is someone else's node, which Ironyard only watches.", code="not_managed")
     if host.state not in action.allowed_from:
         allowed = " or ".join(action.allowed_from)
@@ -241,6 +256,10 @@ def state_refusal(action: Action, host: Host) -> Conflict | None:
         return Conflict(f"{host} is in maintenance{reason}. Turn maintenance off first.", code="in_maintenance")
     if host.protected and action.erases_disks:
         return Conflict(f"{host} is protected, and {action.kind} erases disks. Unprotect it first.", code="protected")
+    if host.marked_running and action.kind == "enroll":
+        return Conflict(f"{host} is marked as running, so it can only be adopted.", code="running")
+    if host.agent_only and action.needs_bmc:
+        return Conflict(f"{host} has no BMC credentials, which {action.kind} needs. Set them.", code="no_credentials")
     gives_it_a_node = action.kind in ("enroll", "adopt") and not host.ironic_id
     if (action.changes_power or gives_it_a_node) and (refused := duplicate_refusal(host)):
         return refused
@@ -250,6 +269,12 @@ def state_refusal(action: Action, host: Host) -> Conflict | None:
 def _drift(host: Host, kind: DriftKind) -> Drift | None:
     """Callers with many hosts prefetch `drift`."""
     return next((drift for drift in host.drift.all() if drift.kind == kind), None)
+
+
+def sighting_of(host: Host, named: Ironic | None = None) -> Drift | None:
+    """The node that an Ironic of its site made on discovering a new host's machine. Enrolling claims it."""
+    seen = (drift for drift in host.drift.all() if drift.kind == DriftKind.DISCOVERED)
+    return next((each for each in seen if each.ironic.site_id == host.site_id and named in (None, each.ironic)), None)
 
 
 def duplicate_refusal(host: Host) -> Conflict | None:
@@ -266,6 +291,8 @@ def _node_refusal(action: Action, host: Host) -> Conflict | None:
         return None
     if action.kind == "migrate":
         return Conflict(f"{host} is in no Ironic yet. Enroll or adopt it first.", code="wrong_state")
+    if action.kind == "enroll" and sighting_of(host):
+        return None
     if action.kind in ("enroll", "adopt") and not (host.bmc_address and host.has_bmc_credentials):
         return Conflict(f"{host} needs a BMC address, user name and password. Set them first.", code="no_credentials")
     return None

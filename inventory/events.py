@@ -10,9 +10,24 @@ from django.db.models import Max, Min, Model, Q, QuerySet
 
 from inventory.access import Actor
 from inventory.locks import Channel, Lock, hold_until_commit, notify
-from inventory.models import Batch, Conductor, Drift, Event, Host, Image, Ironic, Operation, Role, Site, Token
+from inventory.models import (
+    Batch,
+    Conductor,
+    DiscoveryRule,
+    Drift,
+    Event,
+    FormerHost,
+    Host,
+    Image,
+    Ironic,
+    Operation,
+    Role,
+    Site,
+    Token,
+)
 from inventory.schemas.accounts import TokenSchema, UserSchema
 from inventory.schemas.batches import BatchSchema
+from inventory.schemas.discovery import DiscoveryRuleSchema, IgnoredMachineSchema
 from inventory.schemas.hosts import HostSchema
 from inventory.schemas.images import ImageSchema
 from inventory.schemas.ironics import ConductorSchema, DriftSchema, IronicSchema
@@ -27,11 +42,14 @@ _FORMS: dict[type[Model], tuple[Any, str]] = {
     Drift: (DriftSchema, "node_uuid"),
     Image: (ImageSchema, "name"),
     Host: (HostSchema, "id"),
+    DiscoveryRule: (DiscoveryRuleSchema, "name"),
+    FormerHost: (IgnoredMachineSchema, "id"),
     Operation: (OperationSchema, "id"),
     Batch: (BatchSchema, "id"),
     User: (UserSchema, "username"),
     Token: (TokenSchema, "id"),
 }
+_NAMES: dict[type[Model], str] = {DiscoveryRule: "discovery_rule", FormerHost: "ignored_machine"}
 _ADMINS_ONLY = ("user", "token")
 
 
@@ -57,7 +75,7 @@ def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dic
     if not subjects:
         return
     key = _FORMS[type(subjects[0])][1]
-    name = type(subjects[0]).__name__.lower()
+    name = _NAMES.get(type(subjects[0]), type(subjects[0]).__name__.lower())
     events = [
         Event(
             actor=actor.name,

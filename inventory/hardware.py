@@ -1,5 +1,7 @@
 """One normal form for hardware, whether the agent or Redfish reported it. What was not reported is null."""
 
+import ipaddress
+import math
 from typing import Any
 
 from inventory.macs import reported_mac
@@ -10,6 +12,15 @@ _PLACEHOLDERS = {
     "",
     "0",
     "0123456789",
+    "1234567890",
+    "123456789",
+    "chassis serial number",
+    "empty",
+    "invalid",
+    "na",
+    "null",
+    "oem",
+    "serial",
     "default string",
     "n/a",
     "none",
@@ -24,17 +35,20 @@ _PLACEHOLDERS = {
 
 def normal_hardware(report: Json, properties: Json | None = None) -> Json:
     """`report` is Ironic's `{"inventory", "plugin_data"}`; the node's `properties` fill in what it lacks."""
-    inventory, plugin_data = _mapping(report.get("inventory")), _mapping(report.get("plugin_data"))
+    # The old inspector kept its own findings beside the inventory.
+    inventory, plugin_data = _mapping(report.get("inventory")), _mapping(report.get("plugin_data", report))
     properties = properties or {}
     cpu, memory = _mapping(inventory.get("cpu")), _mapping(inventory.get("memory"))
     system, boot = _mapping(inventory.get("system_vendor")), _mapping(inventory.get("boot"))
-    boot_mac = _boot_mac(boot.get("pxe_interface"))
+    boot_mac = _boot_mac(boot.get("pxe_interface") or plugin_data.get("boot_interface"))
     switch_ports = _mapping(plugin_data.get("parsed_lldp"))
     return {
         "hostname": _text(inventory.get("hostname")),
         "manufacturer": _text(system.get("manufacturer")) or _text(properties.get("vendor")),
         "product": _text(system.get("product_name")),
         "serial": _text(system.get("serial_number")),
+        "system_uuid": _text(system.get("system_uuid")),
+        "bmc_ip": _address(inventory.get("bmc_address")) or _address(inventory.get("bmc_v6address")),
         "firmware_version": _text(_mapping(system.get("firmware")).get("version")),
         "boot_mode": _text(boot.get("current_boot_mode")),
         "cpu": {
@@ -47,6 +61,30 @@ def normal_hardware(report: Json, properties: Json | None = None) -> Json:
         "disks": [_disk(disk) for disk in _disks(inventory)],
         "nics": [_nic(nic, boot_mac, switch_ports) for nic in _mappings(inventory.get("interfaces"))],
     }
+
+
+def storable(value: Any) -> Any:
+    """PostgreSQL takes no NUL, which firmware pads its strings with, and no broken character or endless number."""
+    if isinstance(value, dict):
+        return {storable(key): storable(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [storable(each) for each in value]
+    if isinstance(value, str):
+        return value.replace("\0", "").encode(errors="replace").decode()
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def reporter_of(report: Json) -> str:
+    return "agent" if {"hostname", "bmc_address"} & _mapping(report.get("inventory")).keys() else "bmc"
+
+
+def _address(value: object) -> str | None:
+    """The agent says 0.0.0.0 or ::/0 for none."""
+    try:
+        address = ipaddress.ip_address((_text(value) or "").partition("/")[0])
+    except ValueError:
+        return None
+    return None if address.is_unspecified else str(address)
 
 
 def _disks(inventory: Json) -> list[Json]:
@@ -102,7 +140,8 @@ def _mappings(value: object) -> list[Json]:
 
 def _text(value: object) -> str | None:
     text = value.strip() if isinstance(value, str) else ""
-    return None if text.lower() in _PLACEHOLDERS else text
+    text = storable(text).strip()[:255]
+    return None if text.lower() in _PLACEHOLDERS or not text.strip("0.-_ ") else text
 
 
 def _number(value: Any) -> int | None:

@@ -47,7 +47,7 @@ _EXPECTED = {
 
 def watched_state(node_state: str, last: str | None = None) -> str:
     """The state of a host that follows its node. While Ironic is at work, the last stable one stands."""
-    if last and node_state not in SETTLED:
+    if last and (node_state not in SETTLED or (last, node_state) == (HostState.DISCOVERED, "enroll")):
         return last
     return _HOST_STATES.get(node_state, HostState.NEW)
 

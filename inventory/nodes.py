@@ -3,6 +3,7 @@
 from typing import Any
 
 from inventory.bmc import address_of_node, parse_bmc
+from inventory.identity import own_macs
 from inventory.macs import reported_mac
 from inventory.models import BootMode, Host
 
@@ -27,12 +28,13 @@ def is_stamped(node: Node, host_id: object, epoch: int) -> bool:
 
 
 def observed_fields(node: Node) -> dict[str, Any]:
-    """The host's fields that simply follow its node."""
-    return {
+    """The host's fields that simply follow its node. A node that has just been built knows no health yet."""
+    health = {"health": node["health"]} if node.get("health") else {}
+    return health | {
         "node_state": node["provision_state"],
         "power": {"power on": "on", "power off": "off"}.get(node.get("power_state") or ""),
-        "health": node.get("health"),
         "fault": node.get("fault"),
+        "fault_detail": (node.get("maintenance_reason") or "") if node.get("fault") else "",
     }
 
 
@@ -92,4 +94,13 @@ def settings_of(node: Node) -> dict[str, Any]:
 def macs_of(ports: list[dict[str, Any]]) -> list[str]:
     """Those that may boot come first."""
     ordered = sorted(ports, key=lambda port: not port.get("pxe_enabled"))
-    return [mac for port in ordered if (mac := reported_mac(port.get("address")))]
+    return own_macs(reported_mac(port.get("address")) for port in ordered)
+
+
+def awaits_enrollment(node: Node) -> bool:
+    return node["provision_state"] == "enroll" and not stamp_of(node)
+
+
+def was_auto_discovered(report: dict[str, Any] | None) -> bool:
+    """Only the inventory says so, and not the node."""
+    return bool(report and (report.get("plugin_data") or {}).get("auto_discovered"))

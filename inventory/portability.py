@@ -94,7 +94,9 @@ def obstacles(host: Host, needs: Json, target: Ironic, *, running: bool | None =
     """Why the target could not take the host, by our records. `needs` is empty for a host that has had no node."""
     problems = [f"The node cannot leave its Ironic: {tie}." for tie in needs.get("ties", [])]
     problems += _doubts(host)
-    if not host.recoverable:
+    if host.agent_only:
+        problems.append("It has no BMC credentials, and its agent answers to one Ironic alone. Set them.")
+    elif not host.recoverable:
         problems.append("Ironyard lacks its BMC password, which Ironic never gives back. Set it.")
     lacks = _lacks(host, needs, target)
     driver = needs.get("driver") or (host.bmc.needs.driver if host.bmc else "")

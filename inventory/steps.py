@@ -34,6 +34,7 @@ STEPS = {
         StepPlan("erase", "Erase the disks", DAY),
         StepPlan("set_image", "Set the image and boot options"),
         StepPlan("deploy", "Write the image and boot it", 3 * HOUR),
+        StepPlan("restart", "Have someone restart the machine"),
         StepPlan("power", "Change the power state", 15 * MINUTE),
         StepPlan("set_maintenance", "Set maintenance"),
         StepPlan("remove_node", "Remove the node"),

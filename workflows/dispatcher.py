@@ -22,6 +22,7 @@ from inventory.models import Operation, OperationState
 from inventory.services import progress
 from inventory.services.admission import admit_queued
 from inventory.services.batch_feed import feed_batches
+from inventory.services.intake import advance_intakes
 from workflows import temporal
 from workflows.activities.runner import step_call
 from workflows.contracts import Ending, Plan
@@ -74,6 +75,7 @@ class Dispatcher:
             await asyncio.sleep(SWEEP_SECONDS)
 
     async def _sweep(self) -> None:
+        await self._threads.on_database(advance_intakes)
         await self._threads.on_database(feed_batches)
         if await self._threads.on_database(Operation.objects.filter(state=OperationState.QUEUED).exists):
             await self._threads.on_database(admit_queued, None if await self._temporal_answers() else TEMPORAL_DOWN)

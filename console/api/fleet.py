@@ -12,12 +12,13 @@ from console import filters
 from console.api.base import Collection, Editable, Removable
 from inventory.actions import HOST_ACTIONS, refusal
 from inventory.models import Conductor, Drift, Host, Image, Ironic, Site
-from inventory.schemas.base import ErrorSchema
-from inventory.schemas.hosts import CredentialsSchema, HostSchema
+from inventory.schemas.base import ErrorSchema, checked
+from inventory.schemas.hosts import CredentialsSchema, HealthRecordSchema, HostSchema, HostsSchema
 from inventory.schemas.images import ImageSchema
 from inventory.schemas.ironics import ConductorSchema, DriftSchema, IronicSchema, ReadinessSchema, RegroupSchema
+from inventory.schemas.params import NoParams
 from inventory.schemas.sites import SiteSchema
-from inventory.services import hosts, images, ironics, sites
+from inventory.services import hardware, hosts, images, inbox, ironics, sites
 from inventory.services.readiness import get_readiness
 
 _EDITED = inline_serializer("EditedHosts", {"hosts": serializers.ListField(child=serializers.UUIDField())})
@@ -136,6 +137,26 @@ class Hosts(Editable):
         verdicts = [(each, refusal(self.actor, each, host)) for each in HOST_ACTIONS.values()]
         rows = [vars(each) | {"allowed": not refused, "refusal": refused} for each, refused in verdicts]
         return Response({"next": None, "results": HostActionSchema(rows, many=True).data})
+
+    @extend_schema(responses=HealthRecordSchema(many=True), filters=False)
+    @action(detail=True, order=("-id",))
+    def health(self, request: Request, **_: Any) -> Response:
+        """Each change in the host's health, newest first."""
+        records = self.paginate_queryset(hardware.health_history(self.actor, self.key))
+        return self.get_paginated_response(HealthRecordSchema(records, many=True).data)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True, url_path="accept-hardware")
+    def accept_hardware(self, request: Request, **_: Any) -> Response:
+        """Accept the `hardware_changes`, so that a part that was taken out on purpose no longer counts as lost."""
+        checked(NoParams, self.body)
+        return self.shown(hardware.accept_hardware(self.actor, self.key))
+
+    @extend_schema(request=HostsSchema, responses=_EDITED)
+    @action(["POST"], detail=False)
+    def ignore(self, request: Request) -> Response:
+        """Remove discovered hosts, and keep their machines out of the inbox. Their nodes are left alone."""
+        return Response({"hosts": inbox.ignore_hosts(self.actor, self.body)})
 
     @extend_schema(request=CredentialsSchema, responses=_EDITED)
     @action(["POST"], detail=False)

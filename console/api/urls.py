@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.routers import DefaultRouter
 from rest_framework.views import APIView
 
-from console.api import accounts, batches, events, fleet, imports, operations
+from console.api import accounts, batches, discovery, events, fleet, imports, operations
 from console.problems import Problem
 
 
@@ -43,6 +43,8 @@ for prefix, collection in {
     "drift": fleet.Drifts,
     "images": fleet.Images,
     "hosts": fleet.Hosts,
+    "discovery-rules": discovery.DiscoveryRules,
+    "ignored-machines": discovery.IgnoredMachines,
     "imports": imports.Imports,
     "exports": imports.Exports,
     "operations": operations.Operations,

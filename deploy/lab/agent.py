@@ -125,11 +125,13 @@ class Agent:
                 self.state.commands[-1].update(command_status="FAILED", command_error=error)
 
     def _call_ironic(self) -> None:
-        if not self.state.token:
+        if self.state.unbidden and not self.state.inventory_sent:
+            self._send_inventory()
+        if not self.state.token and (self.state.inventory_sent or not self.state.unbidden):
             self._look_up()
         if self.state.token and not self.state.inventory_sent:
             self._send_inventory()
-        if self.state.inventory_sent:
+        if self.state.token and self.state.inventory_sent:
             beat = {"callback_url": self.url, "agent_token": self.state.token, "agent_version": AGENT_VERSION}
             self._request(self.state.ironic, "POST", f"heartbeat/{self.state.node_uuid}", HEARTBEAT_API, beat)
 
@@ -153,14 +155,17 @@ class Agent:
     def _send_inventory(self) -> None:
         """A real agent is told on its kernel command line whether to inspect. This one offers, and may be refused."""
         boot_mode = "uefi" if self.machine.state.boot_mode == "UEFI" else "bios"
-        inventory = self.machine.hardware.inventory(boot_mode, self.state.network_boot)
-        root_disk = min(inventory["disks"], key=lambda disk: disk["size"])
+        inventory = self.machine.hardware.inventory(boot_mode, self.state.network_boot, self.machine.state.lost)
+        root_disk = min(inventory["disks"], key=lambda disk: disk["size"], default=None)
         report = {"inventory": inventory, "root_disk": root_disk, "boot_interface": inventory["boot"]["pxe_interface"]}
-        path = f"continue_inspection?node_uuid={self.state.node_uuid}"
+        path = "continue_inspection" + (f"?node_uuid={self.state.node_uuid}" if self.state.node_uuid else "")
         reply = self._request(self.state.ironic, "POST", path, INSPECTION_API, report)
         if reply is not None and reply.status_code != 409 and reply.status_code < 500:
             with self.machine.change():
                 self.state.inventory_sent = True
+                if reply.ok and not self.state.token:
+                    self.state.node_uuid = reply.json()["node"]["uuid"]
+                    self.state.token = reply.json()["config"]["agent_token"]
 
     def _request(
         self, name: str, method: str, path: str, version: str = HEARTBEAT_API, body: Any = None

@@ -76,7 +76,8 @@ class Systems(AbstractSystemsDriver):
         return [{"id": mac, "mac": mac} for mac in self.machine(identity).hardware.macs]
 
     def get_total_memory(self, identity: str) -> int:
-        return self.machine(identity).hardware.model.memory_gib
+        machine = self.machine(identity)
+        return machine.hardware.memory_gib(machine.state.lost)
 
     def get_total_cpus(self, identity: str) -> int:
         return self.machine(identity).hardware.model.sockets

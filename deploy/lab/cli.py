@@ -13,6 +13,7 @@ import click
 from deploy.embedded.paths import default_data_dir
 from deploy.lab.client import Lab
 from deploy.lab.errors import LabError
+from deploy.lab.handles import LabMachine
 from deploy.lab.journal import KINDS, LogEntry
 from deploy.lab.plan import LabPlan, demo_plan
 
@@ -125,11 +126,44 @@ def ironic(action: str, name: str, directory: Path) -> None:
 @lab_directory
 def power(state: str, name: str, directory: Path) -> None:
     """Press a machine's power button, behind Ironic's back."""
-    machines = Lab.attach(directory).machines
-    if name not in machines:
-        raise LabError(f"The lab has no machine named {name}. `ironyard lab status` lists them.")
-    machines[name].set_power(state)
+    _machine(Lab.attach(directory), name).set_power(state)
     click.echo(f"{name} is {state}.")
+
+
+def _machine(running: Lab, name: str) -> LabMachine:
+    if name not in running.machines:
+        raise LabError(f"The lab has no machine named {name}. `ironyard lab status` lists them.")
+    return running.machines[name]
+
+
+@lab.command()
+@click.argument("name", required=False)
+@click.option("--iso", is_flag=True, help="Boot from a disc, which leaves the boot NIC unknown.")
+@lab_directory
+def discover(name: str | None, iso: bool, directory: Path) -> None:
+    """Power on an unknown machine, or the one named, so that it boots the agent and an Ironic discovers it."""
+    running = Lab.attach(directory)
+    spare = (each for each in running.machines.values() if each.unknown and each.power() == "off")
+    if not (machine := _machine(running, name) if name else next(spare, None)):
+        raise LabError("Every unknown machine is on already. Name a machine.")
+    able = sorted((each for each in running.ironics.values() if each.discovery), key=lambda e: e.site != machine.site)
+    if not able:
+        raise LabError('No Ironic of this lab discovers machines. Give one "discovery": true in the plan.')
+    machine.boot_agent(able[0].name, iso)
+    click.echo(f"{machine.name} (serial {machine.serial}) boots the agent of {able[0].name}.")
+
+
+@lab.command()
+@click.argument("name")
+@click.argument("condition", type=click.Choice(["ok", "warning", "critical", "unreachable", "lost-disk", "lost-dimm"]))
+@lab_directory
+def health(name: str, condition: str, directory: Path) -> None:
+    """Make a machine unhealthy in one way, or `ok` again. A lost part shows at its next inspection."""
+    machine = _machine(Lab.attach(directory), name)
+    machine.set_health(condition.capitalize() if condition in ("warning", "critical") else "OK")
+    machine.set_bmc_password("known to nobody" if condition == "unreachable" else machine.bmc_password)
+    machine.lose(*{"lost-disk": [machine.hardware.disks[-1]["name"]], "lost-dimm": ["dimm"]}.get(condition, []))
+    click.echo(f"{name}: {condition}.")
 
 
 @lab.command()

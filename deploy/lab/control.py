@@ -14,6 +14,7 @@ from deploy.lab.errors import LabError
 from deploy.lab.ironic_process import IronicProcess
 from deploy.lab.machine import STEPS, Machine
 from deploy.lab.manifest import Manifest
+from deploy.lab.network_boot import BootOffer
 from deploy.lab.plan import IronicPlan
 
 Part = TypeVar("Part")
@@ -134,6 +135,10 @@ def _steer(machine: Machine, order: dict[str, Any]) -> None:
         case {"disk": disk, "content": content} if disk in machine.state.disks:
             with machine.change() as state:
                 state.disks[disk] = content
+        case {"lost": list(parts)} if set(parts) <= {"dimm", *machine.state.disks}:
+            machine.update(lost=parts)
+        case {"boot_agent": str(ironic), "iso": bool(from_disc)}:
+            machine.reboot(BootOffer(ironic), from_disc)
         case {"reset": True}:
             machine.reset()
         case _:

@@ -12,7 +12,7 @@ from typing import Any
 import requests
 
 from deploy.lab.client import Lab
-from deploy.lab.demo_fleet import DemoHost, demo_hosts, demo_images, demo_ironics
+from deploy.lab.demo_fleet import DemoHost, demo_hosts, demo_images, demo_ironics, demo_rules
 from deploy.lab.errors import LabError
 from deploy.lab.loopback import direct_session
 
@@ -20,6 +20,8 @@ HOSTS_AT_ONCE = 4
 POLL_SECONDS = 0.5
 OUTAGE_SECONDS = 60
 OPEN_STATES = ("queued", "running", "waiting")
+IN_THE_INBOX = 4
+AILING_MACHINE = "fra-r2-03"
 FOREIGN_NODES = ("qa-bench-1", "qa-bench-2")
 
 
@@ -96,7 +98,9 @@ def populate(lab: Lab, url: str, token: str, stop: threading.Event) -> None:
         _create_once(api, progress, "ironics", demo_ironics(lab))
         _create_once(api, progress, "images", demo_images(lab))
         _create_once(api, progress, "hosts", [host.record for host in hosts])
+        _create_once(api, progress, "discovery-rules", demo_rules(lab))
         _create_foreign_nodes(lab, progress)
+        _stage_machines(lab, progress)
         if unfinished := [host for host in hosts if not progress.get(f"finished/{host.name}")]:
             _wait_for_first_contact(api)
             with ThreadPoolExecutor(HOSTS_AT_ONCE) as pool:
@@ -132,6 +136,19 @@ def _create_foreign_nodes(lab: Lab, progress: Progress) -> None:
             raise Refused(reply)
         ironic.request("PUT", f"nodes/{name}/states/provision", {"target": "manage"})
         progress.set(f"foreign/{name}")
+
+
+def _stage_machines(lab: Lab, progress: Progress) -> None:
+    """A few for the inbox, one of them booted from a disc; and one whose BMC will complain."""
+    if progress.get("staged"):
+        return
+    unknown = [machine for machine in lab.machines.values() if machine.unknown]
+    for ironic in [each for each in lab.ironics.values() if each.discovery][:1]:
+        for number, machine in enumerate(unknown[:IN_THE_INBOX]):
+            machine.boot_agent(ironic.name, iso=number == 0)
+    if AILING_MACHINE in lab.machines:
+        lab.machines[AILING_MACHINE].set_health("Warning")
+    progress.set("staged")
 
 
 def _wait_for_first_contact(api: Api) -> None:

@@ -64,12 +64,36 @@ def demo_ironics(lab: Lab) -> list[dict[str, Any]]:
     return [{key: value for key, value in record.items() if value is not None} for record in records]
 
 
+def demo_rules(lab: Lab) -> list[dict[str, Any]]:
+    """Every discovered machine gets its rack, and only the storage servers get a credential."""
+    if not (machine := next((each for each in lab.machines.values() if each.unknown), None)):
+        return []
+    return [
+        {
+            "name": "rack-from-switch",
+            "site": machine.site,
+            "match": {"switch": f"{machine.site}-{{rack}}-tor-?"},
+            "failure_domain": "{rack}",
+        },
+        {
+            "name": "storage-servers",
+            "site": machine.site,
+            "match": {"product": "Storage *"},
+            "labels": {"role": "storage"},
+            "bmc_address": machine.bmc_address.replace(machine.uuid, "{system_uuid}"),
+            "bmc_username": machine.bmc_username,
+            "bmc_password": machine.bmc_password,
+        },
+    ]
+
+
 def demo_hosts(lab: Lab) -> list[DemoHost]:
     """Across the racks and sites first, so that all of them fill in together."""
-    racks = sorted({(machine.rack, machine.site) for machine in lab.machines.values()})
+    known = [machine for machine in lab.machines.values() if not machine.unknown]
+    racks = sorted({(machine.rack, machine.site) for machine in known})
     filled: Counter[int] = Counter()
     placed = {}
-    for machine in lab.machines.values():
+    for machine in known:
         rack = racks.index((machine.rack, machine.site))
         placed[filled[rack], rack] = machine
         filled[rack] += 1

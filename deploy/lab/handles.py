@@ -22,6 +22,7 @@ class LabIronic:
         self.site = plan.site
         self.auth = plan.auth
         self.standby_for = plan.standby_for
+        self.discovery = plan.discovery
         self.url = manifest.ironic_url(name)
         self.username = None if plan.auth == "none" else IRONIC_USERNAME
         self.password = None if plan.auth == "none" else IRONIC_PASSWORD
@@ -100,6 +101,7 @@ class LabMachine:
         self.name = name
         self.site = plan.site
         self.rack = plan.rack
+        self.unknown = plan.unknown
         self.hardware = Hardware(plan)
         self.uuid = self.hardware.uuid
         self.serial = self.hardware.serial
@@ -190,6 +192,14 @@ class LabMachine:
     def set_health(self, health: str) -> None:
         """`OK`, `Warning` or `Critical`."""
         self._order(health=health)
+
+    def lose(self, *parts: str) -> None:
+        """From now on it lacks just these: disks by name, and `dimm`."""
+        self._order(lost=parts)
+
+    def boot_agent(self, ironic: str, iso: bool = False) -> None:
+        """Boot that Ironic's agent unasked, as a machine does that has just been racked."""
+        self._order(boot_agent=ironic, iso=iso)
 
     def reset(self) -> None:
         self._order(reset=True)

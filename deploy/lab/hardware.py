@@ -2,12 +2,14 @@
 
 import hashlib
 import uuid
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from deploy.lab.plan import MachinePlan
 
 GB = 1000**3
+DIMM_GIB = 32
 MANUFACTURER = "Ironyard Lab"
 
 
@@ -72,11 +74,14 @@ class Hardware:
             "by_path": f"/dev/disk/by-path/{disk.path}",
         }
 
-    def inventory(self, boot_mode: str, network_boot: bool) -> dict[str, Any]:
+    def memory_gib(self, lost: Collection[str]) -> int:
+        return self.model.memory_gib - DIMM_GIB * ("dimm" in lost)
+
+    def inventory(self, boot_mode: str, network_boot: bool, lost: Collection[str] = ()) -> dict[str, Any]:
         """What the agent reports. It knows which NIC booted only after a network boot."""
         return {
             "hostname": "localhost.localdomain",
-            "bmc_address": None,
+            "bmc_address": "127.0.0.1",
             "bmc_v6address": None,
             "boot": {"current_boot_mode": boot_mode, "pxe_interface": self.boot_mac if network_boot else None},
             "cpu": {
@@ -87,8 +92,8 @@ class Hardware:
                 "frequency": "3200.0000",
                 "flags": ["aes", "avx2", "avx512f", "pdpe1gb", "pse", "sse4_2", "vmx"],
             },
-            "memory": {"physical_mb": self.model.memory_gib * 1024, "total": self.model.memory_gib * 1024**3},
-            "disks": self.disks,
+            "memory": {"physical_mb": self.memory_gib(lost) * 1024, "total": self.memory_gib(lost) * 1024**3},
+            "disks": [disk for disk in self.disks if disk["name"] not in lost],
             "interfaces": [self._describe_nic(index, mac) for index, mac in enumerate(self.macs)],
             "system_vendor": {
                 "manufacturer": MANUFACTURER,

@@ -48,7 +48,8 @@ def write_configuration(manifest: Manifest, name: str) -> Path:
     (directory / "htpasswd").write_text(f"{IRONIC_USERNAME}:{digest}\n")
 
     settings = configparser.ConfigParser(interpolation=None, default_section="unused")
-    for layer in (_behaviour(), _locations(manifest, name), _access(manifest, name), manifest.ironics[name].options):
+    layers = (_locations(manifest, name), _access(manifest, name), _discovery(manifest, name))
+    for layer in (_behaviour(), *layers, manifest.ironics[name].options):
         settings.read_dict(layer)
     path = directory / "ironic.conf"
     with path.open("w") as file:
@@ -114,6 +115,12 @@ def _locations(manifest: Manifest, name: str) -> dict[str, dict[str, Any]]:
         },
         "service_catalog": {"auth_type": "none", "endpoint_override": manifest.ironic_url(name)},
     }
+
+
+def _discovery(manifest: Manifest, name: str) -> dict[str, dict[str, Any]]:
+    if not manifest.ironics[name].discovery:
+        return {}
+    return {"auto_discovery": {"enabled": True, "driver": "manual-management"}, "deploy": {"fast_track": True}}
 
 
 def _access(manifest: Manifest, name: str) -> dict[str, dict[str, Any]]:

@@ -30,6 +30,8 @@ class AgentState:
     node_uuid: str | None = None
     token: str | None = None
     inventory_sent: bool = False
+    # No Ironic booted it, so it tells one about the machine unasked.
+    unbidden: bool = False
     commands: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -45,6 +47,8 @@ class MachineState:
     config_drive: dict[str, Any] | None = None
     bmc_password: str = BMC_PASSWORD
     health: str = "OK"
+    # Parts that have failed, and that no inventory lists: disks by name, and "dimm".
+    lost: list[str] = field(default_factory=list)
     hold: str | None = None
     failures: list[str] = field(default_factory=list)
     agent: AgentState | None = None
@@ -99,10 +103,12 @@ class Machine:
             if self.state.power == "off":
                 self.reboot()
 
-    def reboot(self) -> None:
+    def reboot(self, stray_agent: BootOffer | None = None, from_disc: bool = False) -> None:
+        """With `stray_agent`, someone has it boot that Ironic's agent this once."""
         with self.change() as state:
             state.power, state.agent = "on", None
-            offer = self._what_to_boot()
+            offer = stray_agent or self._what_to_boot()
+            device = ("Cd" if from_disc else "Pxe") if stray_agent else state.boot_device
             if offer is None:
                 state.running = "disk" if any(state.disks.values()) else None
             elif offer.agent_for is None:
@@ -112,11 +118,12 @@ class Machine:
                 state.agent = AgentState(
                     boot_id=uuid.uuid4().hex,
                     ironic=offer.agent_for,
-                    network_boot=state.boot_device == "Pxe",
+                    network_boot=device == "Pxe",
+                    unbidden=bool(stray_agent),
                     step="boot",
                     step_ends=time.time() + self.pace,
                 )
-            self.record("boot", into=state.running, device=state.boot_device if offer else "Hdd", mode=state.boot_mode)
+            self.record("boot", into=state.running, device=device if offer else "Hdd", mode=state.boot_mode)
 
     def _what_to_boot(self) -> BootOffer | None:
         if self.state.boot_device == "Pxe":

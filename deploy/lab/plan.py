@@ -25,6 +25,8 @@ class IronicPlan:
     tls: bool = False
     options: Options = field(default_factory=dict)
     standby_for: str | None = None
+    # It makes a node for any unknown machine whose agent calls, and leaves agents running between steps.
+    discovery: bool = False
 
     def __post_init__(self) -> None:
         _check_name(self.name)
@@ -37,6 +39,8 @@ class MachinePlan:
     name: str
     site: str
     rack: str
+    # The demo enters no host for it, so that it can be discovered.
+    unknown: bool = False
 
     def __post_init__(self) -> None:
         _check_name(self.name)
@@ -67,8 +71,12 @@ def demo_plan() -> LabPlan:
         ironics=[
             IronicPlan("ams-1", "ams"),
             IronicPlan("ams-2", "ams", auth="http_basic", tls=True, standby_for="ams-1"),
-            IronicPlan("fra-1", "fra", auth="http_basic"),
+            IronicPlan("fra-1", "fra", auth="http_basic", discovery=True),
         ],
-        machines=racks_of_machines("ams", 3, 6) + racks_of_machines("fra", 3, 6),
+        machines=[
+            *racks_of_machines("ams", 3, 6),
+            *racks_of_machines("fra", 3, 6),
+            *(MachinePlan(f"unknown-{number}", "fra", f"rack-{number % 3 + 1}", True) for number in range(1, 9)),
+        ],
         pace=3,
     )

@@ -1,7 +1,8 @@
 from inventory.models.accounts import Grant, Role, SignInCode, Token
 from inventory.models.batches import Batch, BatchItem
+from inventory.models.discovery import DiscoveryRule, FormerHost, Intake, RuleAction
 from inventory.models.events import Event
-from inventory.models.hosts import BootMode, Host, HostArchive, HostState
+from inventory.models.hosts import BootMode, HealthRecord, Host, HostArchive, HostState
 from inventory.models.images import Image, ImageFormat, Mirror
 from inventory.models.ironics import Auth, Conductor, Fencing, Ironic, IronicStatus
 from inventory.models.operations import OPEN_STATES, Operation, OperationState, Step, StepState
@@ -15,23 +16,28 @@ __all__ = [
     "BatchItem",
     "BootMode",
     "Conductor",
+    "DiscoveryRule",
     "Drift",
     "DriftKind",
     "Event",
     "FailureDomain",
     "Fencing",
+    "FormerHost",
     "Grant",
+    "HealthRecord",
     "Host",
     "HostArchive",
     "HostState",
     "Image",
     "ImageFormat",
+    "Intake",
     "Ironic",
     "IronicStatus",
     "Mirror",
     "Operation",
     "OperationState",
     "Role",
+    "RuleAction",
     "SignInCode",
     "Site",
     "Step",

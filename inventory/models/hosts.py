@@ -36,6 +36,8 @@ class Host(models.Model):
     failure_domain = models.ForeignKey(FailureDomain, models.PROTECT, null=True, related_name="hosts")
     labels = models.JSONField(default=dict)
     protected = models.BooleanField(default=False)
+    # A new host that is said to run a system already. It can only be adopted.
+    marked_running = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
     # Rises with every write, so that the observer can tell that its listing is out of date.
     version = models.PositiveBigIntegerField(default=0)
@@ -55,6 +57,9 @@ class Host(models.Model):
     node_edition = models.PositiveIntegerField(default=0)
     bmc_edited = models.BooleanField(default=False)
     node_has_password = models.BooleanField(default=True)
+    # Discovered, and still without whole BMC credentials: Ironic reaches it only through its running agent.
+    agent_only = models.BooleanField(default=False)
+    discovery_note = models.TextField(blank=True)
 
     managed = models.BooleanField(default=True)
     ironic = models.ForeignKey(Ironic, models.PROTECT, null=True, related_name="hosts")
@@ -77,6 +82,10 @@ class Host(models.Model):
     power = models.CharField(max_length=3, null=True)
     health = models.TextField(null=True)
     fault = models.TextField(null=True)
+    fault_detail = models.TextField(blank=True)
+    # See `inventory.health` for both.
+    health_problems = models.JSONField(default=list)
+    hardware_changes = models.JSONField(default=list)
     hardware = models.JSONField(null=True)
     serial = models.TextField(null=True)
     macs = ArrayField(models.CharField(max_length=17), default=list)
@@ -100,7 +109,21 @@ class Host(models.Model):
 
     @property
     def bmc(self) -> Bmc | None:
-        return parse_bmc(self.bmc_address) if self.bmc_address else None
+        """The BMC that its node uses."""
+        return parse_bmc(self.bmc_address) if self.bmc_address and not self.agent_only else None
+
+    @property
+    def running(self) -> bool:
+        return self.state == HostState.PROVISIONED or self.marked_running
+
+    @running.setter
+    def running(self, running: bool) -> None:
+        self.marked_running = running
+
+    @property
+    def watched(self) -> bool:
+        """Someone else's node."""
+        return not self.managed and self.state != HostState.DISCOVERED
 
     @property
     def has_bmc_credentials(self) -> bool:
@@ -114,7 +137,7 @@ class Host(models.Model):
     @property
     def recoverable(self) -> bool:
         """Whether its node could be rebuilt elsewhere today. Ironic never gives a password back."""
-        return self.managed and (bool(self.bmc_password_sealed) or not self.node_has_password)
+        return self.managed and not self.agent_only and (bool(self.bmc_password_sealed) or not self.node_has_password)
 
     @property
     def stale(self) -> bool:
@@ -126,6 +149,9 @@ class HostArchive(models.Model):
 
     host = models.OneToOneField(Host, models.CASCADE, primary_key=True, related_name="archive")
     inventory = models.JSONField(null=True)
+    # By who reported it, the agent or the BMC: the hardware that the next inspection is compared with, and the latest.
+    baselines = models.JSONField(default=dict)
+    latest_hardware = models.JSONField(default=dict)
     # The image, root device and config drive of the running system.
     deployment_sealed = models.TextField(blank=True)
     deployment = Sealed[dict[str, Any]](dict)
@@ -138,3 +164,14 @@ class HostArchive(models.Model):
 
     def __str__(self) -> str:
         return f"archive of {self.host_id}"
+
+
+class HealthRecord(models.Model):
+    """A change in a host's health. With no problems, it had recovered."""
+
+    host = models.ForeignKey(Host, models.CASCADE, related_name="health_records")
+    time = models.DateTimeField(default=timezone.now)
+    problems = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"health of {self.host_id} at {self.time}"

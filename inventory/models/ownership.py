@@ -36,6 +36,8 @@ class DriftKind(models.TextChoices):
     CHANGED = "changed"
     DUPLICATE = "duplicate"
     NAME_CLASH = "name_clash"
+    # An Ironic has discovered a machine that is a host already. Such a node acts on nothing.
+    DISCOVERED = "discovered"
 
 
 class Drift(models.Model):

@@ -4,15 +4,15 @@ from typing import Any
 from rest_framework import serializers
 
 from inventory.bmc import parse_bmc
+from inventory.bmc_proposals import FIELDS, check_template, proposed_address
 from inventory.encryption import MASK
 from inventory.macs import parse_mac
-from inventory.models import BootMode, HostState, Site
+from inventory.models import BootMode, Host, HostState, Site
+from inventory.names import name_problem
 from inventory.root_device import ironic_hints
 from inventory.schemas.base import ByName, ErrorField, NameField, Schema, SecretField
 
 MAX_HOSTS_A_REQUEST = 10_000
-_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
-_UUID = r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
 _BOOT_MODE_SPELLINGS = {
     "uefi": BootMode.UEFI,
     "uefisecureboot": BootMode.SECURE,
@@ -41,6 +41,16 @@ class RootDeviceField(serializers.DictField):
         except ValueError as error:
             raise serializers.ValidationError(str(error)) from None
         return hints
+
+
+class LabelsField(serializers.DictField):
+    child = serializers.CharField(max_length=255, allow_blank=True)
+
+    def to_internal_value(self, data: Any) -> dict[str, str]:
+        labels = super().to_internal_value(data)
+        if len(labels) > 100 or not all(0 < len(key) <= 317 for key in labels):
+            raise serializers.ValidationError("Give at most 100 labels, each with a key of 1 to 317 characters.")
+        return labels
 
 
 def _reported(field: type[serializers.Field]) -> Any:
@@ -82,6 +92,8 @@ class HardwareSchema(serializers.Serializer):
     manufacturer = _reported(serializers.CharField)
     product = _reported(serializers.CharField)
     serial = _reported(serializers.CharField)
+    system_uuid = _reported(serializers.CharField)
+    bmc_ip = _reported(serializers.CharField)
     firmware_version = _reported(serializers.CharField)
     boot_mode = _reported(serializers.CharField)
     cpu = CpuSchema(read_only=True)
@@ -92,6 +104,24 @@ class HardwareSchema(serializers.Serializer):
     def to_representation(self, hardware: dict[str, Any]) -> dict[str, Any]:
         # It is stored in this form.
         return hardware
+
+
+class ProblemSchema(serializers.Serializer):
+    kind = serializers.ChoiceField(["bmc_health", "bmc_unreachable", "power_fault", "hardware_lost"])
+    severity = serializers.ChoiceField(["warning", "critical"])
+    detail = serializers.CharField()
+
+
+class HealthRecordSchema(serializers.Serializer):
+    time = serializers.DateTimeField()
+    problems = ProblemSchema(many=True, help_text="From then on. With none, the host had recovered.")
+
+
+class HardwareChangeSchema(serializers.Serializer):
+    part = serializers.ChoiceField(["memory", "cpu", "disk", "nic"])
+    change = serializers.ChoiceField(["lost", "added"])
+    detail = serializers.CharField()
+    seen_by = serializers.ChoiceField(["agent", "bmc"])
 
 
 class HostSchema(Schema):
@@ -117,11 +147,14 @@ class HostSchema(Schema):
         allow_blank=True,
         error_messages={"invalid": "Use letters, digits, '-', '_' and '.'."},
     )
-    labels = serializers.DictField(child=serializers.CharField(max_length=255, allow_blank=True), required=False)
+    labels = LabelsField(required=False)
     protected = serializers.BooleanField(required=False, help_text="Refuses whatever erases disks.")
+    running = serializers.BooleanField(
+        required=False, help_text="Whether it runs a system. A new host that does can only be adopted."
+    )
 
     state = serializers.ChoiceField(HostState.choices, read_only=True)
-    managed = serializers.BooleanField(read_only=True, help_text="False for a node that is only watched.")
+    managed = serializers.BooleanField(read_only=True, help_text="False while it is only watched or discovered.")
     ironic = serializers.CharField(read_only=True, allow_null=True)
     routing_reason = serializers.CharField(read_only=True)
     node_uuid = _reported(serializers.UUIDField)
@@ -129,33 +162,43 @@ class HostSchema(Schema):
     power = serializers.ChoiceField(["on", "off"], read_only=True, allow_null=True)
     health = _reported(serializers.CharField)
     fault = _reported(serializers.CharField)
+    health_problems = ProblemSchema(many=True, read_only=True)
     stale = serializers.BooleanField(read_only=True, help_text="Whether observed values are only last known.")
     last_seen = serializers.DateTimeField(source="ironic.last_seen", read_only=True, allow_null=True)
     maintenance = serializers.BooleanField(read_only=True)
     maintenance_reason = serializers.CharField(read_only=True)
     has_bmc_credentials = serializers.BooleanField(read_only=True)
+    agent_only = serializers.BooleanField(
+        read_only=True, help_text="It has no BMC credentials, so Ironic reaches it only through its running agent."
+    )
+    proposed_bmc_address = serializers.SerializerMethodField(help_text="From the address that the agent reported.")
+    discovery_note = serializers.CharField(read_only=True, help_text="What the site's rules did with it, or did not.")
     recoverable = serializers.BooleanField(
         read_only=True, help_text="False if it is only watched, or Ironyard lacks its BMC password."
     )
     image = serializers.CharField(source="image_name", read_only=True, allow_null=True)
     hardware = HardwareSchema(read_only=True, allow_null=True)
+    hardware_changes = HardwareChangeSchema(many=True, read_only=True, help_text="Against the inspection before.")
     inspected_at = _reported(serializers.DateTimeField)
     operation = serializers.UUIDField(source="operation_id", read_only=True, allow_null=True)
     error = ErrorField()
     cluster = serializers.CharField(read_only=True, allow_null=True)
     version = serializers.IntegerField(read_only=True, help_text="Rises with every change.")
 
+    def get_proposed_bmc_address(self, host: Host) -> str | None:
+        return None if host.bmc_address else proposed_address(host.hardware)
+
+    def validate_running(self, running: bool) -> bool:
+        if self.instance and self.instance.state != HostState.NEW and running != self.instance.running:
+            raise serializers.ValidationError(f"Only a new host can be marked. This one is {self.instance.state}.")
+        return running
+
     def validate_name(self, name: str) -> str:
         # A watched host has its node's name, whatever that is.
         if self.instance and name == self.instance.name:
             return name
-        if not re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", name):
-            raise serializers.ValidationError(
-                "Use an RFC 1123 host name: lower-case letters, digits and '-', up to 63 between dots, "
-                "starting and ending with a letter or a digit."
-            )
-        if re.fullmatch(_UUID, name):
-            raise serializers.ValidationError("Ironic takes no name that looks like a UUID.")
+        if problem := name_problem(name):
+            raise serializers.ValidationError(problem)
         return name
 
     def validate_bmc_address(self, address: str | None) -> str | None:
@@ -179,11 +222,6 @@ class HostSchema(Schema):
         # Ironic stores groups in lower case.
         return group.lower()
 
-    def validate_labels(self, labels: dict[str, str]) -> dict[str, str]:
-        if len(labels) > 100 or not all(0 < len(key) <= 317 for key in labels):
-            raise serializers.ValidationError("Give at most 100 labels, each with a key of 1 to 317 characters.")
-        return labels
-
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         address = self.current(attrs, "bmc_address")
         if address and parse_bmc(address).is_ipmi and self.current(attrs, "boot_mode") == BootMode.SECURE:
@@ -198,7 +236,25 @@ class HostIds(serializers.ListField):
         super().__init__(min_length=1, max_length=MAX_HOSTS_A_REQUEST, help_text="The hosts' ids.", **options)
 
 
-class CredentialsSchema(Schema):
+class BmcTemplateField(serializers.CharField):
+    def __init__(self, **options: Any) -> None:
+        fields = ", ".join(f"{{{field}}}" for field in FIELDS)
+        help_text = f"For hosts that have no BMC address. It may hold {fields}. By default, the proposed one."
+        super().__init__(max_length=500, required=False, allow_blank=True, help_text=help_text, **options)
+
+    def to_internal_value(self, data: Any) -> str:
+        try:
+            return check_template(super().to_internal_value(data))
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+
+class HostsSchema(Schema):
     hosts = HostIds()
+
+
+class CredentialsSchema(HostsSchema):
+    bmc_address = BmcTemplateField()
+    bmc_verify_tls = serializers.BooleanField(required=False, help_text="By default, each keeps its own.")
     bmc_username = serializers.CharField(max_length=255, required=False, help_text="By default, each keeps its own.")
     bmc_password = serializers.CharField(max_length=1000, write_only=True, trim_whitespace=False)

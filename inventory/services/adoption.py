@@ -45,6 +45,7 @@ def claim(host: Host, parts: dict[str, Any], inventory: dict[str, Any] | None, *
     stamped = stamp_of(node).get("epoch")
     host.last_epoch = max(host.last_epoch, stamped if isinstance(stamped, int) else 0)
     host.managed, host.state, host.epoch = True, state, ownership.next_epoch(host)
+    host.marked_running = False
     host.macs = list(dict.fromkeys([*host.macs, *macs_of(parts["ports"])]))
     store_snapshot(host, parts)
     if inventory and not host.hardware:

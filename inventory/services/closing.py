@@ -33,7 +33,11 @@ def close(
     erased = any(intent.get("erases") for step in operation.steps.all() for intent in step.intents.values())
     deployment = operation.secret_params.get("deployment", {}) if erased else {}
     succeeded = state == OperationState.SUCCEEDED
-    if erased and not succeeded:
+    # Ironic has deployed the image, and only the restart by hand was not confirmed.
+    deployed = succeeded or (erased and operation.steps.filter(name="deploy", state=StepState.SUCCEEDED).exists())
+    if erased and not succeeded and deployed:
+        detail += " The image is written, and runs once someone restarts the machine."
+    elif erased and not succeeded:
         detail += " Disks may have been written, so the host is failed until it is cleaned or provisioned."
 
     operation.steps.filter(state=StepState.PENDING).update(state=StepState.SKIPPED)
@@ -49,16 +53,16 @@ def close(
         host.operation = None
         if erased:
             store_deployment(host, deployment)
-            host.image_name = deployment.get("image") if succeeded else None
-        _settle(host, operation, erased)
+            host.image_name = deployment.get("image") if deployed else None
+        _settle(host, operation, erased, deployed)
         save_host(actor, host)
     events.record(actor, state, operation)
     notify(Channel.OPERATIONS)
 
 
-def _settle(host: Host, operation: Operation, erased: bool) -> None:
+def _settle(host: Host, operation: Operation, erased: bool, deployed: bool) -> None:
     succeeded = operation.state == OperationState.SUCCEEDED
-    if succeeded:
+    if deployed:
         host.state = ACTIONS[operation.kind].ends_in or host.state
     elif erased:
         host.state = HostState.FAILED
@@ -73,5 +77,5 @@ def _settle(host: Host, operation: Operation, erased: bool) -> None:
     if operation.new_epoch and not succeeded and not operation.committed:
         if operation.target:
             ownership.bury(host, operation.target, operation.new_epoch, abandoned=True)
-        if not operation.target or not host.ironic:
+        if not host.ironic or (not operation.target and host.state != HostState.DISCOVERED):
             ownership.release(host)

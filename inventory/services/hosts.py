@@ -1,6 +1,6 @@
 """Host records. Nothing here touches a machine."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -10,12 +10,15 @@ from django.db.models import Q, QuerySet
 from inventory import events
 from inventory.access import SYSTEM, Actor
 from inventory.bmc import parse_bmc
+from inventory.bmc_proposals import proposed_address
 from inventory.errors import Conflict, InvalidInput, NotFound
+from inventory.identity import own_macs
 from inventory.locks import Channel, Lock, hold_until_commit, notify
-from inventory.models import BatchItem, FailureDomain, Host, Role, Site
+from inventory.models import BatchItem, FailureDomain, FormerHost, Host, HostState, Role, Site
 from inventory.schemas.base import checked
 from inventory.schemas.hosts import CredentialsSchema, HostSchema
 from inventory.services.editing import Edit
+from inventory.services.health import note_health
 
 EDIT_REFUSED = "edit_refused"
 BMC_FAILED = "bmc_failed"
@@ -62,8 +65,31 @@ def get_host(actor: Actor, host_id: UUID | str, *, lock: bool = False) -> Host:
 def save_host(actor: Actor, host: Host, verb: str = "updated", changes: dict[str, Any] | None = None) -> None:
     """The caller holds the host's lock."""
     host.version += 1
+    note_health(host)
     host.save()
     events.record(actor, verb, host, changes)
+
+
+def remove_hosts(actor: Actor, hosts: Sequence[Host], *, ignored: bool = False) -> None:
+    """The caller holds their locks. Each leaves behind how its machine is known again."""
+    events.record_many(actor, "deleted", hosts)
+    former = [
+        FormerHost(
+            **{field: getattr(host, field) for field in ("id", "name", "site_id", "node_uuid", "boot_mac", "serial")},
+            macs=own_macs([host.boot_mac, *host.macs]),
+            bmc_host=bmc_host_of(host),
+            ran_a_system=host.running,
+            ignored=ignored,
+            removed_by=actor.name,
+        )
+        for host in hosts
+    ]
+    FormerHost.objects.bulk_create(former, batch_size=500)
+    Host.objects.filter(pk__in=[host.pk for host in hosts]).delete()
+
+
+def bmc_host_of(host: Host) -> str | None:
+    return parse_bmc(host.bmc_address).host if host.bmc_address else (host.hardware or {}).get("bmc_ip")
 
 
 def holder_of_mac(mac: str, besides: Host | None = None) -> Host | None:
@@ -94,19 +120,29 @@ def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
     if site != host.site:
         actor.require(Role.OPERATOR, site)
         values.setdefault("failure_domain", None)
-    edit = Edit(host)
-    edit.assign(_resolved(values, site))
-    _refuse_unsafe_edit(host, edit.assigned)
+    edit = apply_edit(host, values, site)
     _refuse_duplicates(actor, host, edit.assigned)
-    if edit.assigned & _NODE_SETTINGS:
-        host.settings_edition += 1
-        host.bmc_edited = host.bmc_edited or any(field.startswith("bmc_") for field in edit.assigned)
-        if host.error_code in (EDIT_REFUSED, BMC_FAILED):
-            host.error_code = host.error_detail = ""
     if changes := edit.changes():
         save_host(actor, host, "edited", changes)
         notify(Channel.OPERATIONS)
     return host
+
+
+def apply_edit(host: Host, values: dict[str, Any], site: Site) -> Edit:
+    """Give the locked host these checked values. The caller looks for duplicates, and saves it."""
+    edit = Edit(host)
+    edit.assign(_resolved(values, site))
+    _refuse_unsafe_edit(host, edit.assigned)
+    if edit.assigned & {"bmc_address", "site"}:
+        host.bmc_identity = parse_bmc(host.bmc_address).identity if host.bmc_address else None
+    if host.agent_only or (host.state == HostState.DISCOVERED and not host.node_has_password):
+        host.agent_only = not (host.bmc_address and host.has_bmc_credentials)
+    if edit.assigned & _NODE_SETTINGS:
+        host.settings_edition += 1
+        host.bmc_edited |= not host.agent_only and any(field.startswith("bmc_") for field in edit.assigned)
+        if host.error_code in (EDIT_REFUSED, BMC_FAILED):
+            host.error_code = host.error_detail = ""
+    return edit
 
 
 @transaction.atomic
@@ -114,9 +150,18 @@ def set_credentials(actor: Actor, data: Any) -> list[Host]:
     """One credential for many hosts, or for none. It changes what Ironic signs in with, not the BMCs' accounts."""
     values = checked(CredentialsSchema, data)
     hold_until_commit(Lock.NAMES)
-    chosen = find_hosts(actor, values.pop("hosts"))
+    chosen, template = find_hosts(actor, values.pop("hosts")), values.pop("bmc_address", "")
     lock_hosts([host.pk for host in chosen])
-    return [edit_host(actor, host.pk, values) for host in chosen]
+    return [edit_host(actor, host.pk, values | _missing_address(host, template)) for host in chosen]
+
+
+def _missing_address(host: Host, template: str) -> dict[str, str]:
+    if host.bmc_address or not (template or host.agent_only):
+        return {}
+    if address := proposed_address(host.hardware, template):
+        return {"bmc_address": address}
+    cause = "has not reported what this address needs" if template else "has reported no BMC address"
+    raise InvalidInput({"bmc_address": [f"{host} {cause}. Set its address on the host itself, or leave it out."]})
 
 
 def find_hosts(actor: Actor, host_ids: list[UUID]) -> list[Host]:
@@ -152,6 +197,12 @@ def _refuse_unsafe_edit(host: Host, edited: set[str]) -> None:
             "Wait for it, or cancel it.",
             code="operation_open",
         )
+    if host.operation and host.agent_only and any(field.startswith("bmc_") for field in edited):
+        raise Conflict(
+            f"{host} is reached through its agent until {host.operation.kind} operation {host.operation.pk} has ended. "
+            "Add its credentials then.",
+            code="operation_open",
+        )
     if edited & _IDENTITY and (turn := BatchItem.objects.filter(host=host, state="queued", batch__parent=None).first()):
         raise Conflict(
             f"{host} awaits its turn in batch {turn.batch_id}, so it must stay the same machine. "
@@ -161,7 +212,7 @@ def _refuse_unsafe_edit(host: Host, edited: set[str]) -> None:
     if host.ironic and "site" in edited:
         raise InvalidInput({"site": [f"{host} has a node in {host.ironic}, so its site stays. Forget it to move it."]})
     cleared = [field for field in edited & {"bmc_address", "bmc_username", "bmc_password"} if not getattr(host, field)]
-    if host.managed and host.ironic and cleared:
+    if host.managed and host.ironic and cleared and not host.agent_only:
         raise InvalidInput(
             {field: [f"{host.ironic} needs this for {host}. Change it, or forget the host."] for field in cleared}
         )
@@ -186,5 +237,5 @@ def _refuse_duplicates(actor: Actor, host: Host, edited: set[str]) -> None:
 def _held_by(actor: Actor, holder: Host) -> str:
     if not actor.may(Role.VIEWER, holder.site_id):
         return "A host in a site that you cannot see has this already. Ask an administrator."
-    kind = "Host" if holder.managed else "Watched host"
+    kind = "Host" if holder.managed else "Watched host" if holder.watched else "Discovered host"
     return f"{kind} {holder} in {holder.site} has this already. Correct it here or there."

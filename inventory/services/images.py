@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 
 from inventory import events
 from inventory.access import Actor
-from inventory.errors import NotFound
+from inventory.errors import Conflict, NotFound
 from inventory.locks import Lock, hold_until_commit
 from inventory.models import Image, Mirror, Role, Site
 from inventory.schemas.base import checked
@@ -66,5 +66,7 @@ def delete_image(actor: Actor, name: str) -> None:
     hold_until_commit(Lock.NAMES)
     image = get_image(actor, name)
     actor.require(Role.ADMIN)
+    if rule := image.discovery_rules.first():
+        raise Conflict(f"Discovery rule {rule} provisions {image}. Change the rule first.", code="in_use")
     events.record(actor, "deleted", image)
     image.delete()

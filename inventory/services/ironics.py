@@ -11,7 +11,7 @@ from inventory.models import OPEN_STATES, Conductor, Drift, Host, Ironic, Ironic
 from inventory.schemas.base import checked
 from inventory.schemas.ironics import IronicSchema, RegroupSchema
 from inventory.services.editing import Edit, require_free_name
-from inventory.services.hosts import edit_host, lock_hosts
+from inventory.services.hosts import edit_host, lock_hosts, remove_hosts
 
 
 def visible_ironics(actor: Actor) -> QuerySet[Ironic]:
@@ -91,8 +91,7 @@ def delete_ironic(actor: Actor, name: str) -> None:
         raise Conflict(f"{ironic} still owns hosts ({managed}). Move or forget them first.", code="in_use")
     if operation := Operation.objects.filter(Q(ironic=ironic) | Q(target=ironic), state__in=OPEN_STATES).first():
         raise Conflict(f"Operation {operation.pk} is open on {ironic}. Wait for it, or cancel it.", code="in_use")
-    events.record_many(actor, "deleted", lock_hosts(list(ironic.hosts.values_list("pk", flat=True))))
-    ironic.hosts.all().delete()
+    remove_hosts(actor, lock_hosts(list(ironic.hosts.values_list("pk", flat=True))))
     events.record(actor, "deleted", ironic)
     ironic.delete()
 

@@ -11,13 +11,15 @@ from django.utils import timezone
 
 from inventory import events, node_states
 from inventory.access import SYSTEM
-from inventory.models import Drift, DriftKind, Host, Ironic
+from inventory.models import Drift, DriftKind, Host, HostState, Ironic
 from inventory.nodes import Node, maintenance_fields, observed_fields, tampering
-from inventory.services.hosts import lock_hosts
+from inventory.services.discovery import take_in
+from inventory.services.health import note_health
+from inventory.services.hosts import lock_hosts, remove_hosts
 from inventory.services.snapshots import digest_of, store_snapshot, trimmed
 from inventory.services.watching import Finding, WholeNode, refresh_watched, watch_new_nodes
 
-_COMPARED = ("state", "node_state", "power", "health", "fault", "maintenance", "maintenance_reason")
+_COMPARED = ("state", "node_state", "power", "health", "fault", "fault_detail", "maintenance", "maintenance_reason")
 
 
 @dataclass
@@ -34,6 +36,9 @@ class Listing:
     tampered: dict[str, tuple[tuple[int, int], Finding]] = field(default_factory=dict)
     # Nodes under a host's UUID that a recovery is still building, or has given up. They say nothing of the host.
     unfinished: set[str] = field(default_factory=set)
+    # The inventories of nodes that the Ironic made for unknown machines; and nodes that may turn out to be such.
+    discovered: dict[str, dict[str, Any]] = field(default_factory=dict)
+    arriving: set[str] = field(default_factory=set)
     began: datetime = field(default_factory=timezone.now)
 
 
@@ -60,7 +65,7 @@ def record_listing(listing: Listing) -> None:
         node = None if uuid in listing.unfinished else listing.nodes.get(uuid)
         if node and (changed := _news(host, node)):
             news[host["id"]] = changed
-        if not host["managed"] and not node:
+        if not host["managed"] and not node and not (host["operation"] and host["state"] == HostState.DISCOVERED):
             gone.append(host["id"])
         if host["managed"] and not host["operation"] and (finding := _difference(listing, host, node)):
             findings[uuid] = finding
@@ -68,8 +73,10 @@ def record_listing(listing: Listing) -> None:
     _write_hosts(listing, news, gone)
     if listing.whole_is_fresh:
         refresh_watched(listing.ironic, listing.whole)
-    strangers = [listing.whole[uuid] for uuid in listing.nodes if uuid not in listing.known and uuid in listing.whole]
+    accounted_for = {*listing.known, *listing.discovered, *listing.arriving}
+    strangers = [listing.whole[uuid] for uuid in listing.nodes if uuid not in accounted_for and uuid in listing.whole]
     findings |= watch_new_nodes(listing.ironic, strangers, listing.nodes, listing.began)
+    findings |= take_in(listing.ironic, [(listing.whole[uuid], report) for uuid, report in listing.discovered.items()])
     _write_drift(listing, findings)
     _note_lost_database(listing)
 
@@ -146,11 +153,10 @@ def _write_hosts(listing: Listing, news: dict[UUID, dict[str, Any]], gone: list[
             for name, value in news[host.pk].items():
                 setattr(host, name, value)
             host.version += 1
-            host.save(update_fields=[*news[host.pk], "version"])
+            note_health(host)
+            host.save(update_fields=[*news[host.pk], "health_problems", "version"])
         events.record_many(SYSTEM, "updated", updated)
-        deleted = [host for host in current if host.pk not in news]
-        events.record_many(SYSTEM, "deleted", deleted)
-        Host.objects.filter(pk__in=[host.pk for host in deleted]).delete()
+        remove_hosts(SYSTEM, [host for host in current if host.pk not in news])
 
 
 def _write_drift(listing: Listing, findings: dict[str, Finding]) -> None:

@@ -13,7 +13,7 @@ from django.utils.crypto import salted_hmac
 
 from inventory import events
 from inventory.access import Actor
-from inventory.actions import ACTIONS, Action, ironic_refusal, planned_steps, refusal
+from inventory.actions import ACTIONS, Action, ironic_refusal, planned_steps, refusal, sighting_of
 from inventory.encryption import MASK
 from inventory.errors import Conflict, InvalidInput, NotFound
 from inventory.locks import Channel, Lock, hold_until_commit, notify
@@ -112,6 +112,8 @@ def accept_for_host(
         raise refused
     if action.kind == "migrate" and params["target"] == host.ironic:
         raise InvalidInput({"params.target": [f"{host} is in {host.ironic} already."]})
+    if action.kind == "enroll" and not host.ironic:
+        _claim_sighting(host, params.get("ironic"))
     if host.ironic and params.get("ironic") not in (None, host.ironic):
         raise InvalidInput(
             {"params.ironic": [f"The node of {host} is in {host.ironic}. Leave this out, and migrate it later."]}
@@ -134,6 +136,14 @@ def accept_for_host(
         host.operation = operation
         save_host(actor, host)
     return operation
+
+
+def _claim_sighting(host: Host, named: Ironic | None) -> None:
+    if sighting := sighting_of(host, named):
+        host.epoch = ownership.next_epoch(host)
+        ownership.link_discovered_node(host, sighting.ironic, sighting.node_uuid)
+    elif not (host.bmc_address and host.has_bmc_credentials):
+        raise InvalidInput({"params.ironic": [f"{named} has not discovered {host}, so it needs BMC credentials."]})
 
 
 def _accept_for_ironic(

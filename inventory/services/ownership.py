@@ -5,9 +5,9 @@ import uuid
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from inventory import events
 from inventory.access import Actor
-from inventory.models import Host, Ironic, Tombstone
+from inventory.models import Host, HostState, Ironic, Tombstone
+from inventory.services.hosts import remove_hosts
 from inventory.services.snapshots import drop_snapshot
 
 
@@ -45,8 +45,8 @@ def bury(host: Host, ironic: Ironic, epoch: int, *, abandoned: bool = False) -> 
 def forget(actor: Actor, host: Host) -> None:
     if host.managed and host.ironic:
         Tombstone.objects.filter(pk=bury(host, host.ironic, host.epoch).pk).update(machine_keys=host.machine_keys)
-    events.record(actor, "deleted", host)
-    host.delete()
+    # Its node stays, and would bring it back at the next listing.
+    remove_hosts(actor, [host], ignored=host.state == HostState.DISCOVERED)
 
 
 def open_tombstones(ironic: Ironic) -> QuerySet[Tombstone]:
@@ -59,3 +59,10 @@ def clear_tombstone(tombstone: Tombstone) -> None:
 
 def record_fenced(tombstone: Tombstone) -> None:
     Tombstone.objects.filter(pk=tombstone.pk, fenced_at=None).update(fenced_at=timezone.now())
+
+
+def link_discovered_node(host: Host, ironic: Ironic, node_uuid: uuid.UUID) -> None:
+    """A new host takes the node that an Ironic made on discovering its machine, in place of one of its own."""
+    host.ironic, host.node_uuid, host.state = ironic, node_uuid, HostState.DISCOVERED
+    host.routing_reason = f"{ironic} discovered the machine."
+    host.agent_only, host.node_has_password = not (host.bmc_address and host.has_bmc_credentials), False

@@ -14,6 +14,7 @@ from inventory.locks import Lock, hold_until_commit
 from inventory.models import DriftKind, Host, Ironic, Tombstone
 from inventory.nodes import Node, bmc_identity_of, is_stamped, macs_of, maintenance_fields, observed_fields, settings_of
 from inventory.portability import password_key
+from inventory.services.health import note_health
 from inventory.services.hosts import holder_of_mac, lock_host, save_host
 
 
@@ -95,6 +96,7 @@ def watch_new_nodes(
             host = _watched_host(ironic, whole, latest[uuid])
             if ("bmc", host.bmc_identity) in taken.holders:
                 host.bmc_identity = None
+            note_health(host)
             taken.add(host)
             created.append(host)
         events.record_many(SYSTEM, "created", Host.objects.bulk_create(created, batch_size=500))
@@ -141,7 +143,8 @@ def _watched_host(ironic: Ironic, whole: WholeNode, latest: Node) -> Host:
 
 def refresh_watched(ironic: Ironic, whole: dict[str, WholeNode]) -> None:
     """A node gets its ports after it is created, so we may have listed it without them."""
-    for host_id, uuid, known in ironic.hosts.filter(managed=False).values_list("pk", "node_uuid", "macs"):
+    watched = ironic.hosts.filter(managed=False, hardware__isnull=True)
+    for host_id, uuid, known in watched.values_list("pk", "node_uuid", "macs"):
         if str(uuid) in whole and set(macs := macs_of(whole[str(uuid)].ports)) - set(known):
             _add_macs(host_id, macs)
 

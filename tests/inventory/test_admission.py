@@ -2,7 +2,7 @@ import pytest
 from django.utils import timezone
 
 from inventory.access import SYSTEM
-from inventory.actions import ACTIONS, CLAIM_STEPS
+from inventory.actions import ACTIONS, AGENT_ONLY_STEPS, CLAIM_STEPS
 from inventory.errors import Conflict, InvalidInput, OperationFailed
 from inventory.models import Host, Operation
 from inventory.schemas.params import PARAMS
@@ -21,7 +21,11 @@ def after_admission(operation):
 def test_every_action_has_its_params_and_every_step_its_function():
     assert PARAMS.keys() == {kind for kind, action in ACTIONS.items() if not action.internal}
     assert (
-        {name for action in ACTIONS.values() for name in action.steps + action.undo_steps + CLAIM_STEPS}
+        {
+            name
+            for action in ACTIONS.values()
+            for name in action.steps + action.undo_steps + CLAIM_STEPS + AGENT_ONLY_STEPS
+        }
         == set(STEPS)
         == set(STEP_FUNCTIONS)
     )

@@ -12,7 +12,7 @@ SHARED_PLAN = LabPlan(
     ironics=[
         IronicPlan("ams-1", "ams"),
         IronicPlan("ams-2", "ams", auth="http_basic", tls=True, standby_for="ams-1"),
-        IronicPlan("fra-1", "fra", auth="http_basic"),
+        IronicPlan("fra-1", "fra", auth="http_basic", discovery=True),
     ],
     machines=racks_of_machines("ams", 3, 4) + racks_of_machines("fra", 3, 4),
     pace=0.05,

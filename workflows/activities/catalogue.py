@@ -18,6 +18,7 @@ STEP_FUNCTIONS: dict[str, Callable[[StepRun], str]] = {
     "erase": disks.erase,
     "set_image": disks.set_image,
     "deploy": disks.deploy,
+    "restart": disks.restart,
     "unset_image": disks.unset_image,
     "power": upkeep.power,
     "set_maintenance": upkeep.set_maintenance,

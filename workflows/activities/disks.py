@@ -11,10 +11,12 @@ from inventory.models import HostState, ImageFormat
 from inventory.services.deployments import NO_REBUILD_ONTO_LIVE_ISO
 from inventory.services.snapshots import snapshot_of
 from workflows.activities.readiness import checked_node, make_available, make_manageable, require_state
-from workflows.activities.step_run import StepRun
+from workflows.activities.step_run import NeedsPerson, StepRun
 from workflows.ironic.instance import config_drive, deployment_settings, earlier_settings
 
 IMAGE_CHECK_TIMEOUT = 5
+# Ironic forgets the agent's address just before it would ask the agent to reboot, and so fails the deployment.
+_WITHOUT_REBOOT = [{"interface": "deploy", "step": "tear_down_agent", "priority": 0, "args": {}}]
 _HOLDS_AN_INSTANCE = ("active", "deploy failed", "error")
 _UNDEPLOYABLE = (*_HOLDS_AN_INSTANCE, "wait call-back", "rescue", "rescue failed", "unrescue failed", "service failed")
 
@@ -81,7 +83,17 @@ def deploy(run: StepRun) -> str:
         require_state(run, node, "available", *(() if run.host.state == HostState.AVAILABLE else _HOLDS_AN_INSTANCE))
         verb = "active" if node["provision_state"] in ("available", "deploy failed") else "rebuild"
     drive = config_drive(deployment, run.host)
-    run.transition(node, verb, "active", erases=True, configdrive=drive)
+    steps = _WITHOUT_REBOOT if run.host.agent_only else None
+    run.transition(node, verb, "active", erases=True, configdrive=drive, deploy_steps=steps)
     if run.host.protected:
         run.push_settings(node)
-    return f"The machine boots {deployment['image']}."
+    return f"{deployment['image']} is written." if steps else f"The machine boots {deployment['image']}."
+
+
+def restart(run: StepRun) -> str:
+    if not run.operation.confirmed_by:
+        raise NeedsPerson(
+            f"The image is written, but without BMC credentials Ironic cannot restart {run.host}. Restart it by hand, "
+            "so that it boots from its disk, and then confirm."
+        )
+    return f"{run.operation.confirmed_by} confirmed the restart."

@@ -6,14 +6,19 @@ from django.db.models import Q
 
 from inventory.errors import OperationFailed
 from inventory.models import Host, HostState, Tombstone
+from workflows.activities.claiming import claim_discovered_node, give_way_to_discovered_node, require_running_agent
 from workflows.activities.step_run import Pending, StepRun
 from workflows.ironic.errors import IronicError, Refused
 from workflows.ironic.node_settings import ensure_boot_port, new_node, require_ours
 from workflows.ironic.stale_copies import remove_stale_copy
 
+_NOT_ENROLLED = (HostState.NEW, HostState.DISCOVERED)
+
 
 def register(run: StepRun) -> str:
     host = run.host
+    if host.state == HostState.DISCOVERED:
+        return claim_discovered_node(run)
     try:
         node = found = run.client.find_node(str(host.node_uuid))
         if node is None:
@@ -25,6 +30,7 @@ def register(run: StepRun) -> str:
     except Refused as error:
         if error.status != 409:
             raise
+        give_way_to_discovered_node(run)
         wait_for_stale_copies(run, error)
     return f"Node {node['uuid']} in {run.ironic}, with the {node['driver']} driver."
 
@@ -43,12 +49,14 @@ def wait_for_stale_copies(run: StepRun, conflict: Refused) -> NoReturn:
 
 def verify(run: StepRun) -> str:
     node = run.node()
-    if run.name == "verify_copy" and run.host.state == HostState.NEW and run.operation.kind != "adopt":
+    if run.name == "verify_copy" and run.host.state in _NOT_ENROLLED and run.operation.kind != "adopt":
         return "The host is not enrolled yet."
+    if run.host.agent_only and not run.sent("manage"):
+        require_running_agent(run, node)
     try:
         run.transition(node, "manage", "manageable", repeatable=True)
     except OperationFailed as failure:
-        if failure.code != f"{run.name}_failed":
+        if failure.code != f"{run.name}_failed" or run.host.agent_only:
             raise
         raise OperationFailed(
             f"{run.ironic} could not read the BMC of {run.host}. {run.ironics_words(node)} "
@@ -57,6 +65,8 @@ def verify(run: StepRun) -> str:
         ) from None
     if run.epoch == run.host.epoch:
         run.remember(node)
+    if run.host.agent_only:
+        return "The agent answers. With no BMC credentials, the host can be provisioned once, and not powered."
     return f"The BMC answers, and reports {node['power_state'] or 'no power state'}."
 
 

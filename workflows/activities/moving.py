@@ -164,6 +164,7 @@ def switch_owner(run: StepRun) -> str:
         # An edit may have come since the node was made.
         host.settings_edition += 1
         if operation.kind == "adopt":
+            host.marked_running = False
             host.state, host.protected = HostState.PROVISIONED, host.protected or operation.params.get("protect", True)
         if operation.params.get("hold") and not host.maintenance:
             host.maintenance, host.maintenance_reason = True, HELD

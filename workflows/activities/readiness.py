@@ -5,6 +5,7 @@ from inventory.actions import ACTIONS
 from inventory.errors import OperationFailed
 from inventory.models import HostState
 from inventory.nodes import Node, maintenance_fields, tampering
+from workflows.activities.claiming import require_running_agent
 from workflows.activities.step_run import Pending, StepRun
 from workflows.ironic.errors import Refused
 from workflows.ironic.node_settings import capabilities, ensure_boot_port
@@ -40,6 +41,8 @@ def require_no_drift(run: StepRun, node: Node, *, any_state: bool = False) -> No
 
 def prepare(run: StepRun) -> str:
     node, action = checked_node(run), ACTIONS[run.operation.kind]
+    if run.host.agent_only:
+        require_running_agent(run, node)
     node = run.push_settings(node)
     if action.erases_disks and node["protected"]:
         raise OperationFailed(

@@ -12,6 +12,7 @@ from workflows.ironic.client import IronicClient, Json, changes
 PROTECTED_REASON = "Protected in Ironyard."
 # Outside these states, Ironic changes a node's interfaces only in maintenance.
 OPEN_TO_INTERFACE_CHANGES = ("enroll", "manageable", "available")
+AGENT_ONLY = {"driver": "manual-management", "power_interface": "agent"}
 BMC_KEYS = (
     *(f"ipmi_{key}" for key in ("address", "port", "username", "password", "priv_level")),
     *(f"redfish_{key}" for key in ("address", "system_id", "username", "password")),
@@ -38,6 +39,16 @@ def require_ours(node: Node, host: Host, epoch: int) -> None:
             "Forget the host, or adopt it again.",
             code="foreign_node",
         )
+
+
+def _agent_interfaces(ironic: Ironic) -> Json:
+    if "agent" not in ironic.offers(AGENT_ONLY["driver"], "power"):
+        raise OperationFailed(
+            f"{ironic} does not offer the {AGENT_ONLY['driver']} driver with agent power, which a host with no BMC "
+            "credentials needs. Enable it there, or set the credentials.",
+            code="driver_missing",
+        )
+    return AGENT_ONLY
 
 
 def interfaces(bmc: Bmc, ironic: Ironic) -> Json:
@@ -93,6 +104,8 @@ def new_node(host: Host, ironic: Ironic, epoch: int) -> Json:
 
 def needs_another_driver(host: Host, node: Node) -> bool:
     """Whether the BMC's scheme was edited. An adopted node keeps interfaces of its own until then."""
+    if host.agent_only:
+        return bool(changes(node, AGENT_ONLY))
     return host.bmc is not None and stamp_of(node).get("scheme", host.bmc.scheme) != host.bmc.scheme
 
 
@@ -138,10 +151,8 @@ def _driver_info(host: Host, ironic: Ironic, node: Node) -> tuple[dict[str, Any]
 
 
 def _change_driver(client: IronicClient, host: Host, node: Node) -> Node:
-    assert host.bmc
-    wanted = interfaces(host.bmc, client.ironic) | {
-        f"{kind}_interface": node[f"{kind}_interface"] for kind in ("deploy", "network", "storage")
-    }
+    wanted = interfaces(host.bmc, client.ironic) if host.bmc else _agent_interfaces(client.ironic)
+    wanted = wanted | {f"{kind}_interface": node[f"{kind}_interface"] for kind in ("deploy", "network", "storage")}
     if not node["maintenance"] and node["provision_state"] not in OPEN_TO_INTERFACE_CHANGES:
         client.set_maintenance(node, CHANGING_DRIVER)
     patch = [{"op": "add", "path": f"/{field}", "value": value} for field, value in wanted.items()]

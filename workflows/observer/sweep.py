@@ -9,6 +9,7 @@ from inventory.services.readiness import refresh_outlook
 from inventory.services.watching import Finding, WholeNode
 from workflows.ironic.client import HEALTH_API, IronicClient
 from workflows.ironic.errors import IronicError, Unavailable
+from workflows.observer.newcomers import Newcomers
 
 LISTED_FIELDS = ("uuid", "provision_state", "power_state", "maintenance", "maintenance_reason", "fault")
 # Whole records cost Ironic far more than a listing. They are read when strangers appear, and otherwise every few
@@ -22,6 +23,7 @@ class Sweeper:
         self._strangers: dict[str, WholeNode] = {}
         self._tampered: dict[str, tuple[tuple[int, int], Finding]] = {}
         self._polls_until_whole = 0
+        self._newcomers = Newcomers()
 
     def sweep(self, ironic: Ironic) -> None:
         listing = begin_listing(ironic)
@@ -31,6 +33,9 @@ class Sweeper:
             version = client.negotiate()
             listing.nodes = client.nodes((*LISTED_FIELDS, *(["health"] if client.version >= HEALTH_API else [])))
             self._read_whole_nodes(client, listing)
+            self._newcomers.sort_out(client, listing)
+            if listing.arriving:
+                self._polls_until_whole = 1
             drivers, conductors = client.drivers(), client.conductors()
         except (IronicError, IronyardError) as error:
             self._polls_until_whole = 0

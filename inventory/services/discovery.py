@@ -1,0 +1,137 @@
+"""Machines that an Ironic has discovered, taken in as hosts. Nothing is written to their nodes."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils.dateparse import parse_datetime
+
+from inventory import events
+from inventory.access import SYSTEM
+from inventory.bmc import bracketed
+from inventory.connections import isolated
+from inventory.hardware import normal_hardware
+from inventory.identity import macs_in, names_one_machine, own_macs, same_machine
+from inventory.locks import Lock, hold_until_commit
+from inventory.models import BootMode, DriftKind, FormerHost, Host, HostState, Ironic
+from inventory.names import discovered_name, own_hostname
+from inventory.nodes import bmc_identity_of, macs_of, maintenance_fields, observed_fields, settings_of
+from inventory.portability import password_key
+from inventory.services.hardware import holder_of_machine, store_inventory
+from inventory.services.hosts import holder_of_mac, lock_host, save_host
+from inventory.services.intake import apply_rules
+from inventory.services.watching import Finding, WholeNode
+
+
+def take_in(ironic: Ironic, discovered: list[tuple[WholeNode, dict[str, Any]]]) -> dict[str, Finding]:
+    """Each is a node with its inventory. Returns, by node, those whose machines are hosts already."""
+    findings = {}
+    for whole, report in discovered:
+        # Whatever boots on the network writes its own inventory, so one may hold anything.
+        with isolated(f"Discovered node {whole.node['uuid']}"):
+            if finding := _take_in(ironic, whole, report):
+                findings[whole.node["uuid"]] = finding
+    return findings
+
+
+@transaction.atomic
+def _take_in(ironic: Ironic, whole: WholeNode, report: dict[str, Any]) -> Finding | None:
+    hold_until_commit(Lock.NAMES)
+    if not Ironic.objects.filter(pk=ironic.pk, url=ironic.url, site=ironic.site_id).exists():
+        return None
+    if (listed := Host.objects.filter(node_uuid=whole.node["uuid"]).first()) and not _give_way(ironic, listed.pk):
+        return None
+    host = _sketch(ironic, whole, report)
+    if holder := holder_of_machine(host) or _holder_of_bmc(host):
+        return Finding(DriftKind.DISCOVERED, holder.pk, _sighting(ironic, host, holder))
+    ignored = FormerHost.objects.filter(Q(macs__overlap=host.macs) | Q(node_uuid=host.node_uuid), ignored=True)
+    if any(each.node_uuid == host.node_uuid or same_machine(host, each) for each in ignored):
+        return None
+    if host.boot_mac and holder_of_mac(host.boot_mac):
+        host.boot_mac = None
+    if host.bmc_identity and Host.objects.filter(site=host.site, bmc_identity=host.bmc_identity).exists():
+        host.bmc_address, host.bmc_identity, host.agent_only = None, None, True
+    host.name = _name(host)
+    apply_rules(host, _created_at(whole))
+    store_inventory(host, report, whole.node["properties"])
+    host.macs = own_macs([*host.macs, *([] if host.macs else macs_of(whole.ports))])
+    save_host(SYSTEM, host, "discovered")
+    return None
+
+
+def _give_way(ironic: Ironic, host_id: UUID) -> bool:
+    """A node that was listed before its inventory was stored is only watched so far."""
+    host = lock_host(host_id)
+    if not host or not host.watched or host.ironic != ironic or host.operation_id or host.settings_edition:
+        return False
+    events.record(SYSTEM, "deleted", host)
+    host.delete()
+    return True
+
+
+def _sketch(ironic: Ironic, whole: WholeNode, report: dict[str, Any]) -> Host:
+    node, hardware = whole.node, normal_hardware(report, whole.node["properties"])
+    # The Ironic's own inspection rules may have given the node a BMC.
+    has_password = password_key(node) is not None
+    return Host(
+        site=ironic.site,
+        ironic=ironic,
+        node_uuid=UUID(node["uuid"]),
+        epoch=1,
+        managed=False,
+        state=HostState.DISCOVERED,
+        routing_reason=f"{ironic} discovered the machine.",
+        hardware=hardware,
+        serial=hardware["serial"],
+        macs=macs_in(hardware) or macs_of(whole.ports),
+        boot_mac=next((nic["mac"] for nic in hardware["nics"] if nic["boot"]), None),
+        bmc_identity=bmc_identity_of(node),
+        node_has_password=has_password,
+        agent_only=not has_password,
+        **settings_of(node) | ({"boot_mode": BootMode.LEGACY} if hardware["boot_mode"] == "bios" else {}),
+        **observed_fields(node),
+        **maintenance_fields(node),
+    )
+
+
+def _holder_of_bmc(host: Host) -> Host | None:
+    """A host that was entered without a MAC is known by its BMC's address, unless that serves several."""
+    bmc_ip = (host.hardware or {}).get("bmc_ip")
+    if not names_one_machine(bmc_ip):
+        return None
+    holders = Host.objects.filter(site=host.site, bmc_identity__startswith=f"{bracketed(bmc_ip)}:")[:2]
+    return holders[0] if len(holders) == 1 and not (holders[0].boot_mac or holders[0].macs) else None
+
+
+def _sighting(ironic: Ironic, seen: Host, holder: Host) -> str:
+    found = f"{ironic} has discovered the machine of {holder}, as node {seen.node_uuid}."
+    if holder.ironic_id is None and holder.site_id == ironic.site_id and not holder.marked_running:
+        return f"{found} Enrolling the host claims that node."
+    if holder.running:
+        return f"{found} So it has booted the agent, and may not be running its own system. Look at it."
+    return f"{found} That node is not used, and can be deleted there."
+
+
+def _name(host: Host) -> str:
+    assert host.hardware
+    nics = sorted(host.hardware["nics"], key=lambda nic: not nic["boot"])
+    addresses = [nic[family] for family in ("ipv4", "ipv6") for nic in nics if nic["mac"] in host.macs]
+    facts = {
+        "site": host.site.name,
+        "hostname": own_hostname(host.hardware["hostname"]),
+        "ip": next((each.partition("%")[0] for each in addresses if each), None),
+        "serial": host.serial,
+        "boot_mac": host.boot_mac,
+        "mac": min(host.macs, default=None),
+        "node_uuid": str(host.node_uuid),
+    }
+    # A node's name is unique in its Ironic, which may hold hosts of other sites too.
+    neighbours = Host.objects.filter(Q(site=host.site) | Q(ironic=host.ironic))
+    return discovered_name(host.site.name_template, facts, lambda name: neighbours.filter(name=name).exists())
+
+
+def _created_at(whole: WholeNode) -> datetime | None:
+    created_at = parse_datetime(whole.node.get("created_at") or "")
+    return created_at if created_at and created_at.tzinfo else None

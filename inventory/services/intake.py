@@ -1,0 +1,154 @@
+"""Applying a site's rules to a machine that has just been discovered, and seeing their actions through."""
+
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from inventory import patterns
+from inventory.access import SYSTEM, Actor
+from inventory.actions import ACTIONS
+from inventory.bmc import bracketed, parse_bmc
+from inventory.bmc_proposals import fields_in, proposed_address
+from inventory.connections import isolated
+from inventory.errors import Conflict, IronyardError
+from inventory.identity import may_be_one_bmc, names_one_machine
+from inventory.locks import Channel, Lock, hold_until_commit, notify
+from inventory.models import OPEN_STATES, DiscoveryRule, FailureDomain, FormerHost, Host, Intake, RuleAction
+from inventory.names import as_label
+from inventory.services.hosts import lock_host, save_host
+from inventory.services.operations import accept_for_host, checked_params
+
+_KINDS = {RuleAction.ENROLL: ("enroll",), RuleAction.PROVISION: ("enroll", "clean", "provision")}
+
+
+def apply_rules(host: Host, booted_at: datetime | None) -> None:
+    """For a host that is about to be saved for the first time. `booted_at` is when its Ironic discovered it."""
+    assert host.hardware and host.ironic
+    facts = patterns.facts_of(host.hardware, host.ironic.name)
+    words = {fact: values[0] for fact, values in facts.items() if values}
+    rules = host.site.discovery_rules.order_by("priority", "name")
+    fitting = [(rule, words | kept) for rule in rules if (kept := patterns.matches(rule.match, facts)) is not None]
+    notes = [f"Rules that match: {', '.join(rule.name for rule, _ in fitting)}."] if fitting else []
+    for rule, known in fitting:
+        labels = {key: value[:255] for key, template in rule.labels.items() if (value := _filled(template, known))}
+        host.labels = labels | host.labels
+        if not host.failure_domain and (domain := as_label(_filled(rule.failure_domain, known))):
+            host.failure_domain = FailureDomain.objects.get_or_create(site=host.site, name=domain)[0]
+    if rule_with_credential := next((rule for rule, _ in fitting if rule.bmc_username), None):
+        notes += _give_credential(host, rule_with_credential)
+    if acting := next((rule for rule, _ in fitting if rule.action != RuleAction.NONE), None):
+        if doubt := _doubt(host, acting, booted_at):
+            notes.append(f"Rule {acting} did not {acting.action} it, because {doubt}.")
+        else:
+            Intake.objects.create(host=host, rule=acting)
+            notify(Channel.OPERATIONS)
+    host.discovery_note = " ".join(notes)
+
+
+def _filled(template: str, known: dict[str, str]) -> str:
+    """Empty if the machine lacks a fact that it names."""
+    try:
+        fields_in(template, tuple(known))
+    except ValueError:
+        return ""
+    return template.format(**known)
+
+
+def _give_credential(host: Host, rule: DiscoveryRule) -> list[str]:
+    address = host.bmc_address or proposed_address(host.hardware, rule.bmc_address)
+    if not address:
+        return [f"It got no credential from rule {rule}, because it reported no BMC address."]
+    bmc = parse_bmc(address)
+    # A machine can report any address. With another host's BMC, it would have that host's power in its hands.
+    rivals = Host.objects.filter(site=host.site, bmc_identity__startswith=f"{bracketed(bmc.host)}:")
+    if holder := next((each for each in rivals if may_be_one_bmc(parse_bmc(each.bmc_address or ""), bmc)), None):
+        return [f"It got no credential from rule {rule}, because the BMC that it reported may be that of {holder}."]
+    host.bmc_address, host.bmc_identity, host.bmc_verify_tls = address, bmc.identity, rule.bmc_verify_tls
+    host.bmc_username, host.bmc_password, host.agent_only = rule.bmc_username, rule.bmc_password, False
+    host.settings_edition += 1
+    return []
+
+
+def _doubt(host: Host, rule: DiscoveryRule, booted_at: datetime | None) -> str | None:
+    """Any likeness is enough here, since a wrong guess costs only a look at the inbox."""
+    bmc_ip = (host.hardware or {}).get("bmc_ip")
+    former = Q(macs__overlap=host.macs)
+    present = Q(macs__overlap=host.macs) | Q(boot_mac__in=host.macs)
+    if host.serial:
+        former, present = former | Q(serial=host.serial), present | Q(serial=host.serial)
+    if names_one_machine(bmc_ip):
+        former |= Q(bmc_host=bmc_ip)
+        present |= Q(site=host.site, bmc_identity__startswith=f"{bracketed(bmc_ip)}:")
+    if earlier := FormerHost.objects.filter(former).order_by("-removed_at").first():
+        return f"it may be the machine that was host {earlier}"
+    if other := Host.objects.filter(present).first():
+        return f"it may be the same machine as {other}" if other.site == host.site else "it may be another site's host"
+    if faceless := _host_of_unknown_identity(host):
+        return f"it could be {faceless}, of which no MAC is known"
+    if not booted_at or not rule.armed_at or booted_at < rule.armed_at:
+        return "its Ironic had discovered it before the rule was saved"
+    if timezone.now() - booted_at > timedelta(seconds=settings.QUEUE_EXPIRY_SECONDS):
+        return "its Ironic discovered it too long ago"
+    return None
+
+
+def _host_of_unknown_identity(host: Host) -> Host | FormerHost | None:
+    """One that runs or ran a system, and that neither a MAC nor its BMC's IP address tells from this machine."""
+    reported = names_one_machine((host.hardware or {}).get("bmc_ip"))
+    runs = Q(state="provisioned") | Q(marked_running=True)
+    for other in Host.objects.filter(runs, site=host.site, boot_mac=None, macs=[]).exclude(bmc_address=None):
+        if not (reported and names_one_machine(parse_bmc(other.bmc_address or "").host)):
+            return other
+    gone = FormerHost.objects.filter(site=host.site, macs=[], ran_a_system=True).exclude(bmc_host=None)
+    return next((each for each in gone if not (reported and names_one_machine(each.bmc_host))), None)
+
+
+def advance_intakes() -> None:
+    for host_id in Intake.objects.exclude(operation__state__in=OPEN_STATES).values_list("host", flat=True):
+        with isolated(f"The discovery rule at work on host {host_id}"):
+            _advance(host_id)
+
+
+@transaction.atomic
+def _advance(host_id: UUID) -> None:
+    hold_until_commit(Lock.NAMES)
+    host = lock_host(host_id)
+    intake = Intake.objects.select_related("rule__image", "operation").filter(host=host_id).first()
+    if host is None or intake is None or (intake.operation and intake.operation.is_open):
+        return
+    try:
+        with transaction.atomic():
+            if _ask_for_next(host, intake):
+                return
+        outcome = f"Rule {intake.rule} has {intake.rule.action}ed it."
+    except IronyardError as refused:
+        outcome = f"Rule {intake.rule} stopped. {refused.detail}"
+    intake.delete()
+    host.refresh_from_db()
+    host.discovery_note = f"{host.discovery_note} {outcome}".strip()
+    save_host(SYSTEM, host)
+
+
+def _ask_for_next(host: Host, intake: Intake) -> bool:
+    """False once nothing is left to ask for."""
+    rule, latest = intake.rule, intake.operation
+    kinds = _KINDS[RuleAction(rule.action)]
+    if latest and latest.state != "succeeded":
+        raise Conflict(f"Its {latest.kind} ended as {latest.state}.")
+    if latest and latest.kind == kinds[-1]:
+        return False
+    actor = Actor(f"(rule {rule.name})", SYSTEM.grants)
+    if other := host.operations.exclude(actor=actor.name).first():
+        raise Conflict(f"{other.actor} has asked for a {other.kind} meanwhile.")
+    since = latest.finished_at if latest and latest.finished_at else intake.created_at
+    if timezone.now() - since > timedelta(seconds=settings.QUEUE_EXPIRY_SECONDS):
+        raise Conflict("It could not go on in time.")
+    action = ACTIONS[kinds[kinds.index(latest.kind) + 1 if latest else 0]]
+    params = {"image": str(rule.image), "user_data": rule.user_data or None} if action.kind == "provision" else {}
+    intake.operation = accept_for_host(actor, action, host, checked_params(actor, action, params))
+    intake.save()
+    return True

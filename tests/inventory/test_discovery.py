@@ -1,0 +1,286 @@
+"""Discovery by our records alone. The nodes here are written by hand; tests/workflows has the real Ironic."""
+
+import uuid
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+
+from inventory.access import SYSTEM
+from inventory.errors import Conflict, Forbidden, InvalidInput
+from inventory.models import DriftKind, Event, FormerHost, Host, Intake, Operation
+from inventory.names import discovered_name, name_problem
+from inventory.services import discovery_rules, hosts, images, inbox, sites
+from inventory.services.discovery import take_in
+from inventory.services.intake import advance_intakes
+from inventory.services.watching import WholeNode
+
+VIRTUAL = "02:00:00:00:00:99"
+
+
+def report(*macs, booted=None, serial="SN1", hostname="debian", bmc="192.0.2.9", switch="ams-r7-tor-a", **more):
+    nics = [{"name": f"eno{n}", "mac_address": mac, "ipv4_address": None} for n, mac in enumerate(macs)]
+    nics[-1]["ipv4_address"] = "198.51.100.7"
+    inventory = {
+        "hostname": hostname,
+        "bmc_address": bmc,
+        "interfaces": nics,
+        "boot": {"current_boot_mode": "uefi", "pxe_interface": booted},
+        "system_vendor": {"serial_number": serial, "product_name": "R650"},
+    }
+    lldp = {nic["name"]: {"switch_system_name": switch} for nic in nics}
+    return {"inventory": inventory | more, "plugin_data": {"auto_discovered": True, "parsed_lldp": lldp}}
+
+
+def mac(number):
+    return f"52:54:00:00:00:{number:02x}"
+
+
+def discover(ironic, inventory, age=timedelta(0), node_uuid=None):
+    """The new host, or else the finding, or else None."""
+    node = {
+        "uuid": str(node_uuid or uuid.uuid4()),
+        "provision_state": "enroll",
+        "driver": "manual-management",
+        "driver_info": {},
+        "properties": {},
+        "created_at": (timezone.now() - age).isoformat(),
+    }
+    findings = take_in(ironic, [(WholeNode(node), inventory)])
+    return Host.objects.filter(node_uuid=node["uuid"]).first() or findings.get(node["uuid"])
+
+
+@pytest.fixture
+def ams(records):
+    return records.ironic("ams-1")
+
+
+def rule(name="all", **fields):
+    return discovery_rules.create_rule(SYSTEM, {"name": name, "site": "ams"} | fields)
+
+
+def provisioning_rule():
+    return rule(action="provision", image="os", erase_disks=True)
+
+
+def test_a_discovered_machine_keeps_its_inventory_and_the_nic_that_booted(ams):
+    host = discover(ams, report(mac(1), "00:00:00:00:00:00", mac(2), booted=f"01-{mac(2).replace(':', '-')}"))
+
+    assert (host.name, host.state, host.managed, host.agent_only) == ("ams-sn1", "discovered", False, True)
+    assert (host.boot_mac, host.macs) == (mac(2), [mac(1), mac(2)])
+    assert host.archive.inventory["inventory"]["hostname"] == "debian"
+    assert Event.objects.get(type="host.discovered").data["proposed_bmc_address"] == "redfish://192.0.2.9"
+
+
+def test_an_iso_boot_leaves_the_boot_nic_unknown_and_proposes_virtual_media(ams):
+    host = discover(ams, report(mac(1), mac(2), bmc="0.0.0.0", bmc_v6address="2001:db8:0::9"))
+
+    hosts.set_credentials(SYSTEM, {"hosts": [str(host.pk)], "bmc_username": "u", "bmc_password": "p"})
+
+    host.refresh_from_db()
+    assert (host.boot_mac, host.bmc_address, host.agent_only) == (None, "redfish-virtualmedia://[2001:db8::9]", False)
+
+
+def test_credentials_for_a_machine_that_reported_no_bmc_are_refused_for_all(ams):
+    both = [discover(ams, report(mac(1))), discover(ams, report(mac(2), serial="SN2", bmc="0.0.0.0"))]
+
+    with pytest.raises(InvalidInput, match="ams-sn2 has reported no BMC address"):
+        hosts.set_credentials(SYSTEM, {"hosts": [str(h.pk) for h in both], "bmc_username": "u", "bmc_password": "p"})
+
+    assert not Host.objects.filter(agent_only=False).exists()
+
+
+@pytest.mark.parametrize(
+    ("template", "facts", "names"),
+    [
+        ("{site}-{serial}", {"serial": "Not Specified"}, ["ams-525400000001", "ams-525400000002"]),
+        ("{site}-{serial}", {"serial": "AB_12/3\0"}, ["ams-ab-12-3", "ams-ab-12-3-000002"]),
+        ("{hostname}", {"hostname": "debian"}, ["525400000001", "525400000002"]),
+        ("{hostname}", {"hostname": "Node7.example.com"}, ["node7", "node7-000002"]),
+        ("n-{ip}", {}, ["n-198-51-100-7", "n-198-51-100-7-000002"]),
+        ("{boot_mac}", {}, ["52-54-00-00-00-01", "52-54-00-00-00-02"]),
+    ],
+)
+def test_names_follow_the_template_and_stay_unique(records, template, facts, names):
+    sites.edit_site(SYSTEM, "ams", {"name_template": template})
+    ironic = records.ironic("ams-1")
+
+    made = [discover(ironic, report(mac(n), booted=mac(n), **facts)) for n in (1, 2)]
+    sites.edit_site(SYSTEM, "ams", {"name_template": "other-{serial}"})
+
+    assert [Host.objects.get(pk=host.pk).name for host in made] == names
+
+
+@seed(5)
+@settings(max_examples=150, database=None, deadline=None)
+@given(
+    st.lists(st.sampled_from(["{site}", "{serial}", "{hostname}", "{node_uuid}", "-", ".", "É", "X" * 70]), max_size=5),
+    st.none() | st.text(),
+    st.uuids(),
+    st.integers(0, 4),
+)
+def test_any_template_and_any_facts_give_a_free_rfc_1123_label(parts, fact, node_uuid, clashes):
+    facts = {"site": "ams", "serial": fact, "hostname": fact, "mac": mac(1), "node_uuid": str(node_uuid)}
+    taken = set()
+    for _ in range(clashes):
+        name = discovered_name("".join(parts), facts, taken.__contains__)
+        assert name_problem(name) is None and "." not in name and name not in taken
+        taken.add(name)
+        facts["node_uuid"] = str(uuid.uuid5(node_uuid, name))
+
+
+def test_a_machine_that_two_ironics_see_is_one_host(records, ams):
+    host = discover(ams, report(mac(1), mac(2), booted=mac(2)))
+
+    finding = discover(records.ironic("fra-1", "fra"), report(mac(1), mac(2)))
+
+    assert (finding.kind, finding.host_id, Host.objects.count()) == (DriftKind.DISCOVERED, host.pk, 1)
+
+
+@pytest.mark.parametrize("known_by", [{"boot_mac": mac(1)}, {"bmc_address": "ipmi://192.0.2.9"}])
+def test_a_machine_that_is_a_host_already_is_not_added(records, ams, known_by):
+    host = records.host(**known_by)
+
+    assert discover(ams, report(mac(1), mac(2), booted=mac(2))).host_id == host.pk
+
+
+@pytest.mark.parametrize("shared", [VIRTUAL, "be:3a:f2:b6:05:9f"])
+@pytest.mark.parametrize("serials", [("SN1", "SN2"), ("", "")])
+def test_two_servers_that_share_a_virtual_nic_stay_two_hosts(ams, shared, serials):
+    made = [discover(ams, report(shared, mac(n), serial=serial)) for n, serial in enumerate(serials, 1)]
+
+    assert [(host.state, host.twin) for host in made] == [("discovered", None)] * 2
+
+
+def test_an_ignored_machine_stays_away_until_it_is_let_back_in(records, ams):
+    host = discover(ams, report(mac(1)))
+
+    inbox.ignore_hosts(SYSTEM, {"hosts": [str(host.pk)]})
+    assert discover(records.ironic("ams-2"), report(mac(1))) is None
+
+    inbox.stop_ignoring(SYSTEM, host.pk)
+    assert discover(ams, report(mac(1)), node_uuid=host.node_uuid).name == host.name
+
+
+def test_only_hosts_in_the_inbox_can_be_ignored(records, ams):
+    chosen = [discover(ams, report(mac(1))), records.host(state="provisioned", ironic=ams)]
+
+    with pytest.raises(Conflict, match="past the inbox"):
+        inbox.ignore_hosts(SYSTEM, {"hosts": [str(host.pk) for host in chosen]})
+
+    assert Host.objects.count() == 2
+
+
+@pytest.mark.parametrize("kind", ["clean", "adopt", "inspect"])
+def test_a_discovered_host_must_be_enrolled_first(records, ams, kind):
+    with pytest.raises(Conflict, match="Enroll it first"):
+        records.request(kind, discover(ams, report(mac(1))))
+
+
+def test_a_host_marked_as_running_can_only_be_adopted(records, ams):
+    host = records.host(running=True)
+
+    with pytest.raises(Conflict, match="can only be adopted"):
+        records.request("enroll", host)
+    assert records.request("adopt", host).state == "queued"
+
+
+def test_rules_set_labels_domain_and_credential_and_the_first_wins(ams):
+    rule("late", priority=200, labels={"role": "spare", "model": "{product}"}, failure_domain="elsewhere")
+    rule("racks", match={"switch": "AMS-{rack}-tor-?"}, failure_domain="rack-{rack}", labels={"role": "compute"})
+    rule("secret", match={"bmc_ip": "192.0.2.0/24"}, bmc_username="root", bmc_password="marker-password")
+    rule("unfit", match={"product": "R7*"}, labels={"gpu": "yes"})
+
+    host = discover(ams, report(mac(1), booted=mac(1)))
+
+    assert (host.labels, host.failure_domain.name) == ({"role": "compute", "model": "R650"}, "rack-r7")
+    assert (host.bmc_address, host.bmc_password, host.agent_only) == ("redfish://192.0.2.9", "marker-password", False)
+    assert not Intake.objects.exists()
+    assert "marker-password" not in str(list(Event.objects.values()))
+
+
+def test_rule_1_a_machine_that_reports_another_hosts_bmc_gets_no_credential(records, ams):
+    records.host(state="provisioned", bmc_address="ipmi://192.0.2.9", boot_mac=mac(9))
+    rule(bmc_username="root", bmc_password="p")
+
+    host = discover(ams, report(mac(1)))
+
+    assert (host.bmc_address, host.agent_only) == (None, True)
+    assert "may be that of h" in host.discovery_note
+
+
+def test_a_rule_that_erases_needs_an_admin_who_was_told(records):
+    asked = {"name": "wipe", "site": "ams", "action": "provision", "image": "os"}
+    with pytest.raises(InvalidInput, match="erases every disk"):
+        discovery_rules.create_rule(SYSTEM, asked)
+    with pytest.raises(Forbidden):
+        discovery_rules.create_rule(records.operator("olga", "ams"), asked | {"erase_disks": True})
+
+    discovery_rules.create_rule(SYSTEM, asked | {"erase_disks": True, "match": {"product": "R650"}})
+
+    with pytest.raises(InvalidInput, match="erases every disk"):
+        discovery_rules.edit_rule(SYSTEM, "wipe", {"match": {}})
+    with pytest.raises(Conflict, match="Discovery rule wipe"):
+        images.delete_image(SYSTEM, "os")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"match": {"colour": "red"}},
+        {"match": {"ip": "10.0.0.*"}},
+        {"match": {"serial": "*a*a*a*a*b"}},
+        {"match": {"switch": "{a}-{a}"}},
+        {"failure_domain": "{rack}"},
+        {"labels": {"x": "{product.__class__}"}},
+        {"bmc_address": "redfish://192.0.2.1"},
+        {"bmc_username": "root"},
+    ],
+)
+def test_a_bad_rule_is_refused(records, fields):
+    with pytest.raises(InvalidInput):
+        rule(**fields)
+
+
+@pytest.mark.parametrize(
+    "likeness",
+    [{"boot_mac": mac(1)}, {"bmc_address": "ipmi://192.0.2.9"}, {"serial": "SN1"}, {"marked_running": True}],
+    ids=["its MAC", "its BMC", "its serial", "nothing to tell it by"],
+)
+def test_rule_1_no_rule_acts_on_a_machine_that_may_have_been_a_host(records, ams, likeness):
+    former = records.host()
+    Host.objects.filter(pk=former.pk).update(**likeness)
+    records.request("forget", former)
+    provisioning_rule()
+
+    host = discover(ams, report(mac(1), booted=mac(1)))
+    advance_intakes()
+
+    assert "Rule all did not provision it" in host.discovery_note
+    assert not host.operations.exists() and FormerHost.objects.count() == 1
+
+
+def test_rule_1_no_rule_acts_on_a_node_that_is_older_than_itself(ams):
+    provisioning_rule()
+
+    host = discover(ams, report(mac(1)), age=timedelta(minutes=1))
+
+    assert "before the rule was saved" in host.discovery_note and not Intake.objects.exists()
+
+
+@pytest.mark.parametrize("disturbance", ["failure", "edited rule", "protection"])
+def test_rule_1_a_rule_stops_short_of_erasing_when_anything_goes_otherwise(ams, disturbance):
+    provisioning_rule()
+    host = discover(ams, report(mac(1)))
+    advance_intakes()
+    Operation.objects.filter(kind="enroll").update(state="failed" if disturbance == "failure" else "succeeded")
+    Host.objects.update(state="enrolled", managed=True, operation=None, protected=disturbance == "protection")
+    if disturbance == "edited rule":
+        discovery_rules.edit_rule(SYSTEM, "all", {"action": "none"})
+
+    advance_intakes()
+
+    assert list(host.operations.values_list("kind", "actor")) == [("enroll", "(rule all)")]
+    assert not Intake.objects.exists()
