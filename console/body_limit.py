@@ -3,9 +3,19 @@
 from collections import deque
 from typing import Any
 
+from channels.db import database_sync_to_async
 from django.conf import settings
+from django.urls import reverse
 
-from console.problems import too_large
+from console.api.authentication import CHALLENGE
+from console.live.identity import actor_of
+from console.problems import DATABASE_ERRORS, Problem, problem_of, too_large
+from inventory.formats.limits import MAX_BYTES, MIB
+from inventory.services.imports import NEEDS_A_ROLE, may_import
+
+_FILE_TOO_LARGE = Problem(
+    413, "too_large", f"The file is larger than {MAX_BYTES // MIB} MiB. Split it. Nothing was changed."
+)
 
 
 class BodyLimit:
@@ -13,11 +23,17 @@ class BodyLimit:
         self.application = application
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
-        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0
+        limit, refusal = settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0, too_large()
         headers = dict(scope["headers"])
-        size = int(headers.get(b"content-length", 0))
+        size, unstated = int(headers.get(b"content-length", 0)), b"transfer-encoding" in headers
+        if (size > limit or unstated) and scope["path"] in (reverse("api-imports-list"), reverse("import-new")):
+            # A file is held in memory, so the room for one is not given to just anybody.
+            if obstacle := await _why_no_upload(headers):
+                refusal = obstacle
+            else:
+                limit, refusal = settings.FILE_UPLOAD_MAX_MEMORY_SIZE, _FILE_TOO_LARGE
         early: deque[dict[str, Any]] = deque()
-        if b"transfer-encoding" in headers:
+        if unstated:
             # The REST framework takes a body of unstated length for an empty one, so measure it.
             size = 0
             while size <= limit and (not early or early[-1].get("more_body")):
@@ -25,7 +41,7 @@ class BodyLimit:
                 size += len(early[-1].get("body", b""))
             scope = scope | {"headers": [*scope["headers"], (b"content-length", b"%d" % size)]}
         if size > limit:
-            await _refuse(scope, send)
+            await _refuse(scope, send, refusal)
             return
 
         async def receive_again() -> Any:
@@ -34,8 +50,20 @@ class BodyLimit:
         await self.application(scope, receive_again, send)
 
 
-async def _refuse(scope: dict[str, Any], send: Any) -> None:
-    response = too_large().as_json() if scope["path"].startswith("/api/") else too_large().as_page()
+@database_sync_to_async
+def _why_no_upload(headers: dict[bytes, bytes]) -> Problem | None:
+    try:
+        actor = actor_of({name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()})
+    except DATABASE_ERRORS as error:
+        return problem_of(error)
+    if not actor:
+        detail = "Send a valid token as `Authorization: Bearer TOKEN`, or sign in."
+        return Problem(401, "not_authenticated", detail, headers={"WWW-Authenticate": CHALLENGE})
+    return None if may_import(actor) else Problem(403, "forbidden", NEEDS_A_ROLE)
+
+
+async def _refuse(scope: dict[str, Any], send: Any, problem: Problem) -> None:
+    response = problem.as_json() if scope["path"].startswith("/api/") else problem.as_page()
     headers = [(name.encode(), value.encode()) for name, value in response.items()]
     await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
     await send({"type": "http.response.body", "body": response.content})

@@ -1,5 +1,7 @@
 """The console's own settings, which `deploy.settings` takes in whole."""
 
+from inventory.formats.limits import MAX_BYTES, MIB
+
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
@@ -32,6 +34,9 @@ LOGOUT_REDIRECT_URL = LOGIN_URL
 CSRF_FAILURE_VIEW = "console.problems.csrf_failure"
 # Room for three config drive parts of 1 MiB each, however they are escaped in practice.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 1024 * 1024
+# An inventory file, with its form. It holds passwords, so neither it nor any other body is spooled to disk.
+FILE_UPLOAD_MAX_MEMORY_SIZE = MAX_BYTES + MIB
+FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler"]
 # File names carry no hash, so a browser must ask whether its copy is still current.
 SERVESTATIC_MAX_AGE = 0
 SERVESTATIC_ALLOW_ALL_ORIGINS = False

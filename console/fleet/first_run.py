@@ -25,6 +25,8 @@ class Stage:
     label: str
     address: str
     opens_dialog: bool = True
+    # The label and address of another way to the same end.
+    other_way: tuple[str, str] | None = None
 
 
 def stages(actor: Actor, census: Census) -> list[Stage]:
@@ -63,11 +65,12 @@ def _setting_up(actor: Actor, census: Census, host: Host | None) -> list[Stage]:
         ),
         Stage(
             "Add a host",
-            "Its BMC's address and credentials. The machine is not touched.",
+            "Its BMC's address and credentials, typed in or from a file. The machine is not touched.",
             host is not None,
             "Add host",
             reverse("host-new"),
             opens_dialog=False,
+            other_way=("Import a file", reverse("import-new")),
         ),
     ]
 

@@ -15,6 +15,7 @@ from console.filters import HostFilters, filtered
 from console.pages.causes import Failure, by_cause
 from console.pages.dialogs import Dialog
 from console.pages.forms import FORMS, ActionForm, ConfirmationForm, Line, Password
+from console.pages.imports_store import load_upload
 from inventory.actions import HOST_ACTIONS, Action, refusal
 from inventory.errors import InvalidInput, IronyardError, NotFound
 from inventory.models import Batch, Host, Role
@@ -62,6 +63,8 @@ class _Bulk(Dialog):
         if "matching" in query:
             selected = filtered(HostFilters, QueryDict(query["matching"]), hosts)
             _limit(selected.count())
+        elif "imported" in query:
+            selected = hosts.filter(pk__in=load_upload(self.actor, query["imported"]).offered(query.get("offer", "")))
         else:
             selected = hosts.filter(pk__in=_ids(query.getlist("host")))
         verdicts = [(host, self.refusal_of(host)) for host in selected]

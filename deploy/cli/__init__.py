@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from deploy.cli.demo import demo
+from deploy.cli.export import export
+from deploy.cli.imports import import_file
 from deploy.cli.lab import lab
 from deploy.cli.manage import manage
 from deploy.cli.sign_in import sign_in
@@ -30,7 +32,9 @@ class OneLineErrors(click.Group):
             ) from error
 
 
-@click.group(cls=OneLineErrors, commands=[up, demo, web, worker, temporal, validate, sign_in, manage, lab])
+@click.group(
+    cls=OneLineErrors, commands=[up, demo, web, worker, temporal, validate, import_file, export, sign_in, manage, lab]
+)
 @click.version_option(package_name="ironyard", prog_name="ironyard", message="%(prog)s %(version)s")
 def main() -> None:
     """Run many OpenStack Ironics as one bare-metal fleet."""

@@ -52,10 +52,9 @@ def import_file(actor: Actor, content: bytes, options: Any, *, shown_plan: str |
 def _refuse_errors(report: Report, skip_errors: bool) -> None:
     errors = report.reading.errors
     if errors and (report.unusable or not skip_errors):
-        count = "1 error." if len(errors) == 1 else f"{len(errors):,} errors. The first is at"
-        advice = "Correct the file." if report.unusable else "Correct the file, or skip the bad rows."
-        first = f"{'At ' if len(errors) == 1 else ''}{errors[0].where}: {errors[0].message}"
-        raise ImportRefused(report, f"The file has {count} {first} {advice}")
+        count = "an error, at" if len(errors) == 1 else f"{len(errors):,} errors, the first at"
+        advice = "" if report.unusable else " Or skip the bad rows."
+        raise ImportRefused(report, f"The import has {count} {errors[0].where}: {errors[0].message}{advice}")
 
 
 def _save(actor: Actor, plan: Plan) -> None:

@@ -30,7 +30,7 @@ def wanted_changes(record: HostRecord, host: Host, warn: Warn) -> dict[str, Any]
             warn(f"This is the machine of {host}, which keeps its name. To rename it, edit the host.")
     if wanted.get("protected") is False:
         del wanted["protected"]
-        warn(f"{host} stays protected: an import never lifts protection. Do that on the host's page.")
+        warn("It stays protected: an import never lifts protection. Do that on the host's page.")
     if "running" in wanted and not _may_mark(host, wanted["running"], warn):
         del wanted["running"]
     if host.node_uuid or host.ironic_id:
@@ -61,7 +61,7 @@ def _meaning(address: str) -> tuple[str, ...]:
 def _may_mark(host: Host, running: bool, warn: Warn) -> bool:
     if not running:
         if host.marked_running:
-            warn(f"{host} stays marked as running: an import never clears that. If it is wrong, edit the host.")
+            warn("It stays marked as running: an import never clears that. If it is wrong, edit the host.")
         return False
     if host.state == HostState.DISCOVERED:
         raise RowRefused(
@@ -69,10 +69,10 @@ def _may_mark(host: Host, running: bool, warn: Warn) -> bool:
             "To adopt it, forget that host and import again; if it is free, take the mark out of the file."
         )
     if host.state != HostState.NEW:
-        warn(f"The file says that {host} is running, but it is {host.state} here. If the file is right, protect it.")
+        warn(f"The file says that it is running, but it is {host.state} here. If the file is right, protect it.")
         return False
     if host.operation and host.operation.kind == "enroll":
-        raise RowRefused(f"The file says that {host} is running, but it is being enrolled. Cancel that first.")
+        raise RowRefused("The file says that it is running, but it is being enrolled. Cancel that first.")
     return True
 
 

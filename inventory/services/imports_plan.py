@@ -1,5 +1,6 @@
 """Working out what each row would do. Hosts are changed in memory, and nothing is written."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from inventory.access import Actor
 from inventory.bmc import parse_bmc
 from inventory.errors import InvalidInput, IronyardError
 from inventory.formats import HostRecord, Problem, Reading
+from inventory.formats.records import Severity
 from inventory.models import FailureDomain, Host, Role, Site
 from inventory.schemas.base import checked
 from inventory.schemas.imports import RowSchema
@@ -34,6 +36,10 @@ class Entry:
     changes: dict[str, Any] = field(default_factory=dict)
 
 
+# A row, and the id of its host if that exists.
+Match = tuple[Entry, UUID | None]
+
+
 class Plan:
     def __init__(self, actor: Actor, reading: Reading, site: Site | None, *, lock: bool) -> None:
         self.actor, self.given_site = actor, site
@@ -43,14 +49,17 @@ class Plan:
         self.domains = {(each.site_id, each.name): each for each in FailureDomain.objects.all()}
         self.entries: list[Entry] = []
         self._place_rows(reading)
-        matches = self._match_rows(reading)
+        matches = self._without_doubles(self._match_rows(reading))
         ids = [host_id for _, host_id in matches if host_id]
         hosts = lock_hosts(ids) if lock else list(all_hosts().filter(pk__in=ids))
         prefetch_related_objects(hosts, "operation")
         by_id = {host.pk: host for host in hosts}
         for entry, host_id in matches:
             with self._refusing(entry.index):
-                self._update(entry, by_id.get(host_id)) if host_id else self._create(entry)
+                if host_id:
+                    self._update(entry, by_id.get(host_id))
+                else:
+                    self._create(entry)
 
     def having(self, *outcomes: str) -> list[tuple[Entry, Host]]:
         return [(entry, entry.host) for entry in self.entries if entry.host and entry.row.outcome in outcomes]
@@ -65,12 +74,14 @@ class Plan:
         except (RowRefused, IronyardError) as refusal:
             self._note("error", index, str(refusal))
 
-    def _note(self, severity: Any, index: int, message: str) -> None:
-        self.problems.append(Problem(severity, self.report.rows[index].where, message, index))
+    def _note(self, severity: Severity, index: int, message: str) -> None:
+        record = self.report.reading.hosts[index]
+        name = record.name if record.name.isprintable() else repr(record.name)
+        self.problems.append(Problem(severity, record.where, f"{name}: {message}", index))
 
     def _place_rows(self, reading: Reading) -> None:
         for index, record in enumerate(reading.hosts):
-            row = Row(record.where, record.name, record.site or (self.given_site and self.given_site.name))
+            row = Row(record.where, record.name, record.site or (self.given_site.name if self.given_site else None))
             self.report.rows.append(row)
             with self._refusing(index):
                 site = self._site_of(record)
@@ -91,25 +102,34 @@ class Plan:
         self.actor.require(Role.OPERATOR, self.sites[record.site])
         return self.sites[record.site]
 
-    def _match_rows(self, reading: Reading) -> list[tuple[Entry, UUID | None]]:
+    def _match_rows(self, reading: Reading) -> list[Match]:
         if any(problem.whole_file for problem in reading.errors):
             return []
         fleet, spoilt = Fleet(self.actor), {problem.host for problem in reading.errors}
-        # Skipping the row that says so must not leave a running machine free to be enrolled by its double.
-        running = {key: entry for entry in self.entries if entry.record.running for key in entry.keys}
-        taken: dict[Key | UUID, Entry] = {}
         matches = []
         for entry in (each for each in self.entries if each.index not in spoilt):
             with self._refusing(entry.index):
                 known = fleet.match(entry.record, entry.site, entry.keys)
-                claims: list[Key | UUID] = [*entry.keys, *([known.id] if known else [])]
-                doubles = [taken[claim] for claim in claims if claim in taken]
-                doubles += [running[key] for key in entry.keys if key in running and not entry.record.running]
-                if doubles:
-                    raise RowRefused(f"It is the same host as the one at {doubles[0].row.where}. Keep one of them.")
-                taken |= dict.fromkeys(claims, entry)
                 matches.append((entry, known.id if known else None))
         return matches
+
+    def _without_doubles(self, matches: list[Match]) -> list[Match]:
+        """Nothing says which of two rows is right, and the other may be the one marked as running. Both go."""
+        claimants: dict[Key | UUID | None, list[Entry]] = defaultdict(list)
+        for entry in self.entries:
+            for key in entry.keys:
+                claimants[key].append(entry)
+        for entry, host_id in matches:
+            if host_id:
+                claimants[host_id].append(entry)
+        alone = []
+        for entry, host_id in matches:
+            doubles = (other for claim in (*entry.keys, host_id) for other in claimants[claim] if other is not entry)
+            if double := next(doubles, None):
+                self._note("error", entry.index, f"It is the same host as the one at {double.row.where}. Keep one.")
+            else:
+                alone.append((entry, host_id))
+        return alone
 
     def _create(self, entry: Entry) -> None:
         values = checked(RowSchema, said_by(entry.record))

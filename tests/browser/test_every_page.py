@@ -3,11 +3,13 @@
 from axe_playwright_python.sync_playwright import Axe
 from django.urls import URLResolver, reverse
 
+from console.pages.imports import previewed
 from console.pages.urls import urlpatterns
-from inventory.access import SYSTEM
+from inventory.access import SYSTEM, Actor
 from inventory.services import accounts, batches
 from tests.console import fleet
 from tests.console.clients import make_user
+from tests.console.files import row, table
 from tests.console.troubled_fleet import troubled_site
 
 NOT_PAGES = {"sign-out", "search"}
@@ -35,7 +37,10 @@ def fill():
     image, user = fleet.make_image(), make_user("vera", "viewer")
     batch = batches.request_batch(SYSTEM, {"kind": "power", "hosts": [str(host.pk)], "params": {"action": "on"}})
     token, _ = accounts.create_token(SYSTEM, {"user": user.username, "name": "scripts"})
+    content = table(row(1, name="new-1"), row(2, boot_mac="nonsense"), {"name": host.name, "labels": '{"a": "b"}'})
+    upload = previewed(Actor.for_user(accounts.ensure_administrator()), "hosts.csv", content, "ams")
     return {
+        "import": [upload.key],
         "site": ["ams"],
         "ironic": ["ams-1"],
         "host": [host.pk],
