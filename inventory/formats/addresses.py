@@ -53,7 +53,7 @@ def _joined(scheme: str, address: str, port: str, system: str) -> str:
     path = slash + path
     if host.count(":") > 1 and not host.startswith("["):
         host = bracketed(host)
-    if port:
+    if port := port.removesuffix(".0"):
         own = re.search(r":([0-9]+)$", host)
         if own and own[1] != port:
             raise ValueError("The address and the port field give different ports. Keep one.")

@@ -12,6 +12,7 @@ from inventory.formats.text import line_at, trim
 from inventory.names import as_label, name_problem
 
 _VARIABLES_SHOWN = 10
+_REMARKS_SHOWN = 1000
 
 
 class Draft:
@@ -40,6 +41,7 @@ class Collector:
         self._encoding_guessed = encoding_guessed
         self._said: set[str] = set()
         self._entries = 0
+        self._unread = 0
         self._variables = 0
         self._holders: dict[tuple[str, str | None, str], int] = {}
         self._contested: set[tuple[str, str | None, str]] = set()
@@ -49,6 +51,9 @@ class Collector:
 
     def error(self, where: str, message: str) -> None:
         """A row or a document that gives no host."""
+        self._unread += 1
+        if self._unread > limits.MAX_HOSTS:
+            raise limits.too_many(limits.MAX_HOSTS, "entries that are not hosts")
         self.reading.problems.append(Problem("error", where, message))
 
     def refuse(self, where: str, message: str) -> None:
@@ -58,7 +63,7 @@ class Collector:
         self.reading.problems.append(Problem("warning", where, message))
 
     def warn_once(self, where: str, message: str) -> None:
-        if message not in self._said:
+        if message not in self._said and len(self._said) < _REMARKS_SHOWN:
             self._said.add(message)
             self.warn(where, message)
 
@@ -99,6 +104,8 @@ class Collector:
             self.error(draft.where, f"name: {error}")
             return
         identity = _check_bmc(host, draft)
+        if not host.role and not _blank(draft.values.get("role")):
+            self.warn_once(draft.where, "Roles other than master, control_plane and worker are ignored.")
         if self._encoding_guessed and not f"{host.bmc_username}{host.bmc_password}{host.labels}".isascii():
             draft.warn(
                 "The file is not UTF-8, and this host's credentials or labels are not ASCII. "
@@ -175,6 +182,7 @@ def _check_bmc(host: HostRecord, draft: Draft) -> str | None:
     bmc = parse_bmc(host.bmc_address) if host.bmc_address else None
     if bmc and bmc.is_ipmi and host.boot_mode == "UEFISecureBoot":
         draft.error("boot_mode: IPMI cannot set secure boot. Use a Redfish address.")
+    # One remark on a host's BMC is enough.
     explained = any("bmc" in message.lower() for _, message in draft.notes)
     if not explained and not bmc:
         draft.warn("The file gives no BMC address and credentials to reach it by. Add them before enrolling it.")

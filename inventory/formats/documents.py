@@ -53,7 +53,9 @@ def load_documents(text: str) -> list[Any]:
     if len(text) > limits.MAX_BYTES:
         raise limits.too_many(limits.MAX_BYTES, "characters")
     text = with_newlines(text).removeprefix("\ufeff")
-    if re.match(r'[\s\[]*+(\{\s*+["}]|\])', text):
+    if re.match(r'(?:[\s\[]|//.*+)*+(\{(?:\s|//.*+)*+["}]|\])', text):
+        # No JSON string spans lines, so a line that starts with // can only be a comment.
+        text = re.sub(r"(?m)^[ \t]*+//.*", "", text)
         try:
             return _load_json(text)
         except json.JSONDecodeError as error:
@@ -185,8 +187,14 @@ def _load_yaml(text: str) -> list[Any]:
         return _Builder(limits.max_alias_characters(len(text))).build(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        if re.search(r"^[ -]*\t", "".join(text.split("\n", line)[line - 1 : line])):
+        if "nesting depth" in str(error.problem):
+            # libyaml reads ahead, and so may meet a limit of its own first.
+            raise _too_deep(line) from None
+        nearby = text.split("\n", line)[max(line - 2, 0) : line]
+        if re.match(r"[ -]*\t", nearby[-1] if nearby else ""):
             raise Malformed(f"line {line}", "YAML cannot be indented with tabs. Use spaces.") from None
+        if any(re.search(r"^ *\xa0|[:-]\xa0", each) for each in nearby):
+            raise Malformed(f"line {line}", "A no-break space is here or just above. Type a plain one.") from None
         start = error.context_mark.line + 1 if error.context_mark else line
         within = f", in what starts on line {start}" if start < line else ""
         raise Malformed(
@@ -223,7 +231,6 @@ class _Builder:
 
     def build(self, text: str) -> list[Any]:
         values = 0
-        event: Any
         for event in yaml.parse(text, yaml.CSafeLoader):
             kind = type(event)
             if kind is yaml.ScalarEvent:
@@ -259,12 +266,13 @@ class _Builder:
     def _open(self, event: Any) -> None:
         if event.tag:
             self._check_tag(event)
+        line = event.start_mark.line + 1
         if len(self.stack) > limits.MAX_DEPTH:
-            raise _too_deep(event.start_mark.line + 1)
+            raise _too_deep(line)
         value: Any = []
         if type(event) is yaml.MappingStartEvent:
             value = Mapping()
-            value.line = event.start_mark.line + 1
+            value.line = line
         self.stack.append(_Open(value, event.anchor, bool(event.flow_style), self.size))
         self.size += 4
 

@@ -123,6 +123,7 @@ def _root_device(value: Any) -> dict[str, Any]:
         # Only these are not text: a serial number or a WWN of digits must keep its zeros.
         if hint in ("size", "minSizeGigabytes", "rotational"):
             wanted = typed(wanted)
+            wanted = int(wanted) if isinstance(wanted, float) and wanted.is_integer() else wanted
         elif isinstance(wanted, str):
             wanted = exact_text(wanted)
         # Go writes its zero values for hints that are not set.

@@ -34,20 +34,27 @@ def read_objects(documents: list[Mapping], collector: Collector) -> None:
         if kind == "baremetalhost":
             collector.recognise("baremetalhost")
             collector.add_entries([item], item.where, partial(_bare_metal_host, secrets))
-        if kind != "clusterinstance":
-            continue
-        collector.recognise("clusterinstance")
-        try:
-            nodes = find_list(item, "spec", "nodes")
-            provisioned = any(
-                (find_text(condition, "type"), find_text(condition, "status")) == ("Provisioned", "True")
-                for condition in find_list(item, "status", "conditions")
-            )
-            read = partial(_cluster_node, secrets, find_text(item, "metadata", "namespace"), provisioned)
-        except ValueError as error:
-            collector.error(item.where, str(error))
-        else:
-            collector.add_entries(nodes, item.where, read)
+        elif kind == "clusterinstance":
+            _read_cluster_instance(item, secrets, collector)
+        elif isinstance(spec := item.get("spec"), dict) and ("bmc" in spec or "bootMACAddress" in spec):
+            collector.error(item.where, "This looks like a BareMetalHost, but its kind is another. Check the spelling.")
+    if objects and not collector.reading.format and not collector.reading.errors:
+        collector.refuse("file", "The file has no hosts: none of its objects is a BareMetalHost or a ClusterInstance.")
+
+
+def _read_cluster_instance(item: Mapping, secrets: "_Secrets", collector: Collector) -> None:
+    collector.recognise("clusterinstance")
+    try:
+        nodes = find_list(item, "spec", "nodes")
+        provisioned = any(
+            (find_text(condition, "type"), find_text(condition, "status")) == ("Provisioned", "True")
+            for condition in find_list(item, "status", "conditions")
+        )
+        read = partial(_cluster_node, secrets, find_text(item, "metadata", "namespace"), provisioned)
+    except ValueError as error:
+        collector.error(item.where, str(error))
+    else:
+        collector.add_entries(nodes, item.where, read)
 
 
 def _flattened(objects: list[Any], listed: str, where: str, collector: Collector) -> Iterator[tuple[str, Mapping]]:
@@ -77,6 +84,9 @@ class _Secrets:
     def give(self, draft: Draft, namespace: str, name: str) -> None:
         if not name:
             return
+        spaces = self._by_name.get(name, {})
+        if namespace not in spaces and "" in spaces:
+            namespace = ""
         if (namespace, name) not in self._found:
             try:
                 self._found[namespace, name] = self._credentials(namespace, name)
@@ -95,9 +105,7 @@ class _Secrets:
     def _credentials(self, namespace: str, name: str) -> dict[str, str] | None:
         spaces = self._by_name.get(name, {})
         # An object with no namespace takes the one that it is applied to, which may be the other's.
-        candidates = spaces.get(namespace) or (
-            spaces.get("", []) if namespace else [secret for each in spaces.values() for secret in each]
-        )
+        candidates = spaces.get(namespace) or ([] if namespace else [one for each in spaces.values() for one in each])
         if not candidates:
             return None
         first = _decoded(candidates[0])
@@ -130,6 +138,8 @@ def _bare_metal_host(secrets: _Secrets, host: Mapping, draft: Draft) -> None:
     spec, annotations = find_mapping(host, "spec"), find_mapping(host, "metadata", "annotations")
     if stray := next((key for key in ("bmc", "bootMACAddress", "externallyProvisioned") if key in host), None):
         raise ValueError(f"{stray} belongs under spec. Check its indentation.")
+    if any(key.lower().startswith("extern") and key.lower() != "externallyprovisioned" for key in spec):
+        draft.error("spec has a key that is nearly externallyProvisioned. Correct it: it marks a running host.")
     _machine(spec, draft)
     _labels(find_mapping(host, "metadata", "labels"), annotations.get("ironyard/labels"), draft)
     draft.set(

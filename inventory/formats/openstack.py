@@ -1,5 +1,6 @@
 """Files that describe Ironic nodes: `baremetal create` files, Bifrost inventories and TripleO's instackenv."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,7 +33,6 @@ def read_nodes(document: Mapping | list[Any], where: str, collector: Collector) 
 
 
 def is_tripleo_node(node: Any) -> bool:
-    # A list of our own fields may borrow pm_addr as a name, but never has a list of MACs.
     return isinstance(node, dict) and ("pm_type" in node or "pm_addr" in node or isinstance(node.get("mac"), list))
 
 
@@ -58,15 +58,20 @@ def bifrost_start(rows: Sequence[Row]) -> int | None:
         if len(cells) < 7 or not all(cells[:4:3]):
             continue
         try:
-            fits = written_mac(cells[0]) and all(not cell or cell.isdigit() for cell in cells[4:])
+            fits = written_mac(cells[0]) and _has_sizes(cells)
         except ValueError:
             continue
         if fits:
             # Full rows above it are hosts with a fault, which must be reported, not taken for titles.
-            return next(
-                above for above in range(position + 1) if sum(map(bool, rows[above].cells)) > 3 or above == position
-            )
+            return next((above for above in range(position) if sum(map(bool, rows[above].cells)) > 3), position)
     return None
+
+
+def _has_sizes(cells: list[str]) -> bool:
+    """They are not imported, but a stray comma would push the BMC's address into their place."""
+    return len(cells) >= 7 and all(
+        re.fullmatch(r"(\d[\d.,'\s]*([Ee]\+?\d+)?)?", cell) and cell.count(".") < 3 for cell in cells[4:7]
+    )
 
 
 def read_bifrost_rows(rows: Sequence[Row], collector: Collector) -> None:
@@ -76,7 +81,7 @@ def read_bifrost_rows(rows: Sequence[Row], collector: Collector) -> None:
         cells = [trim(cell) for cell in row.cells]
         if cells[0].startswith("#"):
             continue
-        if len(cells) < 7 or not all(not cell or cell.isdigit() for cell in cells[4:7]):
+        if not _has_sizes(cells):
             collector.error(
                 row.where, "Cells 5 to 7 must be the CPUs, memory and disk. Put a value that holds a comma in quotes."
             )

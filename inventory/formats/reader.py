@@ -12,7 +12,7 @@ from inventory.formats.templates import RENDER_IT, first_template_line
 from inventory.formats.text import decode, trim
 
 # After blank lines and comments: a bracket, a document marker, a list's dash, or "key:".
-_DOCUMENT = re.compile(r"""(?:\s++|#[^\r\n]*+)*+(?:[{\[%]|---|-\s|["']?[^\s,;|:]{1,253} *:(?:\s|$))""")
+_DOCUMENT = re.compile(r"""(?:\s++|#[^\r\n]*+)*+(?:[{\[%]|//|---|-\s|["']?[^\s,;|:]{1,253} *:(?:\s|$))""")
 
 
 def read_file(content: bytes) -> Reading:

@@ -81,13 +81,13 @@ def _columns(header: Row, collector: Collector) -> Columns:
 
 
 def _is_header(row: Row) -> bool:
-    # The first test only saves time: titles have no digits, and nearly every host's row has.
-    if any(cell[-1:].isdigit() and _LOOKS_LIKE_DATA.search(cell) for cell in row.cells):
+    # A host may be called "node", with the user "ilo".
+    if any(_LOOKS_LIKE_DATA.search(cell) or cell.lower() in ("true", "false") for cell in row.cells):
         return False
     if not any(map(is_name_title, row.cells)):
         return False
     names = fields_named(row.cells)
-    return bool(names & _ADDRESSES) and len(names) * 2 > sum(1 for cell in row.cells if trim(cell)) - 4
+    return bool(names & _ADDRESSES)
 
 
 def _is_note(row: Row, header: Row, columns: Columns, collector: Collector) -> bool:

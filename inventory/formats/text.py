@@ -31,7 +31,7 @@ def decode(content: bytes) -> tuple[str, bool]:
         text, guessed = content.decode(encoding or "utf-8"), False
     except UnicodeDecodeError as error:
         if encoding:
-            line = content[: error.start].decode(encoding, "replace").count("\n") + 1
+            line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
             raise Unreadable(f"line {line}", "The text is damaged, or mixes encodings. Save it as UTF-8.") from None
         # A detector cannot tell single-byte encodings apart by the few letters that an inventory has.
         text, guessed = content.decode("cp1252", "replace"), True
@@ -41,7 +41,15 @@ def decode(content: bytes) -> tuple[str, bool]:
     if "\ufeff" in text:
         # Files that were joined keep their marks.
         text = re.sub(r"(?<![^\r\n])\ufeff+", "", text)
-    return text, guessed
+    return _unfenced(text), guessed
+
+
+def _unfenced(text: str) -> str:
+    """Without the Markdown fence of text that was copied from a wiki or a chat. Its lines keep their numbers."""
+    opening = re.match(r"\s*+(```\w*)[ \t]*[\r\n]", text)
+    if opening and (body := text.rstrip()).endswith(("\n```", "\r```")):
+        return body[: opening.start(1)] + body[opening.end(1) : -3]
+    return text
 
 
 def _wide(content: bytes) -> str | None:

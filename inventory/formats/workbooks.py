@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 # It parses with defusedxml where that is installed, which is why the project depends on it.
-import openpyxl
+from openpyxl.reader.excel import ExcelReader
 
 from inventory.formats import limits
 from inventory.formats.collector import Collector
@@ -57,8 +57,14 @@ def read_workbook(content: bytes, collector: Collector) -> None:
 def _sheets(content: bytes) -> list[_Sheet]:
     unpacked, uncalculated = _unpacked(content)
     # With `data_only`, a formula that has no stored result would read as an empty cell.
-    book = openpyxl.load_workbook(unpacked, read_only=True, data_only=not uncalculated, keep_links=False)
-    with closing(book):
+    reader = ExcelReader(unpacked, read_only=True, data_only=not uncalculated, keep_links=False)
+    reader.read_manifest()
+    reader.read_workbook()
+    parts = [relation.target for _, relation in reader.parser.find_sheets()]
+    if len(set(parts)) < len(parts):
+        raise zipfile.BadZipFile("Sheets that share a part would be read again and again.")
+    reader.read()
+    with closing(reader.wb) as book:
         budget = _Budget()
         return [
             _Sheet(sheet.title, sheet.sheet_state != "visible", list(_rows(sheet, len(book.worksheets) > 1, budget)))

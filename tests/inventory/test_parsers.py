@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inventory.bmc import SCHEMES, address_of_node, parse_bmc
+from inventory.bmc import SCHEMES, address_of_node, bracketed, parse_bmc
 from inventory.hardware import normal_hardware
-from inventory.macs import parse_mac
+from inventory.macs import parse_mac, written_mac
 from inventory.root_device import ironic_hints
 
 
@@ -92,6 +92,38 @@ def test_every_spelling_of_a_mac_reads_the_same(mac):
 def test_a_malformed_mac_is_refused(mac):
     with pytest.raises(ValueError, match="not a MAC"):
         parse_mac(mac)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.binary(min_size=6, max_size=6).filter(any), st.sampled_from([str.lower, str.upper]))
+def test_any_mac_reads_the_same_in_every_spelling(octets, case):
+    common = [octets.hex(), *(octets.hex(mark) for mark in ":-. "), octets.hex(".", 2), octets.hex("-", 3)]
+    in_files = [f"0x{octets.hex()}", f"01-{octets.hex('-')}", ":".join(f"{octet:x}" for octet in octets)]
+    assert {parse_mac(case(each)) for each in common} == {octets.hex(":")}
+    assert {written_mac(f" {case(each)}\t") for each in common + in_files} == {octets.hex(":")}
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.text("0125aeEx:-.+ ", min_size=10, max_size=18) | st.text())
+def test_any_text_is_refused_or_gives_a_mac_that_reads_as_itself(text):
+    try:
+        mac = written_mac(text)
+    except ValueError:
+        return
+    assert mac is None or parse_mac(mac) == mac
+
+
+@pytest.mark.parametrize("number", ["1122334455", "5.25400E+11", "5,254E+11", "1122334455.0"])
+def test_a_mac_that_lost_digits_in_a_spreadsheet_is_not_made_whole(number):
+    with pytest.raises(ValueError, match="lost digits"):
+        written_mac(number)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.ip_addresses(), st.sampled_from(list(SCHEMES)), st.none() | st.integers(1, 65535))
+def test_any_bmc_address_gives_back_its_parts(ip, scheme, port):
+    bmc = parse_bmc(f"{scheme}://{bracketed(str(ip))}{f':{port}' if port else ''}")
+    assert (bmc.scheme, bmc.host, bmc.port) == (scheme, str(ip), port)
 
 
 def test_an_empty_or_zero_mac_is_unknown():
