@@ -136,7 +136,7 @@ def run_side_by_side(fleet, saboteur, kind, cases, made):
     assert saboteur.double_owners == []
 
 
-@pytest.mark.parametrize("kind", [kind for kind in ACTIONS if kind not in IRONIC_ACTIONS])
+@pytest.mark.parametrize("kind", [kind for kind, action in ACTIONS.items() if action.subject == "host"])
 def test_a_host_ends_with_one_owner_whatever_step_is_repeated_unanswered_failed_or_cancelled(fleet, saboteur, kind):
     cases = cases_for(kind, ACTIONS[kind].steps)
     made = starting_hosts(fleet, kind, len(cases))
