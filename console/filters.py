@@ -13,7 +13,7 @@ from django.http import QueryDict
 from inventory.access import SYSTEM
 from inventory.actions import ACTIONS
 from inventory.errors import InvalidInput
-from inventory.models import DriftKind, HostState, IronicStatus, OperationState
+from inventory.models import ClusterRole, ClusterState, DriftKind, HostState, IronicStatus, OperationState, Site
 
 HOST_ORDER = ("name", "id")
 OPERATION_ORDER = ("-created_at", "-id")
@@ -80,7 +80,8 @@ class HostFilters(filters.FilterSet):
     ironic = filters.CharFilter("ironic__name")
     state = _any_of(HostState.values)
     failure_domain = filters.CharFilter("failure_domain__name")
-    cluster = filters.CharFilter(method="in_cluster", help_text="No host is in a cluster yet, so this matches none.")
+    cluster = filters.CharFilter("cluster__name")
+    role = _any_of(ClusterRole.values)
     managed = _TruthFilter(help_text="False for the nodes that are only watched.")
     recoverable = _TruthFilter(method="can_recover", help_text="False for the managed hosts whose password we lack.")
     power = _any_of(["on", "off"])
@@ -109,9 +110,6 @@ class HostFilters(filters.FilterSet):
     def is_healthy(self, hosts: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
         return hosts.filter(health_problems=[]) if wanted else hosts.exclude(health_problems=[])
 
-    def in_cluster(self, hosts: QuerySet[Any], name: str, cluster: str) -> QuerySet[Any]:
-        return hosts.none()
-
 
 class OperationFilters(filters.FilterSet):
     host = filters.UUIDFilter("subject_id", help_text="The host's id. A forgotten host's operations are kept.")
@@ -119,7 +117,20 @@ class OperationFilters(filters.FilterSet):
     state = _any_of(OperationState.values)
     site = filters.CharFilter("site__name")
     ironic = filters.CharFilter("ironic__name")
+    cluster = filters.CharFilter(method="of_cluster", help_text="The cluster's own, and not its hosts'.")
     batch = filters.UUIDFilter("item__batch", help_text="The id of the batch that asked for it.")
+
+    def of_cluster(self, operations: QuerySet[Any], name: str, cluster: str) -> QuerySet[Any]:
+        return operations.filter(subject_type="cluster", subject_id=cluster)
+
+
+class ClusterFilters(filters.FilterSet):
+    q = filters.CharFilter("name", "icontains", max_length=500)
+    site = filters.CharFilter(method="in_site")
+    state = _any_of(ClusterState.values)
+
+    def in_site(self, clusters: QuerySet[Any], name: str, site: str) -> QuerySet[Any]:
+        return clusters.filter(site_ids__overlap=list(Site.objects.filter(name=site).values_list("pk", flat=True)))
 
 
 class BatchFilters(filters.FilterSet):

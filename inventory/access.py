@@ -1,5 +1,6 @@
 """Who is acting, and what their grants let them see and do."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -28,6 +29,11 @@ class Actor:
             grants.add((Role.ADMIN, None))
         return cls(user.username, frozenset(grants if user.is_active else ()), user.pk)
 
+    @property
+    def site_ids(self) -> list[int]:
+        """Those that it has a grant for by name."""
+        return [site for _, site in self.grants if site is not None]
+
     def may(self, role: Role, site_id: int | None = None) -> bool:
         """With no site, whether the role is held for all sites."""
         return any(_RANK[held] >= _RANK[role] and site in (None, site_id) for held, site in self.grants)
@@ -38,6 +44,9 @@ class Actor:
         where = f"site {site.name}" if site else "all sites"
         return Forbidden(f"This needs the {role} role for {where}. Ask an administrator for it.")
 
+    def lacks_any(self, role: Role, sites: Iterable[Site | None]) -> Forbidden | None:
+        return next(filter(None, (self.lacks(role, site) for site in sites)), None)
+
     def require(self, role: Role, site: Site | None = None) -> None:
         if refusal := self.lacks(role, site):
             raise refusal
@@ -45,7 +54,7 @@ class Actor:
     def visible(self, rows: QuerySet[M], site_field: str = "site") -> QuerySet[M]:
         if self.may(Role.VIEWER):
             return rows
-        return rows.filter(**{f"{site_field}__in": [site for _, site in self.grants]})
+        return rows.filter(**{f"{site_field}__in": self.site_ids})
 
 
 # No user can have this name: it has a character that user names may not.

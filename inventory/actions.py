@@ -1,10 +1,11 @@
-"""The action table: what may be asked of a host or an Ironic, by whom, and in which steps.
+"""The action table: what may be asked of a host, an Ironic or a cluster, by whom, and in which steps.
 
 The API, the console's buttons, admission and the workflows all read it.
 """
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from typing import Any
 
 from inventory import node_states
@@ -52,6 +53,10 @@ _BUILD_NODE = ("preflight", "copy_node", "verify_copy", "adopt_copy", "switch_ow
 CLAIM_STEPS = ("take_charge", "mark_node")
 AGENT_ONLY_STEPS = ("restart",)
 DRY_RUN_STEPS = ("read_source", "preflight")
+
+_PROVISION_MACHINES = ("provision_control_plane", "provision_workers")
+_RELEASE_MACHINES = ("erase_workers", "erase_control_plane", "release_machines")
+_cluster_action = partial(Action, undo_steps=("halt_machines",), lane=None, subject="cluster")
 
 NEW, DISCOVERED, ENROLLED, AVAILABLE, PROVISIONED, FAILED = HostState
 
@@ -212,8 +217,61 @@ ACTIONS = {
             lane=None,
             subject="ironic",
         ),
+        _cluster_action(
+            "provision_cluster",
+            "Provision",
+            "Writes the image to each machine that runs nothing yet: the control plane first, then the workers.",
+            steps=("enroll_machines", "clean_machines", *_PROVISION_MACHINES),
+            erases_disks=True,
+            changes_power=True,
+        ),
+        _cluster_action(
+            "scale_cluster",
+            "Scale",
+            "Provisions more machines, or erases and releases some, keeping the balance.",
+            steps=(*_PROVISION_MACHINES, *_RELEASE_MACHINES),
+            erases_disks=True,
+            changes_power=True,
+        ),
+        _cluster_action(
+            "replace_machine",
+            "Replace",
+            "Provisions a free host from the same failure domain, and then releases the old one.",
+            steps=(*_PROVISION_MACHINES, *_RELEASE_MACHINES),
+            erases_disks=True,
+            changes_power=True,
+        ),
+        _cluster_action(
+            "stop_cluster",
+            "Stop",
+            "Shuts down the workers, and then the control plane.",
+            steps=("stop_workers", "stop_control_plane"),
+            changes_power=True,
+        ),
+        _cluster_action(
+            "start_cluster",
+            "Start",
+            "Powers on the control plane, and then the workers.",
+            steps=("start_control_plane", "start_workers"),
+            changes_power=True,
+        ),
+        _cluster_action(
+            "adopt_cluster",
+            "Adopt",
+            "Takes charge of its running machines that are not managed yet. No inspection, cleaning or reboot.",
+            steps=("adopt_machines",),
+        ),
+        _cluster_action(
+            "delete_cluster",
+            "Delete",
+            "Releases every machine and removes the cluster. If asked, it erases them, the workers first.",
+            steps=_RELEASE_MACHINES,
+            erases_disks=True,
+            changes_power=True,
+        ),
     )
 }
+CLUSTER_ACTIONS = {kind: each for kind, each in ACTIONS.items() if each.subject == "cluster"}
 HOST_ACTIONS = {kind: each for kind, each in ACTIONS.items() if each.subject == "host" and not each.internal}
 IRONIC_ACTIONS = {kind: each for kind, each in ACTIONS.items() if each.subject == "ironic"}
 
@@ -226,9 +284,14 @@ def planned_steps(action: Action, host: Host | None, params: dict[str, Any]) -> 
     return CLAIM_STEPS if action.kind == "adopt" and host and host.ironic_id else action.steps
 
 
-def refusal(actor: Actor, action: Action, host: Host) -> IronyardError | None:
-    """Why the actor may not ask this of the host now, or None."""
-    return actor.lacks(action.role, host.site) or _busy(action, host) or state_refusal(action, host)
+def refusal(actor: Actor, action: Action, host: Host, *, for_cluster: bool = False) -> IronyardError | None:
+    """Why the actor may not ask this of the host now, or None. `inventory.quorum` has one more check."""
+    refused = actor.lacks(action.role, host.site) or _busy(action, host) or state_refusal(action, host)
+    if not refused and action.kind == "provision" and host.cluster_id and not for_cluster:
+        return Conflict(
+            f"{host} is reserved for a cluster. Provision the cluster, or release the host.", code="reserved"
+        )
+    return refused
 
 
 def _busy(action: Action, host: Host) -> Conflict | None:

@@ -12,6 +12,7 @@ from inventory.access import Actor
 from inventory.locks import Channel, Lock, hold_until_commit, notify
 from inventory.models import (
     Batch,
+    Cluster,
     Conductor,
     DiscoveryRule,
     Drift,
@@ -27,6 +28,7 @@ from inventory.models import (
 )
 from inventory.schemas.accounts import TokenSchema, UserSchema
 from inventory.schemas.batches import BatchSchema
+from inventory.schemas.clusters import ClusterSchema
 from inventory.schemas.discovery import DiscoveryRuleSchema, IgnoredMachineSchema
 from inventory.schemas.hosts import HostSchema
 from inventory.schemas.images import ImageSchema
@@ -46,6 +48,7 @@ _FORMS: dict[type[Model], tuple[Any, str]] = {
     FormerHost: (IgnoredMachineSchema, "id"),
     Operation: (OperationSchema, "id"),
     Batch: (BatchSchema, "id"),
+    Cluster: (ClusterSchema, "name"),
     User: (UserSchema, "username"),
     Token: (TokenSchema, "id"),
 }
@@ -97,7 +100,7 @@ def _site_of(subject: Model) -> int | None:
         return subject.pk
     if isinstance(subject, Conductor | Drift):
         return subject.ironic.site_id
-    if isinstance(subject, Batch):
+    if isinstance(subject, Batch | Cluster):
         # One that spans sites is announced only to those who see all sites.
         return subject.site_ids[0] if len(subject.site_ids) == 1 else None
     return getattr(subject, "site_id", None)
@@ -142,5 +145,5 @@ def visible_events(actor: Actor) -> QuerySet[Event]:
     if not actor.may(Role.ADMIN):
         events = events.exclude(object__in=_ADMINS_ONLY)
     if not actor.may(Role.VIEWER):
-        events = events.filter(Q(site_id__in=[site for _, site in actor.grants]) | Q(object="image"))
+        events = events.filter(Q(site_id__in=actor.site_ids) | Q(object="image"))
     return events

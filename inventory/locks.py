@@ -11,6 +11,7 @@ class Lock(IntEnum):
     EVENT_NUMBERS = 0x1A0003
     OBSERVER = 0x1A0004
     IDEMPOTENCY_KEY = 0x1A0005
+    PLACEMENT = 0x1A0006
 
 
 class Channel(StrEnum):

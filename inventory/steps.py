@@ -22,6 +22,20 @@ class StepPlan:
     must_succeed: bool = False
 
 
+_CLUSTER_PHASES = {
+    "adopt_machines": "Adopt the machines",
+    "enroll_machines": "Enroll new hosts",
+    "clean_machines": "Clean hosts that need it",
+    "provision_control_plane": "Provision the control plane",
+    "provision_workers": "Provision the workers",
+    "erase_workers": "Erase the workers that go",
+    "erase_control_plane": "Erase the control-plane machines that go",
+    "stop_workers": "Shut down the workers",
+    "stop_control_plane": "Shut down the control plane",
+    "start_control_plane": "Power on the control plane",
+    "start_workers": "Power on the workers",
+}
+
 STEPS = {
     step.name: step
     for step in (
@@ -66,5 +80,8 @@ STEPS = {
         StepPlan("move_hosts", "Move the hosts", 7 * DAY, on_target=True),
         StepPlan("restore_hosts", "Rebuild the missing nodes", DAY),
         StepPlan("stop_batch", "Stop the moves", 15 * MINUTE, on_target=True, undoes=("move_hosts", "restore_hosts")),
+        *(StepPlan(name, title, 7 * DAY) for name, title in _CLUSTER_PHASES.items()),
+        StepPlan("release_machines", "Release the hosts"),
+        StepPlan("halt_machines", "Stop the work on the machines", 4 * HOUR, undoes=tuple(_CLUSTER_PHASES)),
     )
 }

@@ -20,10 +20,8 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 )
 
 
-class Collection(GenericViewSet):
-    visible: ClassVar[Callable[..., QuerySet[Any]]]
+class Acting(GenericViewSet):
     filterset_class: ClassVar[type | None] = None
-    order: ClassVar[tuple[str, ...]] = ("name",)
     # For a method that is not allowed: what to do instead.
     instead: ClassVar[dict[str, str]] = {}
     lookup_field = "name"
@@ -45,6 +43,15 @@ class Collection(GenericViewSet):
     def shown(self, row: Any, status: int = 200) -> Response:
         return Response(self.get_serializer(row).data, status)
 
+    @property
+    def idempotency_key(self) -> str | None:
+        return self.request.headers.get(IDEMPOTENCY_KEY.name)
+
+
+class Collection(Acting):
+    visible: ClassVar[Callable[..., QuerySet[Any]]]
+    order: ClassVar[tuple[str, ...]] = ("name",)
+
     def list(self, request: Request) -> Response:
         rows = self.paginate_queryset(self.filter_queryset(type(self).visible(self.actor)))
         return self.get_paginated_response(self.get_serializer(rows, many=True).data)
@@ -62,7 +69,9 @@ class Editable(Readable):
     edit: ClassVar[Callable[..., Any]]
 
     def create(self, request: Request) -> Response:
-        row = type(self).add(self.actor, self.body)
+        return self.created(type(self).add(self.actor, self.body))
+
+    def created(self, row: Any) -> Response:
         response = self.shown(row, 201)
         response["Location"] = self.reverse_action("detail", [getattr(row, self.lookup_field)])
         return response
@@ -84,10 +93,6 @@ class Accepting(Readable):
 
     lookup_field = "id"
     lookup_value_converter = "uuid"
-
-    @property
-    def idempotency_key(self) -> str | None:
-        return self.request.headers.get(IDEMPOTENCY_KEY.name)
 
     def accepted(self, row: Any) -> Response:
         response = self.shown(row, 202)

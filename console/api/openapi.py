@@ -71,6 +71,7 @@ def operation_request() -> PolymorphicProxySerializer:
     subjects: dict[str, Any] = {
         "host": partial(serializers.UUIDField, help_text="The host's id."),
         "ironic": partial(serializers.CharField, help_text="The Ironic's name."),
+        "cluster": partial(serializers.CharField, help_text="The cluster's name."),
     }
     for kind, params in PARAMS.items():
         needed = any(field.required for field in params().fields.values())

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.routers import DefaultRouter
 from rest_framework.views import APIView
 
-from console.api import accounts, batches, discovery, events, fleet, imports, operations
+from console.api import accounts, batches, clusters, discovery, events, fleet, imports, operations
 from console.problems import Problem
 
 
@@ -47,6 +47,8 @@ for prefix, collection in {
     "ignored-machines": discovery.IgnoredMachines,
     "imports": imports.Imports,
     "exports": imports.Exports,
+    "clusters": clusters.Clusters,
+    "placements": clusters.Placements,
     "operations": operations.Operations,
     "batches": batches.Batches,
     "events": events.Events,

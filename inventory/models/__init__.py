@@ -1,8 +1,9 @@
 from inventory.models.accounts import Grant, Role, SignInCode, Token
 from inventory.models.batches import Batch, BatchItem
+from inventory.models.clusters import Cluster, ClusterState, Machine, Spread
 from inventory.models.discovery import DiscoveryRule, FormerHost, Intake, RuleAction
 from inventory.models.events import Event
-from inventory.models.hosts import BootMode, HealthRecord, Host, HostArchive, HostState
+from inventory.models.hosts import BootMode, ClusterRole, HealthRecord, Host, HostArchive, HostState
 from inventory.models.images import Image, ImageFormat, Mirror
 from inventory.models.ironics import Auth, Conductor, Fencing, Ironic, IronicStatus
 from inventory.models.operations import OPEN_STATES, Operation, OperationState, Step, StepState
@@ -15,6 +16,9 @@ __all__ = [
     "Batch",
     "BatchItem",
     "BootMode",
+    "Cluster",
+    "ClusterRole",
+    "ClusterState",
     "Conductor",
     "DiscoveryRule",
     "Drift",
@@ -33,6 +37,7 @@ __all__ = [
     "Intake",
     "Ironic",
     "IronicStatus",
+    "Machine",
     "Mirror",
     "Operation",
     "OperationState",
@@ -40,6 +45,7 @@ __all__ = [
     "RuleAction",
     "SignInCode",
     "Site",
+    "Spread",
     "Step",
     "StepState",
     "Token",

@@ -23,6 +23,9 @@ class Batch(models.Model):
     max_failures = models.PositiveIntegerField(null=True)
     # The drain, failover or recovery that it works for.
     parent = models.OneToOneField(Operation, models.CASCADE, null=True, related_name="own_batch")
+    # Or the cluster's operation, and the step of it.
+    cluster_operation = models.ForeignKey(Operation, models.CASCADE, null=True, related_name="cluster_batches")
+    step = models.CharField(max_length=50, blank=True)
     site_ids = ArrayField(models.BigIntegerField())
     actor = models.CharField(max_length=150)
     # Each operation is asked for with the grants that this user has by then.
@@ -49,6 +52,14 @@ class Batch(models.Model):
     @property
     def is_open(self) -> bool:
         return self.state in OPEN_STATES
+
+    @property
+    def works_for(self) -> Operation | None:
+        return self.parent or self.cluster_operation
+
+    @property
+    def works_for_id(self) -> uuid.UUID | None:
+        return self.parent_id or self.cluster_operation_id
 
 
 class BatchItem(models.Model):

@@ -27,6 +27,11 @@ class BootMode(models.TextChoices):
     LEGACY = "legacy", "Legacy BIOS"
 
 
+class ClusterRole(models.TextChoices):
+    CONTROL_PLANE = "control_plane"
+    WORKER = "worker"
+
+
 class Host(models.Model):
     """One machine. `state` is its last stable one; work in progress is its `operation`."""
 
@@ -38,6 +43,10 @@ class Host(models.Model):
     protected = models.BooleanField(default=False)
     # A new host that is said to run a system already. It can only be adopted.
     marked_running = models.BooleanField(default=False)
+    cluster = models.ForeignKey("Cluster", models.PROTECT, null=True, related_name="hosts")
+    role = models.CharField(max_length=20, choices=ClusterRole, blank=True)
+    # Its disks may hold an earlier system, whatever its state.
+    uncleaned = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
     # Rises with every write, so that the observer can tell that its listing is out of date.
     version = models.PositiveBigIntegerField(default=0)

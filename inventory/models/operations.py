@@ -1,4 +1,5 @@
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import models
@@ -35,6 +36,9 @@ class Operation(models.Model):
     site = models.ForeignKey(Site, models.SET_NULL, null=True, related_name="operations")
     ironic = models.ForeignKey(Ironic, models.SET_NULL, null=True, related_name="operations")
     target = models.ForeignKey(Ironic, models.SET_NULL, null=True, related_name="incoming_operations")
+    cluster = models.ForeignKey("Cluster", models.SET_NULL, null=True, related_name="operations")
+    # For a cluster: the hosts that it may touch; see `inventory.services.cluster_requests`.
+    plan = models.JSONField(default=dict)
     params = models.JSONField(default=dict)
     secret_params_sealed = models.TextField(blank=True)
     secret_params = Sealed[dict[str, Any]](dict)
@@ -85,6 +89,11 @@ class Operation(models.Model):
     @property
     def is_open(self) -> bool:
         return self.state in OPEN_STATES
+
+    @property
+    def sites(self) -> Sequence[Site | None]:
+        """Where a role is needed to steer it. None stands for all sites."""
+        return self.cluster.sites if self.cluster else [self.site]
 
 
 class StepState(models.TextChoices):

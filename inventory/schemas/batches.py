@@ -22,7 +22,7 @@ class BatchSchema(Schema):
     counts = serializers.DictField(child=serializers.IntegerField(), read_only=True, help_text="Its hosts by state.")
     note = serializers.CharField(read_only=True)
     for_operation = serializers.UUIDField(
-        source="parent_id", read_only=True, allow_null=True, help_text="The operation that it works for."
+        source="works_for_id", read_only=True, allow_null=True, help_text="The operation that it works for."
     )
     actor = serializers.CharField(read_only=True)
     created_at = serializers.DateTimeField(read_only=True)

@@ -183,10 +183,17 @@ class HostSchema(Schema):
     operation = serializers.UUIDField(source="operation_id", read_only=True, allow_null=True)
     error = ErrorField()
     cluster = serializers.CharField(read_only=True, allow_null=True)
+    role = serializers.SerializerMethodField(help_text="In its cluster: control_plane or worker.")
+    uncleaned = serializers.BooleanField(
+        read_only=True, help_text="It left a cluster, or was adopted, without being cleaned. No cluster gets it."
+    )
     version = serializers.IntegerField(read_only=True, help_text="Rises with every change.")
 
     def get_proposed_bmc_address(self, host: Host) -> str | None:
         return None if host.bmc_address else proposed_address(host.hardware)
+
+    def get_role(self, host: Host) -> str | None:
+        return host.role or None
 
     def validate_running(self, running: bool) -> bool:
         if self.instance and self.instance.state != HostState.NEW and running != self.instance.running:

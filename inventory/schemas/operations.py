@@ -28,6 +28,11 @@ class SubjectId(serializers.UUIDField):
         return operation.subject_id if operation.subject_type == self.field_name else None
 
 
+class ClusterName(serializers.CharField):
+    def get_attribute(self, operation: Operation) -> Any:
+        return operation.subject_id if operation.subject_type == "cluster" else None
+
+
 class OperationSchema(Schema):
     null_as = {"params": {}}
 
@@ -37,6 +42,7 @@ class OperationSchema(Schema):
     ironic = serializers.CharField(
         required=False, allow_null=True, help_text="The Ironic that it is asked of, or runs on."
     )
+    cluster = ClusterName(required=False, allow_null=True, help_text="The cluster that it is asked of.")
     params = serializers.DictField(required=False, help_text="They depend on the kind. Secret ones are shown masked.")
 
     subject_name = serializers.CharField(read_only=True)
@@ -65,11 +71,11 @@ class OperationSchema(Schema):
         if attrs["kind"] not in PARAMS:
             raise serializers.ValidationError({"kind": _KINDS})
         subject = ACTIONS[attrs["kind"]].subject
-        other = "host" if subject == "ironic" else "ironic"
         if not attrs.get(subject):
             raise serializers.ValidationError({subject: "This field is required."})
-        if attrs.pop(other, None):
-            raise serializers.ValidationError(
-                {other: f"{attrs['kind']} is asked of the {subject} alone. Options go in params."}
-            )
+        for other in ("host", "ironic", "cluster"):
+            if other != subject and attrs.pop(other, None):
+                raise serializers.ValidationError(
+                    {other: f"{attrs['kind']} is asked of the {subject} alone. Options go in params."}
+                )
         return attrs

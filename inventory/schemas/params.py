@@ -12,6 +12,7 @@ from inventory.schemas.base import ByName, Schema
 from inventory.schemas.hosts import BootModeField, RootDeviceField
 
 CONFIG_DRIVE_PARTS = ("user_data", "network_data", "meta_data")
+MAX_MACHINES = 5000
 MAX_CONFIG_DRIVE_PART = 1024 * 1024
 
 
@@ -60,6 +61,22 @@ class NoParams(Schema):
     pass
 
 
+class MachineCount(serializers.IntegerField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(min_value=0, max_value=MAX_MACHINES, required=False, **options)
+
+
+class HostId(serializers.UUIDField):
+    def to_internal_value(self, data: Any) -> Any:
+        return str(super().to_internal_value(data))
+
+
+class QuorumParams(Schema):
+    override_quorum = serializers.BooleanField(
+        required=False, help_text="Go ahead even if that takes a cluster's control plane below its quorum."
+    )
+
+
 class EnrollParams(Schema):
     ironic = ByName(Ironic, required=False, allow_null=True, help_text="By default, routing chooses.")
 
@@ -70,7 +87,7 @@ class InspectParams(Schema):
     )
 
 
-class DeployParams(Schema):
+class DeployParams(QuorumParams):
     image = ByName(Image)
     user_data = UserData(help_text="cloud-init or Ignition. It reaches the machine unchanged.")
     network_data = ConfigDrivePart(help_text="OpenStack's network_data.json.")
@@ -84,13 +101,13 @@ class DeployParams(Schema):
         return attrs
 
 
-class PowerParams(Schema):
+class PowerParams(QuorumParams):
     action = serializers.ChoiceField(
         ["on", "off", "soft_off", "reboot"], error_messages={"invalid_choice": "Use on, off, soft_off or reboot."}
     )
 
 
-class MaintenanceParams(Schema):
+class MaintenanceParams(QuorumParams):
     null_as = {"reason": ""}
 
     on = serializers.BooleanField()
@@ -133,13 +150,42 @@ class DrainParams(Schema):
     max_failures = serializers.IntegerField(min_value=0, max_value=1_000_000, required=False, allow_null=True)
 
 
+class ScaleParams(QuorumParams):
+    control_plane = MachineCount(help_text="By default, as it is.")
+    workers = MachineCount(help_text="By default, as it is.")
+    release = serializers.ListField(
+        child=HostId(), max_length=MAX_MACHINES, required=False, help_text="To scale down: the hosts that go."
+    )
+    deprovision = serializers.BooleanField(default=True, help_text="Erase the hosts that go. They are by default.")
+
+
+class ReplaceParams(QuorumParams):
+    host = HostId(help_text="The host that goes.")
+    deprovision = serializers.BooleanField(default=False, help_text="Erase it too. By default it is left as it is.")
+
+
+class DeleteClusterParams(Schema):
+    deprovision = serializers.BooleanField(help_text="Whether its hosts are erased, or left as they are.")
+
+
+class StopClusterParams(Schema):
+    force = serializers.BooleanField(
+        required=False,
+        help_text="Cut the power with no shutdown, and stop the control plane even if a worker stays on.",
+    )
+
+
+class AdoptClusterParams(Schema):
+    take = serializers.BooleanField(required=False, help_text="As for adopting one host.")
+
+
 PARAMS: dict[str, type[Schema]] = {
     "enroll": EnrollParams,
     "inspect": InspectParams,
-    "clean": NoParams,
+    "clean": QuorumParams,
     "provision": DeployParams,
     "rebuild": DeployParams,
-    "deprovision": NoParams,
+    "deprovision": QuorumParams,
     "power": PowerParams,
     "maintenance": MaintenanceParams,
     "adopt": AdoptParams,
@@ -148,4 +194,11 @@ PARAMS: dict[str, type[Schema]] = {
     "drain": DrainParams,
     "failover": FailoverParams,
     "recover": NoParams,
+    "provision_cluster": NoParams,
+    "scale_cluster": ScaleParams,
+    "replace_machine": ReplaceParams,
+    "stop_cluster": StopClusterParams,
+    "start_cluster": NoParams,
+    "adopt_cluster": AdoptClusterParams,
+    "delete_cluster": DeleteClusterParams,
 }

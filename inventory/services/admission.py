@@ -9,8 +9,10 @@ from inventory import events
 from inventory.access import SYSTEM
 from inventory.actions import ACTIONS, state_refusal
 from inventory.connections import isolated
+from inventory.errors import Conflict
 from inventory.locks import Lock, hold_until_commit
 from inventory.models import Host, Operation, OperationState
+from inventory.quorum import quorum_refusal
 from inventory.routing import Route
 from inventory.services import ownership
 from inventory.services.capacity import Capacity, Verdict
@@ -50,7 +52,7 @@ def _consider(operation_id: uuid.UUID, blocked_by: str | None) -> bool:
     if operation.expires_at <= timezone.now():
         close(SYSTEM, operation, host, OperationState.FAILED, "expired", expiry_detail(operation))
         return False
-    if host and not operation.started_at and (refused := state_refusal(ACTIONS[operation.kind], host)):
+    if host and not operation.started_at and (refused := _refusal(operation, host)):
         close(SYSTEM, operation, host, OperationState.FAILED, refused.code, refused.detail)
         return False
 
@@ -71,6 +73,11 @@ def _consider(operation_id: uuid.UUID, blocked_by: str | None) -> bool:
     operation.save()
     events.record(SYSTEM, "started", operation)
     return True
+
+
+def _refusal(operation: Operation, host: Host) -> Conflict | None:
+    refused = state_refusal(ACTIONS[operation.kind], host)
+    return refused or quorum_refusal(host, operation.kind, operation.params, admitting=True)
 
 
 def _reserve_node(operation: Operation, host: Host, routed: Route | None) -> None:

@@ -46,6 +46,7 @@ def claim(host: Host, parts: dict[str, Any], inventory: dict[str, Any] | None, *
     host.last_epoch = max(host.last_epoch, stamped if isinstance(stamped, int) else 0)
     host.managed, host.state, host.epoch = True, state, ownership.next_epoch(host)
     host.marked_running = False
+    host.uncleaned = host.uncleaned or (state == HostState.AVAILABLE and node["automated_clean"] is False)
     host.macs = list(dict.fromkeys([*host.macs, *macs_of(parts["ports"])]))
     store_snapshot(host, parts)
     if inventory and not host.hardware:

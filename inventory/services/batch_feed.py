@@ -19,6 +19,7 @@ from inventory.routing import route
 from inventory.services import takeover
 from inventory.services.batches import STOPPED, count_items
 from inventory.services.capacity import Capacity
+from inventory.services.cluster_work import accept_for_machine
 from inventory.services.hosts import lock_host
 from inventory.services.operations import accept_for_host, checked_params, queue_patience
 from inventory.services.steering import cancel_operation
@@ -99,8 +100,8 @@ def _stop_if_due(batch: Batch) -> None:
     idle = batch.state == OperationState.RUNNING and not batch.items.filter(operation__state__in=OPEN_STATES).exists()
     if batch.ending == OperationState.CANCELLED:
         stop(OperationState.CANCELLED, OperationState.CANCELLED, "cancelled", batch.note)
-    elif batch.parent and (batch.parent.ending or not batch.parent.is_open):
-        stop(OperationState.CANCELLED, OperationState.CANCELLED, "cancelled", f"The {batch.parent.kind} has ended.")
+    elif (parent := batch.works_for) and (parent.ending or not parent.is_open):
+        stop(OperationState.CANCELLED, OperationState.CANCELLED, "cancelled", f"The {parent.kind} has ended.")
     elif batch.ending:
         return
     elif batch.max_failures is not None and failures >= max(batch.max_failures, 1):
@@ -195,15 +196,16 @@ def _create_operation(batch: Batch, item: BatchItem, host: Host | None, target: 
     if batch.parent:
         held = takeover.clear_for_rehoming(batch.parent, host) if batch.kind == "rehome" else {}
         return accept_for_host(actor, action, host, {"target": target, **held})
-    since = (
-        host.operations.filter(created_at__gt=batch.created_at, kind__in=_CHANGES_A_HOST)
-        .exclude(started_at=None)
-        .first()
-    )
+    others = host.operations.filter(kind__in=_CHANGES_A_HOST).exclude(started_at=None)
+    if batch.cluster_operation:
+        others = others.exclude(item__batch__cluster_operation=batch.cluster_operation)
+    since = others.filter(created_at__gt=(batch.cluster_operation or batch).created_at).first()
     if since and (action.erases_disks or action.changes_power):
         raise Conflict(
             f"{host} has had a {since.kind} since the batch was asked for, so it was left alone.", code="host_changed"
         )
+    if batch.cluster_operation:
+        return accept_for_machine(actor, batch, host)
     return accept_for_host(actor, action, host, checked_params(actor, action, batch.params | batch.secret_params))
 
 

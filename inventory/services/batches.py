@@ -10,14 +10,16 @@ from django.utils import timezone
 
 from inventory import events
 from inventory.access import Actor
-from inventory.actions import ACTIONS, refusal
-from inventory.errors import Conflict, NotFound
+from inventory.actions import ACTIONS, Action, refusal
+from inventory.errors import Conflict, IronyardError, NotFound
 from inventory.locks import Channel, notify
 from inventory.models import Batch, BatchItem, Host, HostState, Operation, OperationState, Role, Site
+from inventory.quorum import quorum_refusal
 from inventory.schemas.base import checked
 from inventory.schemas.batches import BatchSchema
 from inventory.services.hosts import find_hosts
-from inventory.services.operations import checked_params, earlier_request, split_params
+from inventory.services.idempotency import earlier_request
+from inventory.services.operations import checked_params, split_params
 
 # The error of a host that its batch did not reach, because too many others had failed.
 STOPPED = "stopped"
@@ -26,9 +28,7 @@ _PUTS_IN_SERVICE = [kind for kind, each in ACTIONS.items() if each.ends_in == Ho
 
 def visible_batches(actor: Actor) -> QuerySet[Batch]:
     batches = Batch.objects.order_by("-created_at")
-    return (
-        batches if actor.may(Role.VIEWER) else batches.filter(site_ids__contained_by=[site for _, site in actor.grants])
-    )
+    return batches if actor.may(Role.VIEWER) else batches.filter(site_ids__contained_by=actor.site_ids)
 
 
 def get_batch(actor: Actor, batch_id: UUID | str) -> Batch:
@@ -59,11 +59,21 @@ def request_batch(actor: Actor, data: Any, *, key: str | None = None) -> Batch:
         secret,
     )
     items = [item_for(host) for host in hosts]
-    for item, host in zip(items, hosts, strict=True):
-        if refused := refusal(actor, action, host):
+    for item, refused in zip(items, refusals(actor, action, hosts, shown), strict=True):
+        if refused:
             item.error_code, item.error_detail = refused.code, refused.detail
     open_batch(actor, batch, items)
     return batch
+
+
+def refusals(actor: Actor, action: Action, hosts: Sequence[Host], params: dict[str, Any]) -> list[IronyardError | None]:
+    """For each host. Against a quorum they count together, even if they would go one at a time."""
+    found, accepted = [], set[UUID]()
+    for host in hosts:
+        found.append(refusal(actor, action, host) or quorum_refusal(host, action.kind, params, also_lost=accepted))
+        if not found[-1]:
+            accepted.add(host.pk)
+    return found
 
 
 def item_for(host: Host) -> BatchItem:
@@ -149,8 +159,10 @@ def retry_batch(actor: Actor, batch_id: UUID | str, *, key: str | None = None) -
     batch = get_batch(actor, batch_id)
     if batch.is_open:
         raise Conflict("The batch has not ended. Wait for it, or cancel it.", code="wrong_state")
-    if batch.parent_id:
-        raise Conflict(f"Ask for the {batch.parent} again. It takes only the hosts that are left.", code="wrong_state")
+    if batch.works_for:
+        raise Conflict(
+            f"Ask for the {batch.works_for} again. It takes only the hosts that are left.", code="wrong_state"
+        )
     if not (hosts := [item.subject_id for item in hosts_to_retry(batch)]):
         raise Conflict(
             "No host of this batch failed, or each has been deployed or forgotten since.", code="wrong_state"

@@ -8,10 +8,11 @@ from inventory import events
 from inventory.access import Actor
 from inventory.actions import ACTIONS
 from inventory.locks import Channel, notify
-from inventory.models import Host, HostState, Operation, OperationState, StepState
+from inventory.models import Cluster, Host, HostState, Operation, OperationState, StepState
 from inventory.services import ownership
 from inventory.services.deployments import store_deployment
 from inventory.services.hosts import save_host
+from inventory.services.membership import settle_machine
 
 # The error of an operation that a failover cut short.
 INTERRUPTED = "interrupted"
@@ -55,7 +56,10 @@ def close(
             store_deployment(host, deployment)
             host.image_name = deployment.get("image") if deployed else None
         _settle(host, operation, erased, deployed)
+        settle_machine(host, operation)
         save_host(actor, host)
+    if operation.cluster_id and Cluster.objects.filter(operation=operation).update(operation=None):
+        events.record(actor, "updated", Cluster.objects.get(pk=operation.cluster_id))
     events.record(actor, state, operation)
     notify(Channel.OPERATIONS)
 
@@ -64,6 +68,7 @@ def _settle(host: Host, operation: Operation, erased: bool, deployed: bool) -> N
     succeeded = operation.state == OperationState.SUCCEEDED
     if deployed:
         host.state = ACTIONS[operation.kind].ends_in or host.state
+        host.uncleaned = host.uncleaned and ACTIONS[operation.kind].ends_in != HostState.AVAILABLE
     elif erased:
         host.state = HostState.FAILED
 

@@ -37,7 +37,7 @@ _IDENTITY = {"site", "bmc_address", "boot_mac"}
 
 
 def all_hosts() -> QuerySet[Host]:
-    return Host.objects.select_related("site", "ironic", "failure_domain")
+    return Host.objects.select_related("site", "ironic", "failure_domain", "cluster")
 
 
 def lock_hosts(host_ids: Collection[UUID | str]) -> list[Host]:
@@ -209,6 +209,8 @@ def _refuse_unsafe_edit(host: Host, edited: set[str]) -> None:
             "Wait for it, or cancel it.",
             code="operation_open",
         )
+    if host.cluster_id and ("site" in edited or ("running" in edited and not host.running)):
+        raise Conflict(f"{host} is in a cluster, which counts on its site and on whether it runs.", code="in_cluster")
     if host.ironic and "site" in edited:
         raise InvalidInput({"site": [f"{host} has a node in {host.ironic}, so its site stays. Forget it to move it."]})
     cleared = [field for field in edited & {"bmc_address", "bmc_username", "bmc_password"} if not getattr(host, field)]

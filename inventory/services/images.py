@@ -68,5 +68,7 @@ def delete_image(actor: Actor, name: str) -> None:
     actor.require(Role.ADMIN)
     if rule := image.discovery_rules.first():
         raise Conflict(f"Discovery rule {rule} provisions {image}. Change the rule first.", code="in_use")
+    if cluster := image.clusters.first():
+        raise Conflict(f"Cluster {cluster} gives its machines {image}. Give it another first.", code="in_use")
     events.record(actor, "deleted", image)
     image.delete()

@@ -1,41 +1,43 @@
 """Asking for operations. A request commits a row; the dispatcher starts its workflow."""
 
-import json
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
-from django.utils.crypto import salted_hmac
 
 from inventory import events
 from inventory.access import Actor
 from inventory.actions import ACTIONS, Action, ironic_refusal, planned_steps, refusal, sighting_of
 from inventory.encryption import MASK
-from inventory.errors import Conflict, InvalidInput, NotFound
-from inventory.locks import Channel, Lock, hold_until_commit, notify
-from inventory.models import OPEN_STATES, Batch, Host, Ironic, Operation, OperationState, Step
+from inventory.errors import InvalidInput, NotFound
+from inventory.locks import Channel, notify
+from inventory.models import OPEN_STATES, Cluster, Host, Ironic, Operation, OperationState, Role, Site, Step
+from inventory.quorum import quorum_refusal
 from inventory.schemas.base import checked
 from inventory.schemas.operations import OperationSchema
 from inventory.schemas.params import CONFIG_DRIVE_PARTS, PARAMS
 from inventory.services import ownership
 from inventory.services.closing import close, locked_operation
+from inventory.services.cluster_config import rejoining_params
+from inventory.services.cluster_requests import make_plan
+from inventory.services.clusters import get_cluster
 from inventory.services.deployments import plan_deployment
 from inventory.services.hosts import get_host, save_host
+from inventory.services.idempotency import earlier_request
 from inventory.services.ironics import get_ironic
 from inventory.steps import STEPS
 
 HARMLESS_QUEUE_EXPIRY = timedelta(days=1)
 
-Request = TypeVar("Request", Operation, Batch)
-
 
 def visible_operations(actor: Actor) -> QuerySet[Operation]:
     operations = Operation.objects.select_related("site", "ironic", "target", "own_batch").prefetch_related("steps")
-    return actor.visible(operations.order_by("-created_at"))
+    granted = Q(site__in=actor.site_ids) | Q(cluster__site_ids__contained_by=actor.site_ids)
+    return (operations if actor.may(Role.VIEWER) else operations.filter(granted)).order_by("-created_at")
 
 
 def get_operation(actor: Actor, operation_id: UUID | str) -> Operation:
@@ -52,7 +54,7 @@ def queue_patience(action: Action) -> timedelta:
 
 @transaction.atomic
 def request_operation(actor: Actor, data: Any, *, key: str | None = None) -> Operation:
-    """`data` is `{"kind", "host" or "ironic", "params"}`. With a key, a repeat gives back the first operation."""
+    """`data` is `{"kind", its subject, "params"}`. With a key, a repeat gives back the first operation."""
     request = checked(OperationSchema, data)
     earlier, identity = earlier_request(Operation, actor, key, request)
     if earlier:
@@ -60,16 +62,25 @@ def request_operation(actor: Actor, data: Any, *, key: str | None = None) -> Ope
     action = ACTIONS[request["kind"]]
     try:
         if action.subject == "host":
-            subject: Host | Ironic = get_host(actor, request["host"], lock=True)
+            subject: Host | Ironic | Cluster = get_host(actor, request["host"], lock=True)
+        elif action.subject == "cluster":
+            subject = get_cluster(actor, request["cluster"], lock=True)
         else:
             subject = get_ironic(actor, request["ironic"], lock=True)
     except NotFound as missing:
         raise InvalidInput({action.subject: [missing.detail]}) from None
-    actor.require(action.role, subject.site)
+    if lacking := actor.lacks_any(action.role, _sites_of(subject)):
+        raise lacking
     params = checked_params(actor, action, request.get("params", {}))
+    if isinstance(subject, Cluster):
+        return _accept_for_cluster(actor, action, subject, params, identity)
     if isinstance(subject, Ironic):
         return _accept_for_ironic(actor, action, subject, params, identity)
     return accept_for_host(actor, action, subject, params, identity)
+
+
+def _sites_of(subject: Host | Ironic | Cluster) -> list[Site]:
+    return subject.sites if isinstance(subject, Cluster) else [subject.site]
 
 
 def checked_params(actor: Actor, action: Action, given: Any) -> dict[str, Any]:
@@ -77,24 +88,6 @@ def checked_params(actor: Actor, action: Action, given: Any) -> dict[str, Any]:
     for named in filter(None, (params.get("ironic"), params.get("target"))):
         actor.require(action.role, named.site)
     return params
-
-
-def earlier_request(
-    model: type[Request], actor: Actor, key: str | None, request: dict[str, Any]
-) -> tuple[Request | None, dict[str, Any]]:
-    """What this key asked for before; and the fields by which a new row is known again."""
-    if not key:
-        return None, {}
-    if len(key) > 255 or not key.isprintable():
-        raise InvalidInput({"Idempotency-Key": ["Use at most 255 printable characters."]})
-    hold_until_commit(Lock.IDEMPOTENCY_KEY, key)
-    digest = salted_hmac("request", json.dumps(request, sort_keys=True, default=str), algorithm="sha256").hexdigest()
-    earlier = model._default_manager.filter(actor=actor.name, idempotency_key=key).first()
-    if earlier and earlier.request_digest != digest:
-        raise Conflict(
-            f"This idempotency key was used for another request, {earlier.pk}. Use a new key.", code="key_reused"
-        )
-    return earlier, {"idempotency_key": key, "request_digest": digest}
 
 
 def split_params(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -105,10 +98,16 @@ def split_params(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]
 
 
 def accept_for_host(
-    actor: Actor, action: Action, host: Host, params: dict[str, Any], identity: dict[str, Any] | None = None
+    actor: Actor,
+    action: Action,
+    host: Host,
+    params: dict[str, Any],
+    identity: dict[str, Any] | None = None,
+    *,
+    for_cluster: bool = False,
 ) -> Operation:
     """The caller holds the host's lock, and has checked the params."""
-    if refused := refusal(actor, action, host):
+    if refused := refusal(actor, action, host, for_cluster=for_cluster) or quorum_refusal(host, action.kind, params):
         raise refused
     if action.kind == "migrate" and params["target"] == host.ironic:
         raise InvalidInput({"params.target": [f"{host} is in {host.ironic} already."]})
@@ -123,6 +122,8 @@ def accept_for_host(
         host=host, ironic=host.ironic or params.get("ironic"), target=params.get("target"), **identity or {}
     )
     operation.subject_id = str(host.pk)
+    if action.kind == "rebuild" and "user_data" not in params:
+        params = params | rejoining_params(host)
     if "image" in params:
         deployment = plan_deployment(host, action.kind, params)
         operation.secret_params = {"params": split_params(params)[1], "deployment": deployment}
@@ -165,9 +166,23 @@ def _accept_for_ironic(
     return operation
 
 
-def _queue(actor: Actor, action: Action, operation: Operation, subject: Host | Ironic, params: dict[str, Any]) -> None:
+def _accept_for_cluster(
+    actor: Actor, action: Action, cluster: Cluster, params: dict[str, Any], identity: dict[str, Any]
+) -> Operation:
+    plan = make_plan(actor, action, cluster, params)
+    cluster.operation = operation = Operation(cluster=cluster, plan=plan, subject_id=cluster.name, **identity)
+    _queue(actor, action, operation, cluster, params)
+    cluster.save()
+    events.record(actor, "updated", cluster)
+    return operation
+
+
+def _queue(
+    actor: Actor, action: Action, operation: Operation, subject: Host | Ironic | Cluster, params: dict[str, Any]
+) -> None:
     operation.kind, operation.actor, operation.params = action.kind, actor.name, split_params(params)[0]
-    operation.subject_type, operation.subject_name, operation.site = action.subject, subject.name, subject.site
+    operation.subject_type, operation.subject_name, sites = action.subject, subject.name, _sites_of(subject)
+    operation.site = sites[0] if len(sites) == 1 else None
     operation.expires_at = timezone.now() + queue_patience(action)
     operation.save()
     Step.objects.bulk_create(

@@ -7,7 +7,7 @@ from inventory import events
 from inventory.access import Actor
 from inventory.errors import Conflict, NotFound
 from inventory.locks import Lock, hold_until_commit
-from inventory.models import Role, Site
+from inventory.models import Cluster, Role, Site
 from inventory.schemas.base import checked
 from inventory.schemas.sites import SiteSchema
 from inventory.services.editing import Edit, require_free_name
@@ -29,7 +29,9 @@ def create_site(actor: Actor, data: Any) -> Site:
     hold_until_commit(Lock.NAMES)
     values = checked(SiteSchema, data)
     require_free_name(Site, values["name"])
+    barred = values.pop("worker_only_domains", [])
     site = Site.objects.create(**values)
+    _bar_domains(site, barred)
     events.record(actor, "created", site)
     return site
 
@@ -42,11 +44,20 @@ def edit_site(actor: Actor, name: str, data: Any) -> Site:
     values = checked(SiteSchema, data, site)
     require_free_name(Site, values.get("name"), site)
     edit = Edit(site)
+    if "worker_only_domains" in values:
+        _bar_domains(site, values.pop("worker_only_domains"))
     edit.assign(values)
     if changes := edit.changes():
         site.save()
         events.record(actor, "edited", site, changes)
     return site
+
+
+def _bar_domains(site: Site, names: list[str]) -> None:
+    site.failure_domains.exclude(name__in=names).update(holds_control_plane=True)
+    for name in names:
+        site.failure_domains.update_or_create(name=name, defaults={"holds_control_plane": False})
+    site.refresh_from_db()
 
 
 @transaction.atomic
@@ -56,5 +67,7 @@ def delete_site(actor: Actor, name: str) -> None:
     actor.require(Role.ADMIN)
     if site.hosts.exists() or site.ironics.exists():
         raise Conflict(f"{site} still has hosts or Ironics. Remove them first.", code="in_use")
+    if cluster := Cluster.objects.filter(site_ids__contains=[site.pk]).first():
+        raise Conflict(f"Cluster {cluster} may place machines in {site}. Edit or delete it first.", code="in_use")
     events.record(actor, "deleted", site)
     site.delete()

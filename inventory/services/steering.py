@@ -18,7 +18,7 @@ from inventory.steps import STEPS
 
 
 def cancel_refusal(actor: Actor, operation: Operation) -> IronyardError | None:
-    if lacking := actor.lacks(Role.OPERATOR, operation.site):
+    if lacking := actor.lacks_any(Role.OPERATOR, operation.sites):
         return lacking
     if not operation.is_open:
         return Conflict(f"The operation has ended ({operation.state}).", code="operation_ended")
@@ -34,7 +34,8 @@ def cancel_refusal(actor: Actor, operation: Operation) -> IronyardError | None:
 @transaction.atomic
 def cancel_operation(actor: Actor, operation_id: UUID | str) -> Operation:
     """A queued or waiting operation ends now. A running one sends nothing more, and ends when it has wound down."""
-    actor.require(Role.OPERATOR, get_operation(actor, operation_id).site)
+    if lacking := actor.lacks_any(Role.OPERATOR, get_operation(actor, operation_id).sites):
+        raise lacking
     operation, host = locked_operation(operation_id)
     if operation.state == OperationState.CANCELLED or (operation.state == OperationState.RUNNING and operation.ending):
         return operation
@@ -55,7 +56,7 @@ def cancel_operation(actor: Actor, operation_id: UUID | str) -> Operation:
 
 
 def confirm_refusal(actor: Actor, operation: Operation) -> IronyardError | None:
-    lacking = actor.lacks(Role.OPERATOR, operation.site)
+    lacking = actor.lacks_any(Role.OPERATOR, operation.sites)
     lacking = lacking or (actor.lacks(Role.OPERATOR, operation.target.site) if operation.target else None)
     if lacking or operation.state == OperationState.WAITING:
         return lacking
@@ -89,6 +90,8 @@ def renew_deadline(operation: Operation) -> None:
 def retry_refusal(operation: Operation) -> Conflict | None:
     if operation.state not in (OperationState.FAILED, OperationState.CANCELLED):
         return Conflict("Only a failed or cancelled operation can be retried.", code="wrong_state")
+    if operation.subject_type == "cluster" and not operation.cluster_id:
+        return Conflict("Its cluster has been deleted.", code="wrong_state")
     if ACTIONS[operation.kind].internal:
         return Conflict(
             "Ask for the failover or the recovery again. It takes only the hosts that are left.", code="wrong_state"

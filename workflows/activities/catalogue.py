@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from workflows.activities import adoption, disks, enrollment, evacuation, inspection, moving, readiness, upkeep
+from inventory.services.cluster_work import PHASES
+from workflows.activities import (
+    adoption,
+    clusters,
+    disks,
+    enrollment,
+    evacuation,
+    inspection,
+    moving,
+    readiness,
+    upkeep,
+)
 from workflows.activities.step_run import StepRun
 
 STEP_FUNCTIONS: dict[str, Callable[[StepRun], str]] = {
@@ -41,4 +52,7 @@ STEP_FUNCTIONS: dict[str, Callable[[StepRun], str]] = {
     "move_hosts": evacuation.move_hosts,
     "restore_hosts": evacuation.restore_hosts,
     "stop_batch": evacuation.stop_batch,
+    **dict.fromkeys(PHASES, clusters.run_phase),
+    "release_machines": clusters.release_machines,
+    "halt_machines": clusters.halt_machines,
 }

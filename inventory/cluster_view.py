@@ -1,0 +1,83 @@
+"""A cluster's rows, in the terms that placement and resilience work with."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from django.db.models import Exists, OuterRef
+
+from inventory import resilience
+from inventory.models import Cluster, ClusterState, FailureDomain, Host, HostState, Spread
+from inventory.placement import CONTROL_PLANE, WORKER, Domain, Member
+from inventory.quorum import is_up
+from inventory.resilience import Scenario, Standing
+
+
+def hosts_of(cluster: Cluster) -> list[Host]:
+    """The control plane first, each role by number."""
+    hosts = Host.objects.filter(cluster=cluster.pk) if cluster.pk else Host.objects.none()
+    related = hosts.select_related("site", "ironic", "failure_domain", "machine", "cluster")
+    return list(related.order_by("role", "machine__number"))
+
+
+def domain_of(host: Host) -> Domain:
+    return Domain(host.site.name, host.failure_domain.name if host.failure_domain else "")
+
+
+def domains_of(cluster: Cluster) -> tuple[list[Domain], frozenset[Domain]]:
+    """Those that it is spread over, and those of them that may hold no control plane."""
+    rows = FailureDomain.objects.filter(site__in=cluster.site_ids).select_related("site")
+    if not cluster.failure_domains:
+        # A domain is created on first use, so an empty one may be no more than a slip.
+        rows = rows.filter(Exists(Host.objects.filter(failure_domain=OuterRef("pk"), managed=True)))
+    known = {Domain(row.site.name, row.name): row for row in rows}
+    domains = [each for each in known if not cluster.failure_domains or str(each) in cluster.failure_domains]
+    barred = frozenset(each for each in domains if not known[each].holds_control_plane)
+    if not cluster.failure_domains:
+        # Hosts in no domain could be in any, so a strict cluster has them only where a site has no domains at all.
+        divided = {each.site for each in domains} if cluster.spread == Spread.STRICT else set()
+        loose = Host.objects.filter(site__in=cluster.site_ids, failure_domain=None, managed=True)
+        domains += [Domain(site, "") for site in set(loose.values_list("site__name", flat=True)) - divided]
+    return sorted(domains), barred
+
+
+def member_of(host: Host) -> Member:
+    broken = host.state == HostState.FAILED or bool(host.health_problems) or not host.machine.joined
+    return Member(
+        str(host.pk),
+        host.name,
+        domain_of(host),
+        host.role,
+        expendable=(broken, host.machine.number),
+        protected=host.protected and not host.machine.protected_by_cluster,
+    )
+
+
+def standing_of(host: Host, role: str) -> Standing:
+    hardware = host.hardware or {}
+    cpus, memory_mb = hardware.get("cpu", {}).get("count") or 0, hardware.get("memory_mb") or 0
+    return Standing(role, domain_of(host), host.ironic.name if host.ironic else None, cpus=cpus, memory_mb=memory_mb)
+
+
+def standings_now(cluster: Cluster, hosts: Sequence[Host]) -> list[Standing]:
+    """A cluster that does not run is taken as it would be if it did."""
+    standings = [standing_of(host, host.role) for host in hosts]
+    if cluster.state != ClusterState.RUNNING:
+        return standings
+    return [
+        replace(standing, member=host.machine.joined, up=host.machine.joined and is_up(host))
+        for standing, host in zip(standings, hosts, strict=True)
+    ]
+
+
+def what_if(cluster: Cluster, hosts: Sequence[Host]) -> list[Scenario]:
+    return resilience.scenarios(standings_now(cluster, hosts))
+
+
+def risks_of(cluster: Cluster, standings: Sequence[Standing]) -> list[str]:
+    domains, barred = domains_of(cluster)
+    named = [each for each in domains if each.name]
+    spread_over = {CONTROL_PLANE: [each for each in named if each not in barred], WORKER: named}
+    misplaced = sorted({str(each.domain) for each in standings if each.role == CONTROL_PLANE and each.domain in barred})
+    return resilience.risks(standings, cluster.wanted, spread_over) + [
+        f"{domain} is barred from the control plane, and holds some of it." for domain in misplaced
+    ]

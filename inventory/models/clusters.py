@@ -1,0 +1,92 @@
+from typing import Any
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.utils import timezone
+
+from inventory.encryption import Sealed
+from inventory.models.hosts import Host
+from inventory.models.images import Image
+from inventory.models.sites import Site
+
+
+class Spread(models.TextChoices):
+    STRICT = "strict"
+    BEST_EFFORT = "best_effort"
+
+
+class ClusterState(models.TextChoices):
+    RESERVED = "reserved"
+    RUNNING = "running"
+    STOPPED = "stopped"
+
+
+class Cluster(models.Model):
+    """A Kubernetes cluster on bare metal. Its hosts name it, each with a role."""
+
+    name = models.CharField(max_length=63, unique=True)
+    site_ids = ArrayField(models.BigIntegerField())
+    # Each is "site/name". With none, all that the sites have.
+    failure_domains = ArrayField(models.CharField(max_length=127), default=list)
+    spread = models.CharField(max_length=20, choices=Spread, default=Spread.STRICT)
+    control_plane = models.PositiveIntegerField(default=0)
+    workers = models.PositiveIntegerField(default=0)
+    control_plane_needs = models.JSONField(default=dict)
+    worker_needs = models.JSONField(default=dict)
+    image = models.ForeignKey(Image, models.PROTECT, null=True, related_name="clusters")
+    api_vip = models.CharField(max_length=253, blank=True)
+    # As an install-config gave it.
+    network_plan = models.JSONField(default=dict)
+    boot_seconds = models.PositiveIntegerField(default=300)
+
+    # By the name of the field that sets each; see `inventory.schemas.clusters`.
+    templates_sealed = models.TextField(blank=True)
+    templates = Sealed[dict[str, Any]](dict)
+    # False for user data that an installer made, which is written as it is.
+    render_templates = models.BooleanField(default=True)
+    tokens_sealed = models.TextField(blank=True)
+    tokens = Sealed[dict[str, str]](dict)
+
+    state = models.CharField(max_length=20, choices=ClusterState, default=ClusterState.RESERVED)
+    # Its first control-plane machine has been provisioned, so that later ones join and found nothing.
+    founded = models.BooleanField(default=False)
+    operation = models.OneToOneField("Operation", models.SET_NULL, null=True, related_name="+")
+    actor = models.CharField(max_length=150)
+    idempotency_key = models.CharField(max_length=255, null=True)
+    request_digest = models.CharField(max_length=64, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def sites(self) -> list[Site]:
+        return list(Site.objects.filter(pk__in=self.site_ids).order_by("name"))
+
+    @property
+    def wanted(self) -> dict[str, int]:
+        return {"control_plane": self.control_plane, "worker": self.workers}
+
+
+class Machine(models.Model):
+    """What a cluster keeps about one of its hosts."""
+
+    host = models.OneToOneField(Host, models.CASCADE, primary_key=True, related_name="machine")
+    # From 1: among the cluster's machines of its role, and among all that it has in its failure domain.
+    number = models.PositiveIntegerField()
+    slot = models.PositiveIntegerField()
+    founder = models.BooleanField(default=False)
+    # It has run as part of the cluster, and has not been erased since.
+    joined = models.BooleanField(default=False)
+    # The cluster protected it, and so may lift that.
+    protected_by_cluster = models.BooleanField(default=False)
+    replaces = models.ForeignKey(Host, models.SET_NULL, null=True, related_name="+")
+    # nmstate, from an install-config.
+    network_config_sealed = models.TextField(blank=True)
+    network_config = Sealed[dict[str, Any]](dict)
+    # What its next provision writes, fixed when that is asked for.
+    config_drive_sealed = models.TextField(blank=True)
+    config_drive = Sealed[dict[str, Any]](dict)
+
+    def __str__(self) -> str:
+        return f"machine {self.host_id}"

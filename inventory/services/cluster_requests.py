@@ -1,0 +1,165 @@
+"""Checking a request of a cluster, and fixing which hosts it will touch.
+
+Each function returns the operation's `plan`: the ids of the hosts to `provision` and to `release`. No step touches any
+other host, except to power or adopt it.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from inventory import cluster_view
+from inventory.access import Actor
+from inventory.actions import Action
+from inventory.errors import Conflict, InvalidInput, IronyardError
+from inventory.models import Cluster, ClusterState, Host, HostState, Role, Spread
+from inventory.placement import CONTROL_PLANE, ROLES, Member, keeps_quorum
+from inventory.quorum import OVERRIDE, quorum_refusal
+from inventory.services import reservations
+from inventory.services.cluster_config import config_drives
+from inventory.services.clusters import busy_refusal
+
+Params = dict[str, Any]
+HostLists = dict[str, list[Host]]
+
+
+def cluster_refusal(actor: Actor, action: Action, cluster: Cluster) -> IronyardError | None:
+    """Why the actor may not ask this of the cluster now, whatever the params, or None."""
+    if refused := actor.lacks_any(Role.OPERATOR, cluster.sites) or busy_refusal(cluster):
+        return refused
+    if cluster.state == ClusterState.STOPPED and "provision_workers" in action.steps:
+        return Conflict(f"{cluster} is stopped, so no machine could join it. Start it first.", code="wrong_state")
+    if action.kind in ("stop_cluster", "start_cluster") and not cluster.hosts.filter(machine__joined=True).exists():
+        return Conflict(f"No machine of {cluster} has been provisioned yet.", code="wrong_state")
+    return None
+
+
+def make_plan(actor: Actor, action: Action, cluster: Cluster, params: Params) -> dict[str, Any]:
+    """The caller holds `Lock.PLACEMENT`, and saves the cluster."""
+    if refused := cluster_refusal(actor, action, cluster):
+        raise refused
+    lists = _PLANNERS[action.kind](actor, cluster, params) if action.kind in _PLANNERS else {}
+    if hosts := lists.get("provision"):
+        _fix_config_drives(cluster, hosts)
+    image = {"image": cluster.image.name} if cluster.image else {}
+    return {name: [str(host.pk) for host in hosts] for name, hosts in lists.items()} | image | {"user": actor.user_id}
+
+
+def unprovisioned(cluster: Cluster) -> list[Host]:
+    """Those that `provision_cluster` would erase."""
+    return [host for host in cluster_view.hosts_of(cluster) if not host.running and not host.watched]
+
+
+def _provision(actor: Actor, cluster: Cluster, params: Params) -> HostLists:
+    replaced = set(cluster.hosts.values_list("machine__replaces", flat=True))
+    if hosts := [host for host in unprovisioned(cluster) if host.pk not in replaced]:
+        return {"provision": hosts}
+    raise Conflict(f"Every machine of {cluster} is provisioned already.", code="wrong_state")
+
+
+def _scale(actor: Actor, cluster: Cluster, params: Params) -> HostLists:
+    cluster.control_plane = params.get("control_plane", cluster.control_plane)
+    cluster.workers = params.get("workers", cluster.workers)
+    members = {str(host.pk): host for host in cluster_view.hosts_of(cluster)}
+    if not cluster.control_plane and (not cluster.workers or any(h.role == CONTROL_PLANE for h in members.values())):
+        raise InvalidInput({"params.control_plane": ["That would be the end of the cluster. Delete it instead."]})
+    proposed = reservations.reserve(actor, cluster).releases
+    # A retry names hosts that have left since.
+    named = [members[key] for key in dict.fromkeys(params.get("release", [])) if key in members]
+    _check_releases(cluster, list(members.values()), proposed, named, params)
+    newcomers = [host for host in unprovisioned(cluster) if not host.machine.joined and host not in named]
+    return {"provision": newcomers if cluster.state == ClusterState.RUNNING else [], "release": named}
+
+
+def _check_releases(
+    cluster: Cluster, members: list[Host], proposed: list[Member], named: list[Host], params: Params
+) -> None:
+    """Other hosts than the proposed ones will do, if as many go and the spread is no worse."""
+
+    def left_after(going: set[str], role: str) -> Counter[Any]:
+        return Counter(cluster_view.domain_of(h) for h in members if h.role == role and str(h.pk) not in going)
+
+    for role in ROLES:
+        best, asked = left_after({m.id for m in proposed}, role), left_after({str(h.pk) for h in named}, role)
+        less_even = sorted(asked.values(), reverse=True) > sorted(best.values(), reverse=True)
+        if asked.total() != best.total() or (less_even and cluster.spread == Spread.STRICT):
+            listed = ", ".join(f"{each.name} ({each.id})" for each in proposed) or "no host"
+            cause = "The hosts named would leave it uneven. " if asked.total() == best.total() else ""
+            raise Conflict(
+                f"{cause}Scaling {cluster} so would release {listed}. Nothing was changed. To go ahead, ask again "
+                'with their ids in "release".',
+                code="release_unconfirmed",
+            )
+        shrinks = role == CONTROL_PLANE and any(host.role == role for host in named)
+        if shrinks and cluster.spread == Spread.STRICT and asked.total() >= 3 and not keeps_quorum(asked):
+            detail = f"A control plane of {asked.total()} would lose its quorum with {asked.most_common(1)[0][0]}."
+            raise Conflict(f"{detail} Nothing was changed. Ask for an odd number.", code="placement_refused")
+    _check_erasable(named, params, even_if_kept=True)
+
+
+def _check_erasable(hosts: Sequence[Host], params: Params, *, even_if_kept: bool = False) -> None:
+    erases = params.get("deprovision")
+    if (erases or even_if_kept) and (kept := [h.name for h in hosts if cluster_view.member_of(h).protected]):
+        raise Conflict(
+            f"Protected: {', '.join(kept)}. Nothing was changed. Unprotect them first, if they are to go.",
+            code="protected",
+        )
+    if erases and (foreign := [host.name for host in hosts if host.running and not (host.managed and host.ironic_id)]):
+        raise Conflict(f"Not adopted, and so not Ironyard's to erase: {', '.join(foreign)}.", code="not_managed")
+    for position, host in enumerate(hosts if erases else ()):
+        before = (
+            [each.pk for each in hosts[:position] if each.role == CONTROL_PLANE] if host.role == CONTROL_PLANE else []
+        )
+        if refused := quorum_refusal(host, "deprovision", {OVERRIDE: params.get(OVERRIDE)}, also_lost=before):
+            raise refused
+
+
+def _replace(actor: Actor, cluster: Cluster, params: Params) -> HostLists:
+    hosts = cluster_view.hosts_of(cluster)
+    if not (old := next((host for host in hosts if str(host.pk) == params["host"]), None)):
+        raise InvalidInput({"params.host": [f"No machine of {cluster} has the host id {params['host']}."]})
+    # Whether the quorum allows its erasure is known only once the new machine has joined.
+    _check_erasable([old], params | {OVERRIDE: True})
+    if not any(host.machine.replaces_id == old.pk for host in hosts):
+        reservations.reserve(actor, cluster, replacing=old)
+    new = [host for host in unprovisioned(cluster) if host.machine.replaces_id == old.pk]
+    tried = cluster.state == ClusterState.RUNNING or old.state == HostState.FAILED or old.machine.joined
+    return {"provision": new if tried else [], "release": [old]}
+
+
+def _delete(actor: Actor, cluster: Cluster, params: Params) -> HostLists:
+    hosts = cluster_view.hosts_of(cluster)
+    _check_erasable(hosts, params | {OVERRIDE: True})
+    return {"release": hosts}
+
+
+def _adopt(actor: Actor, cluster: Cluster, params: Params) -> HostLists:
+    if not any(host.watched or host.marked_running for host in cluster_view.hosts_of(cluster)):
+        raise Conflict(f"Every running machine of {cluster} is managed already.", code="wrong_state")
+    return {}
+
+
+_PLANNERS: dict[str, Callable[[Actor, Cluster, Params], HostLists]] = {
+    "provision_cluster": _provision,
+    "scale_cluster": _scale,
+    "replace_machine": _replace,
+    "delete_cluster": _delete,
+    "adopt_cluster": _adopt,
+}
+
+
+def _fix_config_drives(cluster: Cluster, hosts: list[Host]) -> None:
+    if not cluster.image:
+        raise Conflict(f"{cluster} has no image for new machines. Give it one, and templates.", code="no_image")
+    for host in hosts:
+        if host.protected:
+            raise Conflict(f"{host} is protected, and would be erased. Unprotect or replace it.", code="protected")
+    if not cluster.hosts.filter(role=CONTROL_PLANE, machine__joined=True).exists():
+        cluster.founded = False
+    # A second founder would start a second cluster.
+    founder = None if cluster.founded else next((host for host in hosts if host.role == CONTROL_PLANE), None)
+    for host in hosts:
+        host.machine.founder = host == founder
+    for host, drive in config_drives(cluster, hosts).items():
+        host.machine.config_drive = drive
+        host.machine.save(update_fields=["founder", "config_drive_sealed"])

@@ -1,0 +1,230 @@
+"""Cluster records. Creating or editing one reserves hosts, and touches no machine."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from inventory import cluster_view, events
+from inventory.access import Actor
+from inventory.encryption import MASK
+from inventory.errors import Conflict, InvalidInput, NotFound
+from inventory.locks import Channel, Lock, hold_until_commit, notify
+from inventory.models import Cluster, ClusterState, Host, HostState, Role
+from inventory.placement import CONTROL_PLANE, WORKER
+from inventory.schemas.base import checked
+from inventory.schemas.clusters import SEALED_FIELDS, ClusterSchema, ScaleSchema
+from inventory.services import reservations
+from inventory.services.cluster_config import config_drives, new_tokens
+from inventory.services.editing import Edit, require_free_name
+from inventory.services.hosts import apply_edit, find_hosts, lock_hosts, save_host
+from inventory.services.idempotency import earlier_request
+from inventory.services.reservations import Plan
+
+
+class Seat(NamedTuple):
+    """A host that was chosen by a person or a file, and not by placement."""
+
+    host: Host
+    role: str
+    network_config: dict[str, Any] | None = None
+
+
+def visible_clusters(actor: Actor) -> QuerySet[Cluster]:
+    """One that spans sites is seen only by those who see each."""
+    clusters = Cluster.objects.select_related("image", "operation").order_by("name")
+    return clusters if actor.may(Role.VIEWER) else clusters.filter(site_ids__contained_by=actor.site_ids)
+
+
+def get_cluster(actor: Actor, name: str, *, lock: bool = False) -> Cluster:
+    """One lock serves all clusters. Take it before any host's."""
+    if lock:
+        hold_until_commit(Lock.PLACEMENT)
+    if cluster := visible_clusters(actor).filter(name=name).first():
+        return cluster
+    raise NotFound(f"There is no cluster named {name}.")
+
+
+def require_operator(actor: Actor, cluster: Cluster) -> None:
+    for site in cluster.sites:
+        actor.require(Role.OPERATOR, site)
+
+
+def busy_refusal(cluster: Cluster) -> Conflict | None:
+    if cluster.operation is None:
+        return None
+    detail = f"{cluster} is busy with {cluster.operation.kind} operation {cluster.operation.pk}."
+    return Conflict(f"{detail} Wait for it, or cancel it.", code="operation_open")
+
+
+def _idle_cluster(actor: Actor, name: str) -> Cluster:
+    cluster = get_cluster(actor, name, lock=True)
+    require_operator(actor, cluster)
+    if refused := busy_refusal(cluster):
+        raise refused
+    return cluster
+
+
+def _fields(cluster: Cluster, values: dict[str, Any]) -> dict[str, Any]:
+    """Checked input as the row holds it."""
+    fields = {field: value for field, value in values.items() if field not in (*SEALED_FIELDS, "sites", "machines")}
+    if sealed := {field: values[field] for field in SEALED_FIELDS if field in values}:
+        fields["templates"] = {field: value for field, value in (cluster.templates | sealed).items() if value}
+    return fields | ({"site_ids": sorted({site.pk for site in values["sites"]})} if "sites" in values else {})
+
+
+def draft(values: dict[str, Any]) -> Cluster:
+    """An unsaved cluster, from values that `ClusterSchema` has checked."""
+    cluster = Cluster()
+    for field, value in _fields(cluster, values).items():
+        setattr(cluster, field, value)
+    cluster.tokens = new_tokens()
+    return cluster
+
+
+def plan_cluster(actor: Actor, data: Any) -> Plan:
+    """The dry run of creating one."""
+    values = checked(ClusterSchema, {"name": "draft"} | data if isinstance(data, dict) else data)
+    if "machines" in values:
+        raise InvalidInput({"machines": ["These are chosen already, so there is nothing to place."]})
+    for site in values["sites"]:
+        actor.require(Role.VIEWER, site)
+    return reservations.plan_for(draft(values))
+
+
+def plan_scaling(actor: Actor, name: str, data: Any) -> Plan:
+    cluster = get_cluster(actor, name)
+    for field, count in checked(ScaleSchema, data).items():
+        setattr(cluster, field, count)
+    return reservations.plan_for(cluster)
+
+
+@transaction.atomic
+def create_cluster(actor: Actor, data: Any, *, key: str | None = None) -> Cluster:
+    """With `machines`, those running hosts become the cluster. Otherwise placement chooses free ones."""
+    values = checked(ClusterSchema, data)
+    earlier, identity = earlier_request(Cluster, actor, key, dict(data))
+    if earlier:
+        return earlier
+    hold_until_commit(Lock.PLACEMENT)
+    if "machines" in values:
+        return _adopt(actor, data, values, identity)
+    cluster = _saved(actor, draft(values | identity))
+    reservations.reserve(actor, cluster)
+    return _announced(actor, cluster)
+
+
+def _saved(actor: Actor, cluster: Cluster) -> Cluster:
+    require_operator(actor, cluster)
+    require_free_name(Cluster, cluster.name)
+    cluster.actor = actor.name
+    cluster.save()
+    return cluster
+
+
+def _announced(actor: Actor, cluster: Cluster) -> Cluster:
+    check_templates(cluster)
+    events.record(actor, "created", cluster)
+    return cluster
+
+
+def check_templates(cluster: Cluster) -> None:
+    """Both as the founder and as the others, so that a mistake shows before any disk is erased."""
+    hosts = cluster_view.hosts_of(cluster)
+    for host in hosts[:1]:
+        host.machine.founder = host.role == CONTROL_PLANE
+    config_drives(cluster, hosts)
+
+
+def _adopt(actor: Actor, data: Any, values: dict[str, Any], identity: dict[str, Any]) -> Cluster:
+    try:
+        hosts = find_hosts(actor, [machine["host"] for machine in values["machines"]])
+    except InvalidInput as unknown:
+        raise InvalidInput({"machines": unknown.errors["hosts"]}) from None
+    sites = sorted({each.name for each in (*values.get("sites", []), *(host.site for host in hosts))})
+    values = checked(ClusterSchema, dict(data) | {"sites": sites})
+    seats = [Seat(host, machine["role"]) for host, machine in zip(hosts, values["machines"], strict=True)]
+    return seat_cluster(actor, draft(values | identity), seats, running=True)
+
+
+def seat_cluster(actor: Actor, cluster: Cluster, seats: Sequence[Seat], *, running: bool) -> Cluster:
+    """Save a draft with exactly these hosts: ones that run it, or ones that run nothing. Call it in a transaction."""
+    hold_until_commit(Lock.PLACEMENT)
+    cluster.site_ids = sorted({*(cluster.site_ids or ()), *(seat.host.site_id for seat in seats)})
+    cluster.control_plane, cluster.workers = (sum(s.role == role for s in seats) for role in (CONTROL_PLANE, WORKER))
+    cluster.state, cluster.founded = ClusterState.RUNNING if running else ClusterState.RESERVED, running
+    _saved(actor, cluster)
+    locked = {host.pk: host for host in lock_hosts([seat.host.pk for seat in seats])}
+    for seat in seats:
+        if obstacle := _why_not_seated(locked.get(seat.host.pk), running):
+            raise Conflict(f"{seat.host} {obstacle}. Nothing was changed.", code="wrong_state")
+    machines = reservations.enlist(actor, cluster, [(locked[seat.host.pk], seat.role) for seat in seats])
+    for machine, seat in zip(machines, seats, strict=True):
+        machine.network_config, machine.joined = seat.network_config or {}, running
+        machine.protected_by_cluster = running and seat.role == CONTROL_PLANE and not machine.host.protected
+        machine.save()
+        wanted = {"protected": True} if machine.protected_by_cluster else {}
+        edit = apply_edit(machine.host, wanted | ({"running": True} if running else {}), machine.host.site)
+        if changes := edit.changes():
+            save_host(actor, machine.host, "edited", changes)
+            notify(Channel.OPERATIONS)
+    return _announced(actor, cluster)
+
+
+def _why_not_seated(host: Host | None, running: bool) -> str:
+    if host is None:
+        return "was forgotten"
+    if host.cluster_id:
+        return "is in a cluster already"
+    if host.operation:
+        return f"is busy with a {host.operation.kind} operation"
+    if running:
+        may_run = host.state == HostState.PROVISIONED or (host.state == HostState.NEW and not host.ironic_id)
+        return "" if may_run else f"is {host.state}, so it runs no part of a cluster"
+    if host.running or host.protected or host.watched or host.state == HostState.FAILED:
+        return "runs a system, or is failed, protected or someone else's, and provisioning the cluster would erase it"
+    return ""
+
+
+@transaction.atomic
+def edit_cluster(actor: Actor, name: str, data: Any) -> Cluster:
+    """Higher counts reserve more hosts. Lower ones give up only hosts that were never provisioned."""
+    cluster = _idle_cluster(actor, name)
+    values = checked(ClusterSchema, data, cluster)
+    edit = Edit(cluster)
+    edit.assign(_fields(cluster, values))
+    require_operator(actor, cluster)
+    hosts = {str(host.pk): host for host in cluster_view.hosts_of(cluster)}
+    if stranded := sorted({host.site.name for host in hosts.values() if host.site_id not in cluster.site_ids}):
+        raise InvalidInput({"sites": [f"It has machines in {', '.join(stranded)}. Keep each."]})
+    cluster.save()
+    if edit.assigned & {"control_plane", "workers"}:
+        going = lock_hosts([each.id for each in reservations.reserve(actor, cluster).releases])
+        if in_use := sorted(host.name for host in going if host.machine.joined or host.state == HostState.FAILED):
+            raise Conflict(
+                f"This would release {', '.join(in_use)}, and an edit touches no machine. Ask for scale_cluster.",
+                code="release_unconfirmed",
+            )
+        reservations.release(actor, cluster, [host.pk for host in going])
+    check_templates(cluster)
+    if changes := edit.changes():
+        changes.pop("site_ids", None)
+        changes.pop("machines", None)
+        if "templates" in edit.assigned:
+            changes["templates"] = {"before": MASK, "after": MASK}
+        events.record(actor, "edited", cluster, changes)
+    return cluster
+
+
+@transaction.atomic
+def delete_cluster(actor: Actor, name: str) -> None:
+    """Its hosts stay as they are."""
+    cluster = _idle_cluster(actor, name)
+    dissolve(actor, cluster)
+
+
+def dissolve(actor: Actor, cluster: Cluster) -> None:
+    reservations.release(actor, cluster, cluster.hosts.values_list("pk", flat=True))
+    events.record(actor, "deleted", cluster)
+    cluster.delete()

@@ -1,0 +1,31 @@
+"""Knowing a request again by the key that its sender gave it."""
+
+import json
+from typing import Any, TypeVar
+
+from django.utils.crypto import salted_hmac
+
+from inventory.access import Actor
+from inventory.errors import Conflict, InvalidInput
+from inventory.locks import Lock, hold_until_commit
+from inventory.models import Batch, Cluster, Operation
+
+Request = TypeVar("Request", Operation, Batch, Cluster)
+
+
+def earlier_request(
+    model: type[Request], actor: Actor, key: str | None, request: dict[str, Any]
+) -> tuple[Request | None, dict[str, Any]]:
+    """What this key asked for before; and the fields by which a new row is known again."""
+    if not key:
+        return None, {}
+    if len(key) > 255 or not key.isprintable():
+        raise InvalidInput({"Idempotency-Key": ["Use at most 255 printable characters."]})
+    hold_until_commit(Lock.IDEMPOTENCY_KEY, key)
+    digest = salted_hmac("request", json.dumps(request, sort_keys=True, default=str), algorithm="sha256").hexdigest()
+    earlier = model._default_manager.filter(actor=actor.name, idempotency_key=key).first()
+    if earlier and earlier.request_digest != digest:
+        raise Conflict(
+            f"This idempotency key was used for another request, {earlier.pk}. Use a new key.", code="key_reused"
+        )
+    return earlier, {"idempotency_key": key, "request_digest": digest}

@@ -1,0 +1,45 @@
+"""Templates that users write, rendered where they can do no harm; and the examples that come with Ironyard."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+CPU_SECONDS = 10
+EXAMPLES = ("k3s",)
+_HERE = Path(__file__).parent
+
+
+class RenderingFailed(Exception):
+    def __init__(self, job: int | None, cause: str) -> None:
+        super().__init__(cause)
+        self.job = job
+
+
+def render(templates: dict[str, str], common: dict[str, Any], jobs: list[tuple[str, dict[str, Any]]]) -> list[str]:
+    """Each job names a template, and has what it sees besides `common`."""
+    if not jobs:
+        return []
+    request = {"templates": templates, "common": common, "jobs": jobs, "cpu_seconds": CPU_SECONDS}
+    try:
+        # With no environment, it cannot see the installation's keys either.
+        done = subprocess.run(
+            [sys.executable, "-I", str(_HERE / "sandbox.py")],
+            input=json.dumps(request).encode(),
+            capture_output=True,
+            env={},
+            timeout=6 * CPU_SECONDS,
+            check=True,
+        )
+    except subprocess.SubprocessError:
+        raise RenderingFailed(None, f"they need more than {CPU_SECONDS} s of CPU, or too much memory") from None
+    reply = json.loads(done.stdout)
+    if "error" in reply:
+        raise RenderingFailed(reply["job"], reply["error"])
+    return reply["texts"]
+
+
+def example(name: str) -> dict[str, str]:
+    """By the names of the cluster's fields."""
+    return {path.name.partition(".")[0]: path.read_text() for path in sorted((_HERE / name).glob("*.j2"))}

@@ -1,0 +1,83 @@
+"""Renders templates, as a process of its own: Jinja's sandbox keeps a template from Python, but not from using up
+time or memory. `inventory.templating.render` is its only caller."""
+
+import functools
+import ipaddress
+import json
+import resource
+import sys
+import traceback
+from typing import Any
+
+import jinja2
+import jinja2.sandbox
+
+MEMORY_BYTES = 512 * 1024**2
+MAX_TEXT = 1024**2
+MAX_ALL_TEXTS = 64 * 1024**2
+
+
+class TooMuch(Exception):
+    pass
+
+
+def address(network: str, offset: int) -> str:
+    """`"10.0.1.0/24" | address(5)` is 10.0.1.5."""
+    addresses = ipaddress.ip_network(network)
+    if not 0 < offset < addresses.num_addresses - (addresses.version == 4):
+        raise TooMuch("an address lies outside its network")
+    return str(addresses[offset])
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"address": address, "netmask": lambda network: str(ipaddress.ip_network(network).netmask)}
+    return environment
+
+
+def _rendered(template: jinja2.Template, context: dict[str, Any]) -> str:
+    parts, length = [], 0
+    for part in template.generate(context):
+        parts.append(part)
+        if (length := length + len(part)) > MAX_TEXT:
+            raise TooMuch("it gives more than 1 MiB")
+    return "".join(parts)
+
+
+def _cause(error: Exception) -> str:
+    """Python's own messages may quote a secret."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"]
+    line = getattr(error, "lineno", None) or (lines[-1] if lines else None)
+    if isinstance(error, jinja2.TemplateError | TooMuch):
+        words = str(getattr(error, "message", None) or error)[:200]
+    else:
+        words = "it needs too much memory" if isinstance(error, MemoryError) else type(error).__name__
+    return f"{f'line {line}: ' if line else ''}{words.rstrip('.')}"
+
+
+def main() -> None:
+    request = json.load(sys.stdin)
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    resource.setrlimit(resource.RLIMIT_CPU, (request["cpu_seconds"], request["cpu_seconds"]))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    environment, length = _environment(), 0
+    compiled = functools.cache(lambda name: environment.from_string(request["templates"][name]))
+    texts: list[str] = []
+    try:
+        for name, context in request["jobs"]:
+            texts.append(_rendered(compiled(name), request["common"] | context))
+            if (length := length + len(texts[-1])) > MAX_ALL_TEXTS:
+                raise TooMuch("it gives more than 64 MiB for all machines together")
+    except Exception as error:
+        json.dump({"error": _cause(error), "job": min(len(texts), len(request["jobs"]) - 1)}, sys.stdout)
+    else:
+        json.dump({"texts": texts}, sys.stdout)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""The steps of a cluster's operations. Each has a batch give its hosts operations of their own."""
+
+from inventory.errors import OperationFailed
+from inventory.models import OPEN_STATES, Batch, ClusterState, OperationState
+from inventory.services import cluster_work
+from workflows.activities import evacuation
+from workflows.activities.step_run import Pending, StepRun
+
+# The cluster's state once the step is done.
+_STATES = {
+    "provision_control_plane": ClusterState.RUNNING,
+    "provision_workers": ClusterState.RUNNING,
+    "stop_control_plane": ClusterState.STOPPED,
+    "start_control_plane": ClusterState.RUNNING,
+}
+# One dead machine must not keep a cluster from stopping before the power goes, or from starting after.
+_CARRIES_ON = ("stop_workers", "stop_control_plane", "start_control_plane")
+
+
+def run_phase(run: StepRun) -> str:
+    batch = Batch.objects.filter(cluster_operation=run.operation, step=run.name).first()
+    if batch is None:
+        run.require_current()
+        batch = cluster_work.batch_of(run.id, run.name)
+    detail = _outcome(run, batch) if batch else "No machine needs it."
+    if run.name in _STATES and (batch or run.name == "stop_control_plane"):
+        cluster_work.set_state(run.id, _STATES[run.name])
+    if run.name in ("stop_control_plane", "start_workers"):
+        _require_all_done(run)
+    return detail
+
+
+def _outcome(run: StepRun, batch: Batch) -> str:
+    done, total = batch.counts[OperationState.SUCCEEDED], sum(batch.counts.values())
+    tally = f"{done} of {total} done."
+    if batch.is_open:
+        raise Pending(f"{tally} {batch.note}".strip(), seconds=evacuation.BATCH_LOOK_SECONDS)
+    if done < total and not _may_go_on(run, batch, done, total):
+        raise OperationFailed(f"{tally} {_left_behind(batch)}", code="machines_left")
+    return tally if done == total else f"{tally} {_left_behind(batch)}"
+
+
+def _may_go_on(run: StepRun, batch: Batch, done: int, total: int) -> bool:
+    if batch.ending == OperationState.CANCELLED or run.name not in _CARRIES_ON:
+        return False
+    if run.name == "stop_workers":
+        return bool(run.params.get("force"))
+    return done > total // 2
+
+
+def _require_all_done(run: StepRun) -> None:
+    for batch in run.operation.cluster_batches.exclude(state=OperationState.SUCCEEDED):
+        raise OperationFailed(f"The rest is done. {_left_behind(batch)}", code="machines_left")
+
+
+def _left_behind(batch: Batch) -> str:
+    left = batch.items.exclude(state=OperationState.SUCCEEDED).order_by("id")
+    named = list(left[: evacuation.NAMED_IN_A_NOTE])
+    names = ", ".join(item.subject_name for item in named) + (" and more" if left.count() > len(named) else "")
+    return f"Not done: {names}. The first says: {named[0].error_detail} Batch {batch.pk} has each cause."
+
+
+def release_machines(run: StepRun) -> str:
+    run.require_current()
+    released = cluster_work.release_machines(run.id)
+    return f"{released} left the cluster." if released else "No machine leaves."
+
+
+def halt_machines(run: StepRun) -> str:
+    """The feed cancels the batches of an operation that is ending. Machines that are done stay as they are."""
+    for batch in run.operation.cluster_batches.filter(state__in=OPEN_STATES):
+        if batch.counts[OperationState.QUEUED] or batch.counts[OperationState.RUNNING]:
+            raise Pending("Waiting for the machines' operations to end.", seconds=evacuation.BATCH_LOOK_SECONDS)
+    return "Machines that were done stay so."
