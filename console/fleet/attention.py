@@ -12,13 +12,13 @@ from django.utils import timezone
 from console.fleet.census import Census, IronicRow
 from inventory.access import Actor
 from inventory.actions import ACTIONS
-from inventory.models import Host, HostState, IronicStatus, Operation, OperationState
+from inventory.models import DriftKind, Host, HostState, IronicStatus, Operation, OperationState
 from inventory.services.ironics import visible_drift
 
 RECENT = timedelta(hours=24)
 MOST_OPERATIONS = 4
 MOST_HOSTS = 8
-UNHEALTHY = Q(health__iexact="warning") | Q(health__iexact="critical")
+RUNNING = Q(state=HostState.PROVISIONED) | Q(marked_running=True)
 
 
 class Link(NamedTuple):
@@ -46,6 +46,7 @@ def concerns(actor: Actor, census: Census) -> list[Concern]:
         *_waiting(actor),
         *_failed(actor),
         *_hosts(actor),
+        *_in_the_agent(actor),
         *(concern for row in census.ironics for concern in _risks(row)),
         *_drift(actor),
     ]
@@ -69,14 +70,13 @@ def _outages(row: IronicRow) -> Iterator[Concern]:
             detail.append(f"What is shown of its {_counted(row.tally.stale, 'host')} is last known.")
         if note := ironic.outlook.get("auto_failover"):
             detail.append(f"Automatic failover holds back: {note}")
-        has_hosts = row.tally.total > row.tally.watched
         yield Concern(
             f"ironic-{ironic.pk}",
             "bad" if down else "warning",
             "x-circle" if down else "exclamation-triangle",
             f"{ironic} in {ironic.site} {words}",
             " ".join(detail),
-            Link("Mend or fail over" if down and has_hosts else "See why", page),
+            Link("Mend or fail over" if down and row.tally.managed else "See why", page),
             ironic.last_seen,
             "last seen",
         )
@@ -162,22 +162,18 @@ def _hosts(actor: Actor) -> Iterator[Concern]:
         "The disks may be half written. Clean, provision or deprovision each.",
         Link("List them", f"{listed}?state=failed"),
     )
+    unhealthy = hosts.exclude(health_problems=[])
+    critical = unhealthy.filter(health_problems__contains=[{"severity": "critical"}]).exists()
     yield from _some_hosts(
-        hosts.filter(UNHEALTHY),
+        unhealthy,
         "unhealthy",
-        ("warning", "heart"),
-        "The BMC reports a warning, or worse.",
-        Link("List them", f"{listed}?health=warning&health=critical"),
+        ("bad" if critical else "warning", "heart"),
+        "A BMC reports trouble or cannot be reached, the power does not obey, or a part is gone.",
+        Link("List them", f"{listed}?healthy=false"),
     )
+    lacks_password = Q(node_has_password=True, bmc_password_sealed="") | Q(agent_only=True)
     yield from _some_hosts(
-        hosts.filter(fault__gt=""),
-        "faulty",
-        ("warning", "exclamation-triangle"),
-        "Ironic reports a fault, such as a BMC that it cannot reach.",
-        Link("Find them in the racks", reverse("sites")),
-    )
-    yield from _some_hosts(
-        hosts.filter(managed=True, node_has_password=True, bmc_password_sealed="", ironic__isnull=False),
+        hosts.filter(lacks_password, managed=True, ironic__isnull=False),
         "unrecoverable",
         ("warning", "key"),
         "Without its BMC password, Ironyard cannot move a host or fail it over.",
@@ -194,9 +190,27 @@ def _some_hosts(hosts: QuerySet[Host], word: str, look: tuple[str, str], detail:
     )
 
 
+def _in_the_agent(actor: Actor) -> Iterator[Concern]:
+    sightings = visible_drift(actor).filter(kind=DriftKind.DISCOVERED, host__in=Host.objects.filter(RUNNING))
+    by_ironic = sightings.values_list("ironic__name").annotate(Count("host", distinct=True), Min("since"))
+    for name, count, since in by_ironic.order_by("ironic__name"):
+        yield Concern(
+            f"sighted-{name}",
+            "bad",
+            "viewfinder-circle",
+            f"{name} has seen {_counted(count, 'running host')} boot the agent",
+            "Such a machine may not be running its own system.",
+            Link("See which", reverse("ironic", args=[name]) + "#drift"),
+            since,
+            "first seen",
+        )
+
+
 def _drift(actor: Actor) -> Iterator[Concern]:
     # A lost database is one concern, not one more for its missing nodes.
     drift = visible_drift(actor).exclude(kind="missing", ironic__lost_database=True)
+    # A sighting is harmless, or else a concern of its own.
+    drift = drift.exclude(kind=DriftKind.DISCOVERED)
     for name, count, since in drift.values_list("ironic__name").annotate(Count("pk"), Min("since")).order_by("ironic"):
         yield Concern(
             f"drift-{name}",

@@ -27,6 +27,7 @@ class Share(NamedTuple):
 class Tally:
     by_state: Counter[str] = field(default_factory=Counter)
     stale: int = 0
+    managed: int = 0
     watched: int = 0
 
     @property
@@ -85,7 +86,8 @@ class Census:
             for tally in (self.fleet, self._of_site[site], self._of_ironic[ironic]):
                 tally.by_state[state] += count
                 tally.stale += count if ironic in self.stale_ironics else 0
-                tally.watched += 0 if managed else count
+                tally.managed += count if managed else 0
+                tally.watched += 0 if managed or state == HostState.DISCOVERED else count
 
     @cached_property
     def ironics(self) -> list[IronicRow]:

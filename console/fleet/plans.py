@@ -15,6 +15,7 @@ class Plan:
     movable: list[Host] = field(default_factory=list)
     blocked: list[Blocked] = field(default_factory=list)
     watched: list[Host] = field(default_factory=list)
+    discovered: list[Host] = field(default_factory=list)
     # Hosts of sites that the actor may not see. They are moved all the same.
     unseen: int = 0
 
@@ -30,7 +31,8 @@ def plan_move(actor: Actor, ironic: Ironic, targets: list[Ironic]) -> Plan:
     """With several targets routing chooses, so a host is blocked only if none of them could take it."""
     hosts = list(actor.visible(ironic.hosts.only("name", "state", "managed", "ironic")).order_by("name"))
     managed = [host for host in hosts if host.managed]
-    plan = Plan(targets, watched=[host for host in hosts if not host.managed])
+    plan = Plan(targets, watched=[host for host in hosts if host.watched])
+    plan.discovered = [host for host in hosts if not host.managed and not host.watched]
     plan.unseen = ironic.hosts.filter(managed=True).count() - len(managed)
     plan.warnings = [f"{target} {obstacle}." for target in targets if (obstacle := unavailable(target))]
     verdicts = [_obstacles(actor, ironic, target, managed) for target in targets]
@@ -54,7 +56,8 @@ def plan_recovery(actor: Actor, ironic: Ironic) -> Plan:
     if not ironic.lost_database:
         hosts = hosts.filter(drift__ironic=ironic, drift__kind=DriftKind.MISSING)
     lacking = ["Ironyard lacks its BMC password, which Ironic never gives back. Set it."]
+    no_bmc = ["It has no BMC credentials. Set them."]
     return Plan(
         movable=[host for host in hosts if host.recoverable],
-        blocked=[Blocked(host, lacking) for host in hosts if not host.recoverable],
+        blocked=[Blocked(host, no_bmc if host.agent_only else lacking) for host in hosts if not host.recoverable],
     )

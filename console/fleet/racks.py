@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django.db.models import F
 
+from console.fleet.health import title_of
 from inventory.models import HostState, Site
 
 
@@ -27,7 +28,7 @@ class Rack(NamedTuple):
 
 
 def racks_of(site: Site, stale_ironics: Collection[int]) -> list[Rack]:
-    fields = ("id", "name", "state", "ironic", "power", "health", "fault", "maintenance", "managed")
+    fields = ("id", "name", "state", "ironic", "power", "health_problems", "maintenance", "managed")
     hosts = site.hosts.values(*fields, rack=F("failure_domain__name"), work=F("operation__kind"))
     cells = defaultdict(list)
     for host in sorted(hosts, key=lambda host: _naturally(host["name"])):
@@ -39,18 +40,17 @@ def racks_of(site: Site, stale_ironics: Collection[int]) -> list[Rack]:
 
 
 def _cell(host: Any, stale: bool) -> Cell:
-    unhealthy = (host["health"] or "").lower() in ("warning", "critical")
+    problems = host["health_problems"]
     facts: list[Any] = [
         host["state"],
         host["power"] and f"power {host['power']}",
-        unhealthy and f"health {host['health'].lower()}",
-        host["fault"],
+        *map(title_of, problems),
         host["maintenance"] and "in maintenance",
         host["work"] and f"{host['work'].replace('_', ' ')} under way",
-        not host["managed"] and "watched",
+        not host["managed"] and host["state"] != HostState.DISCOVERED and "watched",
         stale and "last known",
     ]
-    marks = {"stale": stale, "ailing": unhealthy or host["fault"], "busy": host["work"], "held": host["maintenance"]}
+    marks = {"stale": stale, "ailing": problems, "busy": host["work"], "held": host["maintenance"]}
     label = f"{host['name']}: {', '.join(filter(None, facts))}"
     return Cell(host["id"], host["state"], label, " ".join(mark for mark, holds in marks.items() if holds))
 

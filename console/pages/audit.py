@@ -5,7 +5,10 @@ from console.pages.listing import ListPage, Menu
 from inventory.events import visible_events
 from inventory.models import Event
 
-OBJECTS = ("host", "operation", "batch", "ironic", "conductor", "drift", "site", "image", "user", "token")
+OBJECTS = (
+    *("host", "operation", "batch", "ironic", "conductor", "drift", "site", "image"),
+    *("discovery_rule", "ignored_machine", "user", "token"),
+)
 
 
 class AuditLog(ListPage):

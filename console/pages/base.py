@@ -10,6 +10,7 @@ from django.shortcuts import render
 from django.views import View
 
 from console.fleet.freshness import seconds_until_stale
+from console.fleet.inbox import in_inbox
 from inventory.access import Actor
 from inventory.events import kept_range
 
@@ -33,5 +34,5 @@ class Page(View):
         # The cursor is read before the content, so whatever the content lacks comes over the websocket.
         _, since = kept_range()
         frame = {"since": since, "actor": self.actor, "section": self.section, "temporal_ui": settings.TEMPORAL_UI_URL}
-        frame["fresh_for"] = seconds_until_stale()
+        frame |= {"fresh_for": seconds_until_stale(), "inbox_count": in_inbox(self.actor).count()}
         return render(self.request, self.template, frame | self.content() | given, status=status)

@@ -12,7 +12,8 @@ from console.pages.base import Page
 from console.pages.forms import FORMS, ActionForm, ConfirmationForm
 from console.pages.operations import why_not_cancel, why_not_confirm, why_not_retry
 from console.problems import problem_of
-from inventory.actions import ACTIONS, HOST_ACTIONS, Action, refusal
+from console.templatetags.status import current_step
+from inventory.actions import ACTIONS, AGENT_ONLY_STEPS, HOST_ACTIONS, Action, refusal
 from inventory.errors import IronyardError, NotFound
 from inventory.models import Host, Operation
 from inventory.services import operations, steering
@@ -47,6 +48,10 @@ class Dialog(Page):
 
     def go_to(self, address: str) -> HttpResponse:
         return HttpResponseClientRedirect(address) if self._in_dialog else redirect(address)
+
+    def stay_on(self, address: str) -> HttpResponse:
+        """The dialog closes over its page, which keeps its filters and selection."""
+        return HttpResponse(status=204) if self._in_dialog else redirect(address)
 
     def _show_form(self, form: ConfirmationForm, status: int) -> HttpResponse:
         template = self.template if self._in_dialog else "console/frames/form_page.html"
@@ -130,7 +135,9 @@ class Confirm(_Steering):
     template = "console/operations/confirm.html"
 
     def content(self) -> dict[str, Any]:
-        return super().content() | {"obstacle": why_not_confirm(self.actor, self.operation)}
+        step = current_step(self.operation)
+        obstacle = why_not_confirm(self.actor, self.operation)
+        return super().content() | {"obstacle": obstacle, "awaits_restart": step and step.name in AGENT_ONLY_STEPS}
 
     def submit(self, form: ConfirmationForm) -> Operation:
         return steering.confirm_operation(self.actor, self.operation.pk)

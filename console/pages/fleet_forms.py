@@ -71,8 +71,9 @@ class SiteForm(RecordForm):
     name = _text("Name", "Short, such as ams or fra-2.")
     description = forms.CharField(label="Description", required=False, help_text="Optional.")
     name_template = _text(
-        "Template for discovered hosts",
-        f"It names them, and may hold {', '.join(f'{{{field}}}' for field in TEMPLATE_FIELDS)}.",
+        "Name template for discovered hosts",
+        f"It may hold {', '.join(f'{{{field}}}' for field in TEMPLATE_FIELDS)}. The host name, IP address, serial and "
+        "boot MAC are what the machine reports; a MAC stands in for one that it lacks. A change renames no host.",
         "{site}-{serial}",
     )
 

@@ -70,6 +70,21 @@ class JsonDocument(Document):
             raise forms.ValidationError("This is not valid JSON.") from None
 
 
+class Labels(Document):
+    def __init__(self, help_text: str) -> None:
+        super().__init__("Labels", help_text, 2)
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(f"{key}={text}" for key, text in sorted(value.items())) if isinstance(value, dict) else value
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return super().has_changed(self.prepare_value(initial), data)
+
+    def clean(self, value: Any) -> dict[str, str]:
+        pairs = [line.partition("=") for line in super().clean(value).splitlines() if line.strip()]
+        return {key.strip(): text.strip() for key, _, text in pairs}
+
+
 class Line(forms.CharField):
     """Text that a browser must neither correct nor complete."""
 
@@ -160,6 +175,9 @@ class EnrollForm(ActionForm):
 
     def fit(self, actor: Actor, hosts: Sequence[Host]) -> None:
         self.fields["ironic"].widget.choices = [("", "Let routing choose"), *_ironic_choices(actor, hosts)]
+        # A node is claimed or adopted where it is.
+        if all(host.ironic_id for host in hosts):
+            del self.fields["ironic"]
 
 
 class AdoptForm(EnrollForm):
@@ -174,9 +192,7 @@ class AdoptForm(EnrollForm):
 
     def fit(self, actor: Actor, hosts: Sequence[Host]) -> None:
         super().fit(actor, hosts)
-        # A node is adopted where it is, and a machine with no node has no other owner that we could see.
-        if all(host.ironic_id for host in hosts):
-            del self.fields["ironic"]
+        # A machine with no node has no other owner that we could see.
         if not any(host.ironic_id for host in hosts):
             del self.fields["take"]
 

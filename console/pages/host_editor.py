@@ -11,9 +11,10 @@ from django.urls import reverse
 
 from console.pages.dialogs import Dialog
 from console.pages.editor import Editor, RecordForm
-from console.pages.forms import ConfirmationForm, Document, JsonDocument, Line, Password
+from console.pages.forms import ConfirmationForm, JsonDocument, Labels, Line, Password
+from inventory.bmc_proposals import proposed_address
 from inventory.events import public_form
-from inventory.models import BootMode, Host, Role
+from inventory.models import BootMode, Host, HostState, Role
 from inventory.services.hosts import create_host, edit_host, get_host
 from inventory.services.sites import visible_sites
 
@@ -23,8 +24,13 @@ class HostForm(RecordForm):
     site = forms.CharField(label="Site", widget=forms.Select, error_messages={"required": "Choose a site."})
     failure_domain = Line("Failure domain", "Its rack or room. A new name creates one.", example="rack-1")
     conductor_group = Line("Conductor group", "Only an Ironic that has this group takes the host.")
-    labels = Document("Labels", "One key=value to a line.", 2)
+    labels = Labels("One key=value to a line.")
     protected = forms.BooleanField(label="Protected", required=False, help_text="Refuses whatever erases disks.")
+    running = forms.BooleanField(
+        label="It runs a system already",
+        required=False,
+        help_text="Then it can only be adopted, which neither cleans nor reboots it.",
+    )
     bmc_address = Line(
         "BMC address",
         "As Metal3 writes it: redfish://, redfish-virtualmedia://, idrac-virtualmedia:// or ipmi://.",
@@ -38,10 +44,6 @@ class HostForm(RecordForm):
     boot_mac = Line("Boot MAC", "Of the interface that boots from the network.", example="52:54:00:12:34:56")
     boot_mode = forms.CharField(label="Boot mode", required=False, widget=forms.Select(choices=BootMode.choices))
     root_device = JsonDocument("Root device hints", 'JSON, such as {"deviceName": "/dev/sda"}.', 2)
-
-    def clean_labels(self) -> dict[str, str]:
-        pairs = [line.partition("=") for line in self.cleaned_data["labels"].splitlines() if line.strip()]
-        return {key.strip(): value.strip() for key, _, value in pairs}
 
 
 class HostEditor(Editor):
@@ -62,16 +64,18 @@ class HostEditor(Editor):
         form.fields["site"].widget.choices = [("", "Choose a site"), *((name, name) for name in names)]
         if self.host and self.host.bmc_password_sealed:
             form.fields["bmc_password"].help_text = "One is stored. Leave this empty to keep it."
+        if self.host and not self.host.bmc_address and (proposal := proposed_address(self.host.hardware)):
+            form.fields["bmc_address"].help_text = f"By what the machine reported, it may be {proposal}."
+        # A form that offered the mark keeps it, so that one that comes too late is refused and not dropped.
+        if self.host and self.host.state != HostState.NEW and "initial-running" not in (data or {}):
+            del form.fields["running"]
         return form
 
     def _shown(self) -> dict[str, Any]:
         if not (host := self.host):
             site = self.request.GET.get("site") or (self.sites[0] if len(self.sites) == 1 else "")
             return {"site": site, "bmc_verify_tls": True, "boot_mode": BootMode.UEFI}
-        return public_form(host) | {
-            "labels": "\n".join(f"{key}={value}" for key, value in sorted(host.labels.items())),
-            "root_device": json.dumps(host.root_device) if host.root_device else "",
-        }
+        return public_form(host) | {"root_device": json.dumps(host.root_device) if host.root_device else ""}
 
     def content(self) -> dict[str, Any]:
         if self.host:
@@ -88,7 +92,8 @@ class HostEditor(Editor):
     def save(self, form: HostForm) -> str:
         if not self.host:
             host = create_host(self.actor, {name: value for name, value in form.cleaned_data.items() if value != ""})
-            messages.success(self.request, f"{host} is added. Enroll it, or adopt it if it is running already.")
+            advice = "Adopt it." if host.marked_running else "Enroll it, or adopt it if it is running already."
+            messages.success(self.request, f"{host} is added. {advice}")
         else:
             # A change of site clears the failure domain, unless that is given too.
             domain = {"failure_domain": form.cleaned_data["failure_domain"]} if "site" in form.edits else {}

@@ -9,7 +9,8 @@ from console.pages.base import Page
 from console.pages.listing import ListPage, Menu
 from inventory.actions import HOST_ACTIONS, Action, refusal
 from inventory.errors import InvalidInput, IronyardError
-from inventory.models import FailureDomain, Host, HostState, Role
+from inventory.models import FailureDomain, Host, HostState, Intake, Role
+from inventory.services.hardware import health_history
 from inventory.services.hosts import get_host, visible_hosts
 from inventory.services.ironics import visible_drift, visible_ironics
 from inventory.services.operations import visible_operations
@@ -19,12 +20,12 @@ HISTORY_LENGTH = 10
 # Each value of `sort`, and its column. A leading "-" reverses it.
 SORTS = {"name": "name", "state": "state", "power": "power", "site": "site__name", "ironic": "ironic__name"}
 MORE_FILTERS = {
-    "health=warning&health=critical": "Unhealthy",
-    "health=ok": "Healthy",
+    "healthy=false": "Unhealthy",
+    "healthy=true": "No health problem",
     "maintenance=true": "In maintenance",
     "maintenance=false": "Not in maintenance",
     "managed=true": "Managed",
-    "managed=false": "Only watched",
+    "managed=false": "Watched or discovered",
     "recoverable=true": "Recoverable",
     "recoverable=false": "Not recoverable",
     "protected=true": "Protected",
@@ -88,12 +89,16 @@ class HostDetail(Page):
         host = get_host(self.actor, self.kwargs["id"])
         operations = visible_operations(self.actor).filter(subject_id=host.pk).order_by(*OPERATION_ORDER)
         history = list(operations[:HISTORY_LENGTH])
+        health = list(health_history(self.actor, host.pk)[: HISTORY_LENGTH + 1])
         return {
             "host": host,
             "offers": [Offer(action, refusal(self.actor, action, host)) for action in HOST_ACTIONS.values()],
             "cannot_edit": self.actor.lacks(Role.OPERATOR, host.site),
             "history": history,
+            "intake": Intake.objects.select_related("rule__image").filter(host=host).first(),
+            "health_history": health[:HISTORY_LENGTH],
+            "more_health": len(health) > HISTORY_LENGTH,
             "current": next((each for each in history if each.pk == host.operation_id), None),
             "culprit": next((each for each in history if each.error_detail == host.error_detail != ""), None),
-            "drift": visible_drift(self.actor).filter(host=host).order_by("since"),
+            "drift": visible_drift(self.actor).filter(host=host).select_related("host").order_by("since"),
         }

@@ -8,9 +8,11 @@ from console.fleet.census import Census
 from console.fleet.racks import racks_of
 from console.pages.base import Page
 from console.pages.fleet_forms import SiteForm
+from console.pages.listing import Row
 from console.pages.records import RecordDialog, in_place, why_not
 from inventory.models import Role, Site
 from inventory.services import sites
+from inventory.services.discovery_rules import visible_rules
 
 
 class SiteList(Page):
@@ -38,6 +40,7 @@ class SiteDetail(_OfSite):
         return census.of_site(site)._asdict() | {
             "racks": racks_of(site, census.stale_ironics),
             "cannot_edit": why_not(self.actor, Role.ADMIN, site),
+            "rules": [Row(rule.pk, rule) for rule in visible_rules(self.actor).filter(site=site)],
         }
 
 

@@ -11,7 +11,8 @@ register = template.Library()
 
 # From what has ended to what has not begun.
 _BAR_ORDER = ("succeeded", "failed", "cancelled", "running", "waiting", "queued")
-_PAGES = {name: name for name in ("host", "operation", "batch", "site", "ironic")} | {"image": "image-edit"}
+_PAGES = {name: name for name in ("host", "operation", "batch", "site", "ironic")}
+_PAGES |= {"image": "image-edit", "discovery_rule": "rule-edit"}
 
 
 @register.inclusion_tag("console/parts/sort_header.html", takes_context=True)

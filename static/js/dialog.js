@@ -34,6 +34,11 @@ export function manageDialog(dialog) {
 
   // An answer that is not the form again must not replace what was typed.
   dialog.addEventListener("htmx:beforeSwap", (event) => {
+    // It is done, and the page behind learns the outcome over the websocket.
+    if (event.detail.xhr.status === 204) {
+      event.detail.shouldSwap = false;
+      return dialog.close();
+    }
     const answer = new DOMParser().parseFromString(event.detail.serverResponse, "text/html");
     if (answer.querySelector(".dialog-form")) return;
     event.detail.shouldSwap = false;

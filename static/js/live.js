@@ -1,5 +1,6 @@
 // Follows the events websocket, refreshes the page when an event concerns it, and says whether the page is current.
 
+import { recountInbox } from "./inbox.js";
 import { refresh, refreshes } from "./refresh.js";
 
 // The server sends a heartbeat after ten quiet seconds.
@@ -46,6 +47,7 @@ export function followEvents(content) {
     since = reset ? null : (events.at(-1)?.seq ?? since);
     const concerns = (event) => [event.object, event.id, event.data.host].some((name) => name && topics.includes(name));
     if (reset || events.some(concerns)) refresh();
+    else if (events.some((event) => event.object === "host")) recountInbox();
   }
 
   function connect() {

@@ -11,8 +11,15 @@ export function manageSelection(form) {
   const ticks = () => [...results.querySelectorAll("tr:not([data-gone]) [name=host]")];
   let last = null;
 
+  // A list of only some hosts names in `data-scope` the filters that its address leaves unsaid.
+  function query() {
+    const filters = new URLSearchParams(location.search);
+    for (const [name, value] of new URLSearchParams(form.dataset.scope)) filters.set(name, value);
+    return filters.toString();
+  }
+
   function show() {
-    if (!matching.disabled && matching.value !== location.search.slice(1)) form.reset();
+    if (!matching.disabled && matching.value !== query()) form.reset();
     if (!matching.disabled) for (const tick of ticks()) tick.checked = !tick.closest(".unmatched");
     const total = Number(results.dataset.total);
     const ticked = ticks().filter((tick) => tick.checked).length;
@@ -42,7 +49,7 @@ export function manageSelection(form) {
   });
 
   selectAll.addEventListener("click", () => {
-    matching.value = location.search.slice(1);
+    matching.value = query();
     matching.disabled = false;
     form.querySelector("[type=reset]").focus();
     show();

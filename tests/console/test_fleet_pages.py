@@ -51,7 +51,6 @@ def test_the_overview_lists_every_trouble_with_the_outage_first(admin_client):
         "Inspect ams-spare: failed",
         "1 failed host",
         "1 unhealthy host",
-        "1 faulty host",
         "1 unrecoverable host",
         "ams-2 is not ready to stand in for ams-1",
         "Drift on ams-1: 1 node",
