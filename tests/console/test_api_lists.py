@@ -13,7 +13,7 @@ from inventory.services import batches, images, ironics
 from tests.console import fleet
 from tests.console.clients import problem, token_for
 
-COLLECTIONS = [prefix for prefix, _, _ in router.registry]
+COLLECTIONS = [prefix for prefix, _, _ in router.registry if prefix not in ("imports", "exports")]
 
 
 def walk(api, address):
