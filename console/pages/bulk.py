@@ -6,22 +6,20 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.contrib import messages
 from django.http import HttpResponse, QueryDict
-from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
 from console.filters import HostFilters, filtered
 from console.pages.causes import Failure, by_cause
 from console.pages.dialogs import Dialog
-from console.pages.forms import FORMS, ActionForm, ConfirmationForm, Line, Password
+from console.pages.forms import FORMS, ActionForm, ConfirmationForm
 from console.pages.imports_store import load_upload
 from inventory.actions import HOST_ACTIONS, Action, refusal
 from inventory.errors import InvalidInput, IronyardError, NotFound
-from inventory.models import Batch, Host, Role
+from inventory.models import Batch, Host
 from inventory.schemas.hosts import MAX_HOSTS_A_REQUEST
 from inventory.services.batches import request_batch
-from inventory.services.hosts import set_credentials, visible_hosts
+from inventory.services.hosts import visible_hosts
 
 
 def _ids(words: Iterable[str]) -> list[UUID]:
@@ -45,7 +43,7 @@ def _id_field(ids: Iterable[UUID]) -> forms.Field:
     return forms.CharField(widget=forms.HiddenInput, required=False, initial=" ".join(map(str, ids)))
 
 
-class _Bulk(Dialog):
+class Bulk(Dialog):
     section = "hosts"
 
     def refusal_of(self, host: Host) -> IronyardError | None:
@@ -100,7 +98,7 @@ def _failure(host: Host, refused: IronyardError) -> Failure:
     return Failure(host.name, refused.code, refused.detail, host.pk)
 
 
-class BulkAction(_Bulk):
+class BulkAction(Bulk):
     template = "console/hosts/bulk_action.html"
 
     @property
@@ -139,26 +137,3 @@ class BulkAction(_Bulk):
 
     def lead_to(self, batch: Batch) -> HttpResponse:
         return self.go_to(reverse("batch", args=[batch.pk]))
-
-
-class CredentialsForm(ConfirmationForm):
-    bmc_username = Line("BMC user name", "If empty, each host keeps its own.")
-    bmc_password = Password("BMC password", "Stored encrypted, and never shown again.", required=True)
-
-
-class BulkCredentials(_Bulk):
-    template = "console/hosts/bulk_credentials.html"
-
-    def refusal_of(self, host: Host) -> IronyardError | None:
-        return self.actor.lacks(Role.OPERATOR, host.site)
-
-    def form(self, data: Any) -> ConfirmationForm:
-        return self.with_ids(CredentialsForm(data))
-
-    def submit(self, form: CredentialsForm) -> list[Host]:
-        given = {name: value for name, value in form.cleaned_data.items() if name.startswith("bmc_") and value}
-        return set_credentials(self.actor, given | {"hosts": list(map(str, self.ids))})
-
-    def lead_to(self, hosts: list[Host]) -> HttpResponse:
-        messages.success(self.request, f"The BMC credential is set on {len(hosts)} host{pluralize(len(hosts))}.")
-        return self.go_to(reverse("hosts"))

@@ -12,7 +12,7 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
-from console.pages.bulk import _Bulk as Bulk
+from console.pages.bulk import Bulk
 from console.pages.forms import ConfirmationForm, Line, Password
 from inventory.bmc_proposals import FIELDS, check_template, proposed_address
 from inventory.errors import Conflict, InvalidInput, IronyardError

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from console.pages import credentials, hardware, inbox, rules
+from console.pages import hardware, inbox, rules
 
 urlpatterns = [
     path("inbox/", inbox.Inbox.as_view(), name="inbox"),
@@ -14,7 +14,6 @@ urlpatterns = [
     path("inbox/rules/new/", rules.RuleEditor.as_view(), name="rule-new"),
     path("inbox/rules/<str:name>/edit/", rules.RuleEditor.as_view(), name="rule-edit"),
     path("inbox/rules/<str:name>/delete/", rules.DeleteRule.as_view(), name="rule-delete"),
-    path("hosts/bulk/credentials/", credentials.BulkCredentials.as_view(), name="bulk-credentials"),
     path("hosts/<uuid:id>/rename/", inbox.Rename.as_view(), name="host-rename"),
     path("hosts/<uuid:id>/accept-hardware/", hardware.AcceptHardware.as_view(), name="host-accept-hardware"),
 ]

@@ -13,7 +13,7 @@ from django.urls import reverse
 from console.filters import HOST_ORDER, HostFilters, SiteFilters
 from console.fleet.inbox import in_inbox
 from console.pages.base import Page
-from console.pages.bulk import _Bulk as Bulk
+from console.pages.bulk import Bulk
 from console.pages.dialogs import Dialog
 from console.pages.forms import ConfirmationForm, Line
 from console.pages.listing import ListPage, Menu

@@ -2,13 +2,13 @@
 
 from django.urls import path
 
-from console.pages import access, audit, batches, bulk, host_editor, images, imports
+from console.pages import access, audit, batches, bulk, credentials, host_editor, images, imports
 
 urlpatterns = [
     path("hosts/new/", host_editor.HostEditor.as_view(), name="host-new"),
     path("hosts/import/", imports.Upload.as_view(), name="import-new"),
     path("hosts/import/<slug:key>/", imports.Review.as_view(), name="import"),
-    path("hosts/bulk/credentials/", bulk.BulkCredentials.as_view(), name="bulk-credentials"),
+    path("hosts/bulk/credentials/", credentials.BulkCredentials.as_view(), name="bulk-credentials"),
     path("hosts/bulk/<slug:kind>/", bulk.BulkAction.as_view(), name="bulk-action"),
     path("hosts/<uuid:id>/edit/", host_editor.HostEditor.as_view(), name="host-edit"),
     path("hosts/<uuid:id>/protection/", host_editor.Protection.as_view(), name="host-protection"),

@@ -6,13 +6,14 @@ from django.urls import URLResolver, reverse
 from console.pages.imports import previewed
 from console.pages.urls import urlpatterns
 from inventory.access import SYSTEM, Actor
-from inventory.services import accounts, batches
+from inventory.services import accounts, batches, inbox
 from tests.console import fleet
 from tests.console.clients import make_user
+from tests.console.discovered import found, inspect_again, make_rule
 from tests.console.files import row, table
 from tests.console.troubled_fleet import troubled_site
 
-NOT_PAGES = {"sign-out", "search"}
+NOT_PAGES = {"sign-out", "search", "inbox-count"}
 AXE = """async (only) => {
   // This rule is slow, and never more than moderate.
   const choice = only ? { runOnly: only } : { rules: { region: { enabled: false } } };
@@ -37,6 +38,11 @@ def fill():
     image, user = fleet.make_image(), make_user("vera", "viewer")
     batch = batches.request_batch(SYSTEM, {"kind": "power", "hosts": [str(host.pk)], "params": {"action": "on"}})
     token, _ = accounts.create_token(SYSTEM, {"user": user.username, "name": "scripts"})
+    rule = make_rule(action="provision", image=image.name, erase_disks=True, match={"serial": "SN1"})
+    waiting, ignored = found(host.ironic, 1), found(host.ironic, 2)
+    inbox.ignore_hosts(SYSTEM, {"hosts": [str(ignored.pk)]})
+    for disks in (2, 1):
+        inspect_again(host, 3, disks=disks)
     content = table(row(1, name="new-1"), row(2, boot_mac="nonsense"), {"name": host.name, "labels": '{"a": "b"}'})
     upload = previewed(Actor.for_user(accounts.ensure_administrator()), "hosts.csv", content, "ams")
     return {
@@ -45,6 +51,9 @@ def fill():
         "ironic": ["ams-1"],
         "host": [host.pk],
         "host-action": [host.pk, "rebuild"],
+        "host-rename": [waiting.pk],
+        "ignored-let-in": [ignored.pk],
+        "rule": [rule.name],
         "bulk-action": ["deprovision"],
         "operation": [failover.pk],
         "batch": [batch.pk],
@@ -87,7 +96,7 @@ def test_every_page_is_accessible_in_both_themes_and_fits_a_phone(visit, page, s
         name, takes_values = entry.name, bool(entry.pattern.converters)
         values = cases.get(name) or cases.get(name.partition("-")[0]) if takes_values else []
         assert values is not None, f"The page {name} has no case in fill()."
-        selection = f"?host={cases['host'][0]}" if name.startswith("bulk-") else ""
+        selection = f"?host={cases['host'][0]}&host={cases['host-rename'][0]}" if name.startswith("bulk-") else ""
         faults += check([reverse(name, args=values) + selection])
 
     assert not faults, "\n".join(faults)

@@ -8,12 +8,13 @@ from django.utils.http import urlsafe_base64_encode
 
 from console.api.urls import router
 from inventory.access import SYSTEM
-from inventory.models import Batch, Conductor, Drift, Operation
+from inventory.models import Batch, Cluster, Conductor, Drift, FormerHost, Operation
 from inventory.services import batches, images, ironics
 from tests.console import fleet
 from tests.console.clients import problem, token_for
+from tests.console.discovered import make_rule
 
-COLLECTIONS = [prefix for prefix, _, _ in router.registry if prefix not in ("imports", "exports")]
+COLLECTIONS = [prefix for prefix, _, _ in router.registry if prefix not in ("imports", "exports", "placements")]
 
 
 def walk(api, address):
@@ -35,6 +36,9 @@ def add_one_of_everything(number):
     Conductor.objects.create(ironic=ironic, hostname="same-name", alive=True)
     Drift.objects.create(ironic=ironic, node_uuid=uuid4(), kind="missing", host=host, detail="Gone.")
     images.edit_image(SYSTEM, fleet.make_image(f"image-{number}").name, {"mirrors": {site: "http://127.0.0.1:1/m"}})
+    make_rule(f"rule-{number}", site, action="provision", image=f"image-{number}", erase_disks=True)
+    FormerHost.objects.create(name="same-name", site=ironic.site, ignored=True)
+    Cluster.objects.create(name=f"cluster-{number}", site_ids=[ironic.site_id])
     token_for(f"user-{number}", "viewer", site)
 
 
@@ -61,7 +65,7 @@ def test_paging_skips_nothing_when_the_row_at_the_cursor_is_removed(api):
 def test_the_number_of_queries_of_a_list_does_not_grow_with_its_rows(api, admin_client):
     def queries():
         lists = {f"/api/v1/{name}/": api for name in COLLECTIONS} | dict.fromkeys(
-            ["/hosts/", "/operations/"], admin_client
+            ["/hosts/", "/operations/", "/inbox/rules/", "/inbox/ignored/"], admin_client
         )
         counts = {}
         for address, client in lists.items():
