@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.routers import DefaultRouter
 from rest_framework.views import APIView
 
-from console.api import accounts, batches, clusters, discovery, events, fleet, imports, operations
+from console.api import accounts, batches, clusters, discovery, events, fleet, imports, install_configs, operations
 from console.problems import Problem
 
 
@@ -49,6 +49,7 @@ for prefix, collection in {
     "exports": imports.Exports,
     "clusters": clusters.Clusters,
     "placements": clusters.Placements,
+    "install-configs": install_configs.InstallConfigs,
     "operations": operations.Operations,
     "batches": batches.Batches,
     "events": events.Events,

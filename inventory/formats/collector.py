@@ -37,7 +37,7 @@ class Draft:
 class Collector:
     def __init__(self, text: str = "", encoding_guessed: bool = False) -> None:
         self.reading = Reading()
-        self._text = text
+        self.text = text
         self._encoding_guessed = encoding_guessed
         self._said: set[str] = set()
         self._entries = 0
@@ -122,7 +122,7 @@ class Collector:
     def _report(self, index: int, notes: Iterable[tuple[Severity, str]]) -> None:
         host = self.reading.hosts[index]
         for severity, message in notes:
-            self.reading.problems.append(Problem(severity, host.where, f"{_called(host)}: {message}", index))
+            self.reading.problems.append(Problem(severity, host.where, f"{host.called}: {message}", index))
 
     def _claim(self, index: int, what: str, site: str | None, value: str | None) -> None:
         if not value:
@@ -138,7 +138,7 @@ class Collector:
             here, there = self.reading.hosts[one], self.reading.hosts[other]
             message = (
                 f"Duplicate {what}{'' if what == 'name' else f' {value}'}: {here.where} and {there.where} "
-                f"({_called(there)}) both have it. Correct or remove one of them."
+                f"({there.called}) both have it. Correct or remove one of them."
             )
             self._report(one, [("error", message)])
 
@@ -147,18 +147,14 @@ class Collector:
         for field, variable in variables.items():
             self._variables += 1
             if self._variables <= _VARIABLES_SHOWN:
-                position = self._text.find(variable) if draft.where.startswith("line") else -1
-                where = f"line {line_at(self._text, position)}" if position >= 0 else draft.where
+                position = self.text.find(variable) if draft.where.startswith("line") else -1
+                where = f"line {line_at(self.text, position)}" if position >= 0 else draft.where
                 self.refuse(where, f"{field} is an unrendered template variable. {RENDER_IT}")
         return bool(variables)
 
 
 def _blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not trim(value))
-
-
-def _called(host: HostRecord) -> str:
-    return host.name if host.name.isprintable() else repr(host.name)
 
 
 def _name(host: HostRecord, draft: Draft) -> None:

@@ -1,4 +1,4 @@
-"""Kubernetes objects: BareMetalHosts and ClusterInstances with their Secrets, and OpenShift's install-config."""
+"""Kubernetes objects: BareMetalHosts and ClusterInstances with their Secrets."""
 
 import base64
 from collections import defaultdict
@@ -18,7 +18,7 @@ _LABEL_FIELDS = {
 }
 _RUNNING_STATES = {"provisioned", "externally provisioned"}
 # Profiles that stand for a disk other than the first.
-_DISK_PROFILES = {"dell", "dell-raid", "openstack"}
+DISK_PROFILES = {"dell", "dell-raid", "openstack"}
 
 
 def is_object(document: Any) -> bool:
@@ -140,7 +140,7 @@ def _bare_metal_host(secrets: _Secrets, host: Mapping, draft: Draft) -> None:
         raise ValueError(f"{stray} belongs under spec. Check its indentation.")
     if any(key.lower().startswith("extern") and key.lower() != "externallyprovisioned" for key in spec):
         draft.error("spec has a key that is nearly externallyProvisioned. Correct it: it marks a running host.")
-    _machine(spec, draft)
+    read_machine(spec, draft)
     _labels(find_mapping(host, "metadata", "labels"), annotations.get("ironyard/labels"), draft)
     draft.set(
         name=find(host, "metadata", "name"),
@@ -162,7 +162,7 @@ def _bare_metal_host(secrets: _Secrets, host: Mapping, draft: Draft) -> None:
         draft.warn("It asks for an image, and no status says that it runs one. If it is in service, adopt it.")
 
 
-def _machine(spec: dict[str, Any], draft: Draft) -> None:
+def read_machine(spec: dict[str, Any], draft: Draft) -> None:
     """What a BareMetalHost's spec, an install-config host and a ClusterInstance node spell alike."""
     insecure = fields.flag("disableCertificateVerification", find(spec, "bmc", "disableCertificateVerification"))
     draft.set(
@@ -172,7 +172,7 @@ def _machine(spec: dict[str, Any], draft: Draft) -> None:
         boot_mode=find(spec, "bootMode"),
         root_device=find(spec, "rootDeviceHints"),
     )
-    if not draft.values["root_device"] and find_text(spec, "hardwareProfile") in _DISK_PROFILES:
+    if not draft.values["root_device"] and find_text(spec, "hardwareProfile") in DISK_PROFILES:
         draft.warn("Its hardwareProfile chooses a root disk, and is not imported. Give rootDeviceHints instead.")
 
 
@@ -186,7 +186,7 @@ def _labels(labels: dict[str, Any], annotated: Any, draft: Draft) -> None:
 
 
 def _cluster_node(secrets: _Secrets, namespace: str, provisioned: bool, node: Mapping, draft: Draft) -> None:
-    _machine(node, draft)
+    read_machine(node, draft)
     _labels(find_mapping(node, "nodeLabels"), None, draft)
     draft.set(
         name=find(node, "hostName"),
@@ -197,26 +197,3 @@ def _cluster_node(secrets: _Secrets, namespace: str, provisioned: bool, node: Ma
     )
     namespace = find_text(node, "hostRef", "namespace") or namespace
     secrets.give(draft, namespace, find_text(node, "bmcCredentialsName", "name"))
-
-
-def read_install_config(document: Mapping, collector: Collector) -> None:
-    collector.recognise("install-config")
-    hosts = find_list(document, "platform", "baremetal", "hosts")
-    if not hosts:
-        collector.refuse(
-            document.where,
-            "This install-config has no hosts under platform.baremetal.hosts. "
-            "List them there, or import a file that has them.",
-        )
-    collector.add_entries(hosts, document.where, _install_config_host)
-
-
-def _install_config_host(host: Mapping, draft: Draft) -> None:
-    _machine(host, draft)
-    draft.set(
-        name=find(host, "name"),
-        role=find(host, "role"),
-        bmc_username=find(host, "bmc", "username"),
-        bmc_password=find(host, "bmc", "password"),
-        network_config=find(host, "networkConfig"),
-    )

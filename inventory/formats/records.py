@@ -32,6 +32,10 @@ class HostRecord:
     # False where the format lets a host go unnamed, and `name` was made from its MAC or its BMC.
     named: bool = True
 
+    @property
+    def called(self) -> str:
+        return self.name if self.name.isprintable() else repr(self.name)
+
     def as_json(self) -> dict[str, Any]:
         # The user name stays out too: on many BMCs it is also the password.
         return {
@@ -68,10 +72,25 @@ class Problem:
 
 
 @dataclass
+class ClusterRecord:
+    """The cluster that an install-config asks for."""
+
+    # Of its name.
+    where: str
+    name: str | None
+    network_plan: dict[str, Any]
+    # By the index of each of its hosts. None for a host that the replicas do not need.
+    roles: dict[int, Role | None] = field(default_factory=dict)
+    # Its errors stop a cluster from being made, and no import.
+    problems: list[Problem] = field(default_factory=list)
+
+
+@dataclass
 class Reading:
     format: str | None = None
     hosts: list[HostRecord] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    cluster: ClusterRecord | None = None
 
     @property
     def errors(self) -> list[Problem]:

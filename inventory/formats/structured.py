@@ -6,6 +6,7 @@ from inventory.formats import kubernetes, openstack
 from inventory.formats.collector import Collector, Draft
 from inventory.formats.columns import Columns, columns_of, fields_named, fill
 from inventory.formats.documents import Mapping, find_list
+from inventory.formats.install_config import read_install_config
 from inventory.formats.records import Unreadable
 
 
@@ -57,7 +58,7 @@ def _read_document(document: Any, where: str, own: "_OwnHosts", collector: Colle
     elif any(map(openstack.is_ironic_node, document.values())):
         openstack.read_bifrost(document, collector)
     elif "platform" in document or "baseDomain" in document:
-        kubernetes.read_install_config(document, collector)
+        read_install_config(document, collector)
     elif "nodes" in document or "chassis" in document:
         openstack.read_nodes(document, where, collector)
     elif "hosts" in document or "results" in document:

@@ -12,6 +12,7 @@ from inventory import cluster_view
 from inventory.access import Actor
 from inventory.actions import Action
 from inventory.errors import Conflict, InvalidInput, IronyardError
+from inventory.formats.ignition import FILE_NAMES, ignition_problem
 from inventory.models import Cluster, ClusterState, Host, HostState, Role, Spread
 from inventory.placement import CONTROL_PLANE, ROLES, Member, keeps_quorum
 from inventory.quorum import OVERRIDE, quorum_refusal
@@ -161,5 +162,15 @@ def _fix_config_drives(cluster: Cluster, hosts: list[Host]) -> None:
     for host in hosts:
         host.machine.founder = host == founder
     for host, drive in config_drives(cluster, hosts).items():
+        # Only a cluster from an install-config has a network plan. With no Ignition its machines could never join.
+        if cluster.network_plan:
+            _require_ignition(cluster, host.role, drive.get("user_data"))
         host.machine.config_drive = drive
         host.machine.save(update_fields=["founder", "config_drive_sealed"])
+
+
+def _require_ignition(cluster: Cluster, role: str, user_data: str | None) -> None:
+    missing = f"It is not set. Give the installer's {FILE_NAMES[role]}."
+    if problem := ignition_problem(user_data, role) if user_data else missing:
+        detail = f"{cluster} needs Ignition as its {role}_user_data. {problem} Nothing was changed."
+        raise Conflict(detail, code="no_ignition")
