@@ -4,7 +4,7 @@ import json
 import threading
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import requests
 
 from deploy.lab.client import Lab
-from deploy.lab.demo_fleet import DemoHost, demo_hosts, demo_images, demo_ironics, demo_rules
+from deploy.lab.demo_fleet import DemoHost, demo_cluster, demo_hosts, demo_images, demo_ironics, demo_rules
 from deploy.lab.errors import LabError
 from deploy.lab.loopback import direct_session
 
@@ -103,10 +103,25 @@ def populate(lab: Lab, url: str, token: str, stop: threading.Event) -> None:
         _stage_machines(lab, progress)
         if unfinished := [host for host in hosts if not progress.get(f"finished/{host.name}")]:
             _wait_for_first_contact(api)
-            with ThreadPoolExecutor(HOSTS_AT_ONCE) as pool:
-                drives = [pool.submit(_drive, api, progress, host) for host in unfinished]
-            for drive in drives:
-                drive.result()
+        with ThreadPoolExecutor(HOSTS_AT_ONCE) as pool:
+            drives = [(host, pool.submit(_drive, api, progress, host)) for host in unfinished]
+            wait([drive for host, drive in drives if host.for_cluster])
+            _form_cluster(api, progress, demo_cluster(lab))
+        for _, drive in drives:
+            drive.result()
+
+
+def _form_cluster(api: Api, progress: Progress, cluster: dict[str, Any]) -> None:
+    if progress.get("cluster"):
+        return
+    try:
+        api.call("POST", "clusters/", cluster, key="demo-cluster")
+        api.call("POST", "operations/", {"kind": "provision_cluster", "cluster": cluster["name"]}, key="demo-cluster")
+    except Refused as refusal:
+        # A visitor has taken its hosts, its name or its image.
+        if refusal.status not in (400, 409):
+            raise
+    progress.set("cluster")
 
 
 def _create_once(api: Api, progress: Progress, collection: str, records: list[dict[str, Any]]) -> None:

@@ -11,13 +11,13 @@ CORRUPT_IMAGE = "ubuntu-24.04-bad-checksum"
 # One row for each position in a rack, one entry for each rack. Rows are driven in order.
 STORIES = (
     ("control-plane",) * 6,
-    ("worker",) * 6,
+    ("cluster-worker",) * 6,
     ("storage",) * 6,
     ("bad-checksum", "worker", "worker", "maintenance", "worker", "worker"),
     ("available",) * 6,
     ("enrolled", "wrong-password", "new", "enrolled", "new", "new"),
 )
-IMAGES = {"control-plane": "ubuntu-24.04", "storage": "debian-12", "bad-checksum": CORRUPT_IMAGE}
+IMAGES = {"storage": "debian-12", "bad-checksum": CORRUPT_IMAGE}
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class DemoHost:
     record: dict[str, Any]
     operations: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     protect: bool = False
+    for_cluster: bool = False
 
     @property
     def name(self) -> str:
@@ -62,6 +63,22 @@ def demo_ironics(lab: Lab) -> list[dict[str, Any]]:
         for ironic in sorted(lab.ironics.values(), key=lambda ironic: not ironic.standby_for)
     ]
     return [{key: value for key, value in record.items() if value is not None} for record in records]
+
+
+def demo_cluster(lab: Lab) -> dict[str, Any]:
+    return {
+        "name": "edge",
+        "sites": sorted({machine.site for machine in lab.machines.values()}),
+        "image": "ubuntu-24.04",
+        "control_plane": 3,
+        "workers": 6,
+        "control_plane_needs": {"labels": {"role": "control-plane"}},
+        "worker_needs": {"labels": {"role": "worker"}, "memory_mb": 65536},
+        "example": "k3s",
+        # From a range reserved for documentation. Nothing connects to it.
+        "api_vip": "192.0.2.5",
+        "boot_seconds": 30,
+    }
 
 
 def demo_rules(lab: Lab) -> list[dict[str, Any]]:
@@ -104,7 +121,7 @@ def demo_hosts(lab: Lab) -> list[DemoHost]:
 
 
 def _host(machine: LabMachine, story: str) -> DemoHost:
-    role = {"control-plane": story, "storage": story, "available": "spare"}.get(story, "worker")
+    role = {"control-plane": story, "storage": story, "bad-checksum": "web", "worker": "web"}.get(story, "worker")
     record = {
         "name": machine.name,
         "site": machine.site,
@@ -119,10 +136,11 @@ def _host(machine: LabMachine, story: str) -> DemoHost:
     operations: list[tuple[str, dict[str, Any]]] = [
         ("enroll", {}),
         # Redfish inspection boots nothing, which gets the first hosts to `provisioned` sooner.
-        ("inspect", {"method": "redfish" if story in ("control-plane", "storage") else "agent"}),
+        ("inspect", {"method": "redfish" if story in ("control-plane", "cluster-worker") else "agent"}),
         ("clean", {}),
         ("provision", {"image": IMAGES.get(story, "ubuntu-24.04"), "user_data": user_data}),
         ("maintenance", {"on": True, "reason": "Replacing a power supply"}),
     ]
-    length = {"new": 0, "wrong-password": 1, "enrolled": 2, "available": 3, "maintenance": 5}.get(story, 4)
-    return DemoHost(record, operations[:length], protect=story == "control-plane")
+    for_cluster = story in ("control-plane", "cluster-worker")
+    lengths = {"new": 0, "wrong-password": 1, "enrolled": 2, "available": 3, "maintenance": 5}
+    return DemoHost(record, operations[: 3 if for_cluster else lengths.get(story, 4)], story == "storage", for_cluster)
