@@ -82,7 +82,7 @@ class HostFilters(filters.FilterSet):
     failure_domain = filters.CharFilter("failure_domain__name")
     cluster = filters.CharFilter("cluster__name")
     role = _any_of(ClusterRole.values)
-    managed = _TruthFilter(help_text="False for the nodes that are only watched.")
+    managed = _TruthFilter(help_text="False for the nodes that are only watched or discovered.")
     recoverable = _TruthFilter(method="can_recover", help_text="False for the managed hosts whose password we lack.")
     power = _any_of(["on", "off"])
     conductor_group = filters.CharFilter()

@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from django.db.models import Exists, OuterRef
 
 from inventory import resilience
-from inventory.models import Cluster, ClusterState, FailureDomain, Host, HostState, Spread
+from inventory.models import Cluster, ClusterState, FailureDomain, Host, HostState, Site, Spread
 from inventory.placement import CONTROL_PLANE, WORKER, Domain, Member
 from inventory.quorum import is_up
 from inventory.resilience import Scenario, Standing
 
 
 def hosts_of(cluster: Cluster) -> list[Host]:
+    return hosts_of_all([cluster] if cluster.pk else [])
+
+
+def hosts_of_all(clusters: Sequence[Cluster]) -> list[Host]:
     """The control plane first, each role by number."""
-    hosts = Host.objects.filter(cluster=cluster.pk) if cluster.pk else Host.objects.none()
+    hosts = Host.objects.filter(cluster__in=clusters)
     related = hosts.select_related("site", "ironic", "failure_domain", "machine", "cluster")
     return list(related.order_by("role", "machine__number"))
 
@@ -23,21 +28,38 @@ def domain_of(host: Host) -> Domain:
     return Domain(host.site.name, host.failure_domain.name if host.failure_domain else "")
 
 
-def domains_of(cluster: Cluster) -> tuple[list[Domain], frozenset[Domain]]:
-    """Those that it is spread over, and those of them that may hold no control plane."""
-    rows = FailureDomain.objects.filter(site__in=cluster.site_ids).select_related("site")
-    if not cluster.failure_domains:
+class Geography:
+    """The sites and failure domains of some clusters, read once for all of them."""
+
+    def __init__(self, *clusters: Cluster) -> None:
+        site_ids = {site for cluster in clusters for site in cluster.site_ids}
+        managed = Host.objects.filter(managed=True)
+        loose = managed.filter(site=OuterRef("pk"), failure_domain=None)
+        self._sites = list(Site.objects.filter(pk__in=site_ids).annotate(has_loose=Exists(loose)).order_by("name"))
+        domains = FailureDomain.objects.filter(site__in=site_ids).select_related("site")
+        self._domains = list(domains.annotate(has_hosts=Exists(managed.filter(failure_domain=OuterRef("pk")))))
+
+    def sites_of(self, cluster: Cluster) -> list[Any]:
+        return [site for site in self._sites if site.pk in cluster.site_ids]
+
+    def domains_of(self, cluster: Cluster) -> tuple[list[Domain], frozenset[Domain]]:
+        """Those that it is spread over, and those of them that may hold no control plane."""
+        known = {Domain(row.site.name, row.name): row for row in self._domains if row.site_id in cluster.site_ids}
+        barred = frozenset(each for each, row in known.items() if not row.holds_control_plane)
+        if cluster.failure_domains:
+            return sorted(each for each in known if str(each) in cluster.failure_domains), barred
         # A domain is created on first use, so an empty one may be no more than a slip.
-        rows = rows.filter(Exists(Host.objects.filter(failure_domain=OuterRef("pk"), managed=True)))
-    known = {Domain(row.site.name, row.name): row for row in rows}
-    domains = [each for each in known if not cluster.failure_domains or str(each) in cluster.failure_domains]
-    barred = frozenset(each for each in domains if not known[each].holds_control_plane)
-    if not cluster.failure_domains:
+        domains = [each for each, row in known.items() if row.has_hosts]
         # Hosts in no domain could be in any, so a strict cluster has them only where a site has no domains at all.
         divided = {each.site for each in domains} if cluster.spread == Spread.STRICT else set()
-        loose = Host.objects.filter(site__in=cluster.site_ids, failure_domain=None, managed=True)
-        domains += [Domain(site, "") for site in set(loose.values_list("site__name", flat=True)) - divided]
-    return sorted(domains), barred
+        loose = [
+            Domain(site.name, "") for site in self.sites_of(cluster) if site.has_loose and site.name not in divided
+        ]
+        return sorted(domains + loose), barred
+
+
+def domains_of(cluster: Cluster) -> tuple[list[Domain], frozenset[Domain]]:
+    return Geography(cluster).domains_of(cluster)
 
 
 def member_of(host: Host) -> Member:
@@ -73,8 +95,8 @@ def what_if(cluster: Cluster, hosts: Sequence[Host]) -> list[Scenario]:
     return resilience.scenarios(standings_now(cluster, hosts))
 
 
-def risks_of(cluster: Cluster, standings: Sequence[Standing]) -> list[str]:
-    domains, barred = domains_of(cluster)
+def risks_of(cluster: Cluster, standings: Sequence[Standing], geography: Geography | None = None) -> list[str]:
+    domains, barred = (geography or Geography(cluster)).domains_of(cluster)
     named = [each for each in domains if each.name]
     spread_over = {CONTROL_PLANE: [each for each in named if each not in barred], WORKER: named}
     misplaced = sorted({str(each.domain) for each in standings if each.role == CONTROL_PLANE and each.domain in barred})

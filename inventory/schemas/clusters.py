@@ -9,7 +9,7 @@ from inventory.models import Cluster, ClusterRole, ClusterState, FailureDomain, 
 from inventory.names import MAX_LABEL, name_problem
 from inventory.quorum import is_up
 from inventory.schemas.base import ByName, Schema
-from inventory.schemas.hosts import LabelsField, ProblemSchema
+from inventory.schemas.hosts import HealthProblemSchema, LabelsField
 from inventory.schemas.params import MAX_CONFIG_DRIVE_PART, MachineCount
 
 ROLE_TEMPLATES = tuple(f"{role}_{part}" for role in ClusterRole.values for part in ("user_data", "network_data"))
@@ -49,7 +49,7 @@ class MachineSchema(Schema):
     state = serializers.ChoiceField(HostState.choices, read_only=True)
     up = serializers.BooleanField(read_only=True, help_text="Provisioned, powered on and not in maintenance.")
     stale = serializers.BooleanField(read_only=True)
-    health_problems = ProblemSchema(many=True, read_only=True)
+    health_problems = HealthProblemSchema(many=True, read_only=True)
 
     def to_representation(self, host: Host) -> dict[str, Any]:
         names = {field: getattr(host, field) for field in ("site", "failure_domain", "ironic")}
@@ -74,6 +74,13 @@ class ScenarioSchema(serializers.Serializer):
     name = serializers.CharField()
     machines = serializers.IntegerField(help_text="That would be lost; or, for an Ironic, that would run on unmanaged.")
     left = RemainderSchema()
+
+
+class ClusterListSchema(serializers.ListSerializer):
+    def to_representation(self, clusters: Any) -> list[dict[str, Any]]:
+        hosts, geography = cluster_view.hosts_of_all(clusters), cluster_view.Geography(*clusters)
+        assert isinstance(self.child, ClusterSchema)
+        return [self.child.shown(each, [h for h in hosts if h.cluster_id == each.pk], geography) for each in clusters]
 
 
 class ClusterSchema(Schema):
@@ -130,14 +137,19 @@ class ClusterSchema(Schema):
     standing = RemainderSchema(read_only=True, help_text="What it has now; or, if it does not run, would have.")
     created_at = serializers.DateTimeField(read_only=True)
 
+    class Meta:
+        list_serializer_class = ClusterListSchema
+
     def to_representation(self, cluster: Cluster) -> dict[str, Any]:
-        hosts = cluster_view.hosts_of(cluster)
+        return self.shown(cluster, cluster_view.hosts_of(cluster), cluster_view.Geography(cluster))
+
+    def shown(self, cluster: Cluster, hosts: list[Host], geography: cluster_view.Geography) -> dict[str, Any]:
         standings = cluster_view.standings_now(cluster, hosts)
         derived = {
-            "sites": cluster.sites,
+            "sites": geography.sites_of(cluster),
             "machines": hosts,
             "templates": sorted(cluster.templates),
-            "risks": cluster_view.risks_of(cluster, standings),
+            "risks": cluster_view.risks_of(cluster, standings, geography),
             "standing": resilience.remainder(standings),
             "image": cluster.image,
         }

@@ -106,7 +106,7 @@ class HardwareSchema(serializers.Serializer):
         return hardware
 
 
-class ProblemSchema(serializers.Serializer):
+class HealthProblemSchema(serializers.Serializer):
     kind = serializers.ChoiceField(["bmc_health", "bmc_unreachable", "power_fault", "hardware_lost"])
     severity = serializers.ChoiceField(["warning", "critical"])
     detail = serializers.CharField()
@@ -114,7 +114,7 @@ class ProblemSchema(serializers.Serializer):
 
 class HealthRecordSchema(serializers.Serializer):
     time = serializers.DateTimeField()
-    problems = ProblemSchema(many=True, help_text="From then on. With none, the host had recovered.")
+    problems = HealthProblemSchema(many=True, help_text="From then on. With none, the host had recovered.")
 
 
 class HardwareChangeSchema(serializers.Serializer):
@@ -162,7 +162,7 @@ class HostSchema(Schema):
     power = serializers.ChoiceField(["on", "off"], read_only=True, allow_null=True)
     health = _reported(serializers.CharField)
     fault = _reported(serializers.CharField)
-    health_problems = ProblemSchema(many=True, read_only=True)
+    health_problems = HealthProblemSchema(many=True, read_only=True)
     stale = serializers.BooleanField(read_only=True, help_text="Whether observed values are only last known.")
     last_seen = serializers.DateTimeField(source="ironic.last_seen", read_only=True, allow_null=True)
     maintenance = serializers.BooleanField(read_only=True)

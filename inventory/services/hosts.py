@@ -9,10 +9,10 @@ from django.db.models import Q, QuerySet
 
 from inventory import events
 from inventory.access import SYSTEM, Actor
-from inventory.bmc import parse_bmc
+from inventory.bmc import Bmc, bracketed, parse_bmc
 from inventory.bmc_proposals import proposed_address
 from inventory.errors import Conflict, InvalidInput, NotFound
-from inventory.identity import own_macs
+from inventory.identity import may_be_one_bmc, own_macs
 from inventory.locks import Channel, Lock, hold_until_commit, notify
 from inventory.models import BatchItem, FailureDomain, FormerHost, Host, HostState, Role, Site
 from inventory.schemas.base import checked
@@ -155,10 +155,19 @@ def set_credentials(actor: Actor, data: Any) -> list[Host]:
     return [edit_host(actor, host.pk, values | _missing_address(host, template)) for host in chosen]
 
 
+def rival_for_bmc(host: Host, bmc: Bmc) -> Host | None:
+    """A machine can report any address. With another host's BMC, its operations would power that host."""
+    rivals = Host.objects.filter(site=host.site, bmc_identity__startswith=f"{bracketed(bmc.host)}:").exclude(pk=host.pk)
+    return next((each for each in rivals if may_be_one_bmc(parse_bmc(each.bmc_address or ""), bmc)), None)
+
+
 def _missing_address(host: Host, template: str) -> dict[str, str]:
     if host.bmc_address or not (template or host.agent_only):
         return {}
     if address := proposed_address(host.hardware, template):
+        if holder := rival_for_bmc(host, parse_bmc(address)):
+            cause = f"The BMC that {host} reported may be that of {holder}."
+            raise InvalidInput({"bmc_address": [f"{cause} Set its address on the host itself."]}, code="duplicate")
         return {"bmc_address": address}
     cause = "has not reported what this address needs" if template else "has reported no BMC address"
     raise InvalidInput({"bmc_address": [f"{host} {cause}. Set its address on the host itself, or leave it out."]})

@@ -15,11 +15,11 @@ from inventory.bmc import bracketed, parse_bmc
 from inventory.bmc_proposals import fields_in, proposed_address
 from inventory.connections import isolated
 from inventory.errors import Conflict, IronyardError
-from inventory.identity import may_be_one_bmc, names_one_machine
+from inventory.identity import names_one_machine
 from inventory.locks import Channel, Lock, hold_until_commit, notify
 from inventory.models import OPEN_STATES, DiscoveryRule, FailureDomain, FormerHost, Host, Intake, RuleAction
 from inventory.names import as_label
-from inventory.services.hosts import lock_host, save_host
+from inventory.services.hosts import lock_host, rival_for_bmc, save_host
 from inventory.services.operations import accept_for_host, checked_params
 
 _KINDS = {RuleAction.ENROLL: ("enroll",), RuleAction.PROVISION: ("enroll", "clean", "provision")}
@@ -63,9 +63,7 @@ def _give_credential(host: Host, rule: DiscoveryRule) -> list[str]:
     if not address:
         return [f"It got no credential from rule {rule}, because it reported no BMC address."]
     bmc = parse_bmc(address)
-    # A machine can report any address. With another host's BMC, it would have that host's power in its hands.
-    rivals = Host.objects.filter(site=host.site, bmc_identity__startswith=f"{bracketed(bmc.host)}:")
-    if holder := next((each for each in rivals if may_be_one_bmc(parse_bmc(each.bmc_address or ""), bmc)), None):
+    if holder := rival_for_bmc(host, bmc):
         return [f"It got no credential from rule {rule}, because the BMC that it reported may be that of {holder}."]
     host.bmc_address, host.bmc_identity, host.bmc_verify_tls = address, bmc.identity, rule.bmc_verify_tls
     host.bmc_username, host.bmc_password, host.agent_only = rule.bmc_username, rule.bmc_password, False

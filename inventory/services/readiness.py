@@ -9,7 +9,7 @@ from django.db.models import Count, F
 
 from inventory import events
 from inventory.access import SYSTEM, Actor
-from inventory.models import DriftKind, Host, Ironic, Role
+from inventory.models import DriftKind, Host, HostState, Ironic, Role
 from inventory.portability import obstacles
 from inventory.routing import unavailable
 from inventory.services.ironics import get_ironic
@@ -42,7 +42,7 @@ def get_readiness(actor: Actor, name: str, target_name: str | None = None) -> Re
 
 def readiness(ironic: Ironic, target: Ironic | None) -> Readiness:
     """By our records alone, as a failover would go."""
-    report = Readiness(target, watched=ironic.hosts.filter(managed=False).count())
+    report = Readiness(target, watched=ironic.hosts.filter(managed=False).exclude(state=HostState.DISCOVERED).count())
     if target is None or target == ironic:
         report.problems.append(f"{ironic} has no standby. Set one.")
         return report
