@@ -32,14 +32,16 @@ class InstallConfigs(Acting):
     def create(self, request: Request) -> Any:
         """All of it or nothing. A dry run answers 200. A refusal of the file carries this report too."""
         try:
-            files = request.FILES
+            files: Any = request.FILES
         except exceptions.UnsupportedMediaType:
             return Problem(415, "unsupported_media_type", _HOW_TO_SEND).as_json()
         except exceptions.ParseError:
             return Problem(400, "bad_request", f"The body could not be read. {_HOW_TO_SEND}").as_json()
         # A dry run that was asked for in the address must not become a real one.
         errors = {name: ["Send this as a field of the form, not in the address."] for name in request.query_params}
-        errors |= {name: ["Give this once."] for name, values in request.data.lists() if len(values) > 1}
+        for name in {*request.POST, *files}:
+            if len(request.POST.getlist(name) + files.getlist(name)) > 1:
+                errors[name] = ["Give this once."]
         if "file" not in files:
             errors["file"] = [f"Give the install-config as a file. {_HOW_TO_SEND}"]
         if errors:

@@ -267,7 +267,7 @@ def _balancer(value: Any) -> str:
     return _one_of(value, "OpenShiftManagedDefault", "UserManaged")
 
 
-def _mac(value: Any) -> str:
+def _mac(value: Any) -> str | None:
     return written_mac(fields.text(value))
 
 
