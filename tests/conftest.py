@@ -6,6 +6,7 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.postgres",
     "tests.support.temporal",
+    "tests.support.kubernetes",
     "tests.support.lab",
     "tests.support.fleet",
     "tests.support.proxy",

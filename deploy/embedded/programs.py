@@ -1,4 +1,7 @@
-"""Find PostgreSQL and Temporal on PATH, or else fetch them once. `python -m deploy.embedded.programs` does both."""
+"""Find PostgreSQL and Temporal on PATH, or else fetch them once. The lab's Kubernetes is always fetched.
+
+`python -m deploy.embedded.programs` gets all that the tests need.
+"""
 
 import fcntl
 import os
@@ -19,6 +22,11 @@ OLDEST_POSTGRES_MAJOR = 14
 FETCHED_TEMPORAL = "temporalio-cli >=1.7,<2"
 # The version of the server inside the CLI: some builds of the CLI call themselves 0.0.0.
 OLDEST_TEMPORAL_SERVER = (1, 29)
+# Never taken from PATH: their flags and their data change from one minor version to the next.
+FETCHED_ETCD = "3.4"
+FETCHED_KUBERNETES = "1.34"
+# rattler's threads can crash Python as it shuts down, after a good install. So the installer skips the shutdown.
+INSTALLER = "import os, runpy; runpy.run_module('deploy.embedded.conda', run_name='__main__'); os._exit(0)"
 
 
 def postgres_bin_dir(major: int | None = None) -> Path:
@@ -43,6 +51,22 @@ def temporal_program() -> Path:
         if version and (int(version[1]), int(version[2])) >= OLDEST_TEMPORAL_SERVER:
             return Path(on_path).absolute()
     return _fetched("Temporal", FETCHED_TEMPORAL, "temporal-1") / "bin/temporal"
+
+
+def etcd_program() -> Path:
+    return _fetched_program("etcd", "etcd", FETCHED_ETCD)
+
+
+def kube_apiserver_program() -> Path:
+    return _fetched_program("kube-apiserver", "kubernetes-server", FETCHED_KUBERNETES)
+
+
+def kubectl_program() -> Path:
+    return _fetched_program("kubectl", "kubernetes-client", FETCHED_KUBERNETES)
+
+
+def _fetched_program(name: str, package: str, version: str) -> Path:
+    return _fetched(name, f"{package} {version}.*", f"{package}-{version}") / "bin" / name
 
 
 def _postgres_dirs_on_path() -> Iterator[Path]:
@@ -121,7 +145,7 @@ def _install(title: str, spec: str, prefix: Path, lock: int) -> None:
         shutil.rmtree(leftover, ignore_errors=True)
     try:
         done = subprocess.run(
-            [sys.executable, "-P", "-m", "deploy.embedded.conda", spec, str(prefix), str(cache)],
+            [sys.executable, "-P", "-c", INSTALLER, spec, str(prefix), str(cache)],
             stdout=subprocess.PIPE,
             text=True,
             umask=0o022,
@@ -131,14 +155,16 @@ def _install(title: str, spec: str, prefix: Path, lock: int) -> None:
         shutil.rmtree(cache, ignore_errors=True)
     if done.returncode != 0:
         cause = done.stdout.strip()[:300] or f"exit status {done.returncode}"
+        found_on_path = title.startswith(("PostgreSQL", "Temporal"))
+        or_else = f", or install {title} yourself and put it on PATH" if found_on_path else ""
         raise SetupError(
-            f"Cannot fetch {title} from conda-forge ({cause}). "
-            f"Check the network and HTTPS_PROXY, or install {title} yourself and put it on PATH."
+            f"Cannot fetch {title} from conda-forge ({cause}). Check the network and HTTPS_PROXY{or_else}."
         )
 
 
 if __name__ == "__main__":
     try:
         print(f"PostgreSQL: {postgres_bin_dir()}\nTemporal: {temporal_program()}")
+        print(f"etcd: {etcd_program()}\nkube-apiserver: {kube_apiserver_program()}")
     except SetupError as problem:
         sys.exit(str(problem))
