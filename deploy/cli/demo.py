@@ -1,4 +1,5 @@
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from deploy.errors import SetupError
 
 if TYPE_CHECKING:
     from deploy.embedded.installation import Installation
+    from deploy.lab.kubernetes_service import KubernetesService
 
 RETRY_SECONDS = 10
 FILL_ATTEMPTS = 3
@@ -21,26 +23,50 @@ FILL_ATTEMPTS = 3
 @options.port
 @options.listen
 @options.public_url
-def demo(data: DataDir, port: int, listen: str, public_url: str | None) -> None:
+@click.option(
+    "--kubernetes", is_flag=True, help="Add a Kubernetes API server, with BareMetalHosts for 4 more machines."
+)
+def demo(data: DataDir, port: int, listen: str, public_url: str | None, kubernetes: bool) -> None:
     """Run everything, with a lab of real Ironics and a fleet that fills in while you watch."""
     require_lab_extra()
     from deploy.embedded.installation import open_installation
+    from deploy.embedded.supervisor import say
+    from deploy.lab.client import Lab
+    from deploy.lab.demo import populate
+    from deploy.lab.demo_kubernetes import populate_kubernetes
+    from deploy.lab.kubernetes_service import KubernetesService, fetch_programs
 
     listener = options.checked_listener(listen, port, public_url)
     lab_directory = data.root / "lab"
+    service = KubernetesService(data.root)
     with open_installation(data, listener, "ironyard demo") as installation:
+        if kubernetes:
+            fetch_programs()  # here, where a slow download does not count as a slow start
         if data.postgres_data.exists() and not lab_directory.exists():
             installation.start()
             _refuse_a_real_fleet(data)
-            _start_lab(installation, lab_directory)
+            _start_lab(installation, lab_directory, kubernetes)
         else:
-            _start_lab(installation, lab_directory)  # first, because its Ironics take longest
+            _start_lab(installation, lab_directory, kubernetes)  # first, because its Ironics take longest
             installation.start()
-        token = installation.announce_when_ready().token
+        if kubernetes:
+            _start_kubernetes(installation, service)
+        url, token = listener.local_url, installation.announce_when_ready().token
         stopping = threading.Event()
         try:
-            arguments = (lab_directory, listener.local_url, token, stopping)
-            threading.Thread(target=_fill_fleet, args=arguments, daemon=True).start()
+            _fill("the demo fleet", lambda: populate(Lab.attach(lab_directory), url, token, stopping), stopping)
+            if kubernetes:
+                print(f"To watch the BareMetalHosts:\n  {service.kubectl_line()} --watch\n", flush=True)
+                _fill(
+                    "the demo's Kubernetes",
+                    lambda: populate_kubernetes(Lab.attach(lab_directory), service, url, token, stopping),
+                    stopping,
+                )
+            elif service.directory.exists():
+                say(
+                    "This demo has a Kubernetes, which was not started. Ironyard cannot reach it, and leaves its hosts "
+                    "as they are. Add --kubernetes to resume it."
+                )
             installation.run_until_stopped()
         finally:
             stopping.set()
@@ -53,7 +79,7 @@ def _refuse_a_real_fleet(data: DataDir) -> None:
         raise SetupError(f"{data.root} holds a fleet that is not the demo's. Give the demo another --data-dir.")
 
 
-def _start_lab(installation: "Installation", directory: Path) -> None:
+def _start_lab(installation: "Installation", directory: Path, kubernetes: bool) -> None:
     from deploy.lab.client import Lab
     from deploy.lab.errors import LabError
 
@@ -65,22 +91,30 @@ def _start_lab(installation: "Installation", directory: Path) -> None:
         # The pid tells our lab from one that somebody started in the same directory.
         return bool(status["ready"]) and status["pid"] == installation.pid_of("lab")
 
-    installation.start_command("lab", ["lab", "start", "--data-dir", str(directory.parent)], is_ready)
+    arguments = ["lab", "start", "--data-dir", str(directory.parent)]
+    installation.start_command("lab", [*arguments, "--kubernetes-machines"] if kubernetes else arguments, is_ready)
 
 
-def _fill_fleet(directory: Path, url: str, token: str, stopping: threading.Event) -> None:
+def _start_kubernetes(installation: "Installation", service: "KubernetesService") -> None:
+    arguments = ["lab", "kubernetes", "--quiet", "--data-dir", str(service.data_dir)]
+    installation.start_command("kubernetes", arguments, lambda: service.is_ready(installation.pid_of("kubernetes")))
+
+
+def _fill(what: str, populate: Callable[[], None], stopping: threading.Event) -> None:
+    """In the background, while the main thread looks after the children."""
     from deploy.embedded.supervisor import say
-    from deploy.lab.client import Lab
-    from deploy.lab.demo import populate
 
-    for attempt in range(1, FILL_ATTEMPTS + 1):
-        try:
-            populate(Lab.attach(directory), url, token, stopping)
-            return
-        except Exception as error:  # whatever it was, the installation is still of use
-            if stopping.is_set():
+    def keep_trying() -> None:
+        for attempt in range(1, FILL_ATTEMPTS + 1):
+            try:
+                populate()
                 return
-            next_step = "Trying again." if attempt < FILL_ATTEMPTS else "Start the demo again to resume."
-            say(f"Could not finish filling in the demo fleet: {error!r}. {next_step}")
-        if stopping.wait(RETRY_SECONDS):
-            return
+            except Exception as error:  # whatever it was, the installation is still of use
+                if stopping.is_set():
+                    return
+                next_step = "Trying again." if attempt < FILL_ATTEMPTS else "Start the demo again to resume."
+                say(f"Could not finish filling in {what}: {error!r}. {next_step}")
+            if stopping.wait(RETRY_SECONDS):
+                return
+
+    threading.Thread(target=keep_trying, daemon=True).start()

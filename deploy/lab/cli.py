@@ -49,14 +49,32 @@ def lab() -> None:
 @lab.command()
 @lab_directory
 @click.option("--plan", "plan_file", type=plan_path, help="A JSON plan, in place of the demo's.")
-def start(directory: Path, plan_file: Path | None) -> None:
+@click.option("--kubernetes-machines", is_flag=True, hidden=True)
+def start(directory: Path, plan_file: Path | None, kubernetes_machines: bool) -> None:
     """Run the lab in the foreground, resuming whatever the directory holds."""
 
     def announce() -> None:
         _print_ironics(Lab.attach(directory))
         click.echo("The lab is ready. Ctrl-C stops it.")
 
-    _run(directory, _read_plan(plan_file) if plan_file else demo_plan(), until_stdin_closes=False, on_ready=announce)
+    plan = _read_plan(plan_file) if plan_file else demo_plan(kubernetes_machines)
+    _run(directory, plan, until_stdin_closes=False, on_ready=announce)
+
+
+@lab.command()
+@lab_directory
+@click.option("--quiet", is_flag=True, hidden=True)
+def kubernetes(directory: Path, quiet: bool) -> None:
+    """Run only etcd and kube-apiserver, in the foreground, resuming whatever the data directory holds."""
+    from deploy.lab.kubernetes_service import KubernetesService, fetch_programs
+
+    def announce() -> None:
+        if not quiet:
+            click.echo(f"Kubernetes is ready. Ctrl-C stops it.\n  {service.kubectl_line()}")
+
+    service = KubernetesService(directory.parent)
+    fetch_programs()
+    service.run(announce)
 
 
 @lab.command(hidden=True)
@@ -146,6 +164,8 @@ def discover(name: str | None, iso: bool, directory: Path) -> None:
     spare = (each for each in running.machines.values() if each.unknown and each.power() == "off")
     if not (machine := _machine(running, name) if name else next(spare, None)):
         raise LabError("Every unknown machine is on already. Name a machine.")
+    if machine.hardware.plan.for_kubernetes:
+        raise LabError(f"{machine.name} is kept for its BareMetalHost. Name another machine, or none.")
     able = sorted((each for each in running.ironics.values() if each.discovery), key=lambda e: e.site != machine.site)
     if not able:
         raise LabError('No Ironic of this lab discovers machines. Give one "discovery": true in the plan.')

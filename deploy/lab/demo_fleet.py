@@ -106,7 +106,7 @@ def demo_rules(lab: Lab) -> list[dict[str, Any]]:
 
 def demo_hosts(lab: Lab) -> list[DemoHost]:
     """Across the racks and sites first, so that all of them fill in together."""
-    known = [machine for machine in lab.machines.values() if not machine.unknown]
+    known = [each for each in lab.machines.values() if not (each.unknown or each.hardware.plan.for_kubernetes)]
     racks = sorted({(machine.rack, machine.site) for machine in known})
     filled: Counter[int] = Counter()
     placed = {}

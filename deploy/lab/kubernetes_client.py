@@ -40,7 +40,8 @@ class KubernetesClient:
             requests.Request(method, url, {"Content-Type": content_type}, data=data)
         )
         # Each group needs a header line of its own, which requests' own dictionary cannot hold.
-        request.headers = HTTPHeaderDict([*request.headers.items(), *self._impersonation])  # type: ignore[assignment]
+        lines: list[tuple[str, Any]] = [*request.headers.items(), *self._impersonation]
+        request.headers = HTTPHeaderDict(lines)  # type: ignore[assignment]
         return self._session.send(request, timeout=TIMEOUT_SECONDS)
 
     def get(self, path: str) -> Any:

@@ -41,6 +41,8 @@ class MachinePlan:
     rack: str
     # The demo enters no host for it, so that it can be discovered.
     unknown: bool = False
+    # The demo makes a BareMetalHost for it, and nothing else may take it.
+    for_kubernetes: bool = False
 
     def __post_init__(self) -> None:
         _check_name(self.name)
@@ -66,7 +68,15 @@ def racks_of_machines(site: str, racks: int, per_rack: int) -> list[MachinePlan]
     ]
 
 
-def demo_plan() -> LabPlan:
+def kubernetes_machines() -> list[MachinePlan]:
+    return [
+        MachinePlan(f"{site}-k8s-{number}", site, f"rack-{number}", for_kubernetes=True)
+        for site in ("ams", "fra")
+        for number in (1, 2)
+    ]
+
+
+def demo_plan(kubernetes: bool = False) -> LabPlan:
     return LabPlan(
         ironics=[
             IronicPlan("ams-1", "ams"),
@@ -77,6 +87,7 @@ def demo_plan() -> LabPlan:
             *racks_of_machines("ams", 3, 6),
             *racks_of_machines("fra", 3, 6),
             *(MachinePlan(f"unknown-{number}", "fra", f"rack-{number % 3 + 1}", True) for number in range(1, 9)),
+            *(kubernetes_machines() if kubernetes else []),
         ],
         pace=3,
     )

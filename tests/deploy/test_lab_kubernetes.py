@@ -1,13 +1,38 @@
 """The lab's Kubernetes, and the fixture that other tests rely on."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 import yaml
 from kubernetes import client, config
 
+from deploy.embedded.paths import DataDir
+from deploy.embedded.processes import recorded_processes
+from deploy.lab.client import Lab
+from deploy.lab.demo import Progress
+from deploy.lab.demo_fleet import demo_hosts
+from deploy.lab.demo_kubernetes import COLLECTIONS, IMAGE, NAMESPACE, create_resources, demo_resources
 from deploy.lab.errors import LabError
+from deploy.lab.kubernetes import open_kubernetes
+from deploy.lab.kubernetes_definitions import chosen_definitions
+from deploy.lab.manifest import Manifest
+from deploy.lab.plan import LabPlan, demo_plan, kubernetes_machines
 from tests.support.kubernetes import RBAC, restore
+from tests.support.waiting import wait_for
+
+PARENT_OF_ETCD = """
+import pathlib, sys
+from deploy.embedded.paths import DataDir
+from deploy.embedded.processes import record_process
+from deploy.lab.kubernetes import open_kubernetes
+with open_kubernetes(pathlib.Path(sys.argv[1])) as kubernetes:
+    kubernetes.etcd.start()
+    record_process(DataDir(kubernetes.manifest.directory), kubernetes.etcd)
+    print(flush=True)
+    input()
+"""
 
 
 def hosts(kube):
@@ -23,6 +48,26 @@ def connect(kubeconfig, user_agent="ironyard/test"):
     api = config.new_client_from_config_dict(yaml.safe_load(kubeconfig))
     api.user_agent = user_agent
     return client.CoreV1Api(api)
+
+
+def test_a_server_ends_with_its_parent_and_the_next_run_has_the_same_kubeconfig(tmp_path):
+    with open_kubernetes(tmp_path) as first:
+        kubeconfig = first.manifest.kubeconfig()
+    command = [sys.executable, "-c", PARENT_OF_ETCD, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        etcd = recorded_processes(DataDir(tmp_path))["etcd"]
+        assert etcd.is_alive()
+        parent.kill()
+    wait_for(lambda: not etcd.is_alive(), "etcd to end", timeout=10)
+    with open_kubernetes(tmp_path) as later:
+        assert later.manifest.kubeconfig() == kubeconfig
+
+
+def test_a_folder_without_metal3s_crds_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("METAL3_CRDS", str(tmp_path))
+    with pytest.raises(LabError, match="has no CRD for baremetalhosts"):
+        chosen_definitions()
 
 
 def test_a_host_has_a_status_subresource(kube):
@@ -68,6 +113,20 @@ def test_what_a_test_leaves_is_removed(kube, kubernetes):
     for path in (hosts(kube), "/api/v1/nodes", lease, f"{RBAC}/clusterroles"):
         assert kube.get(f"{path}/one") is None
     assert kube.get(f"{RBAC}/clusterroles/cluster-admin")
+
+
+def test_the_demo_makes_its_hosts_once_and_its_fleet_leaves_their_machines_alone(kube, tmp_path):
+    Manifest.prepare(tmp_path, LabPlan([], demo_plan(kubernetes=True).machines))
+    lab = Lab(tmp_path)
+    machines = [lab.machines[plan.name] for plan in kubernetes_machines()]
+    assert not {host.name for host in demo_hosts(lab)} & {machine.name for machine in machines}
+    kube.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+    resources, path = demo_resources(machines, lab.images[IMAGE]), COLLECTIONS["BareMetalHost"]
+    create_resources(kube, Progress(tmp_path / "demo.json"), resources)
+    kube.delete(f"{path}/ams-k8s-2")
+    create_resources(kube, Progress(tmp_path / "demo.json"), resources)
+    claimed = {host["metadata"]["name"]: "consumerRef" in host["spec"] for host in kube.get(path)["items"]}
+    assert claimed == {"ams-k8s-1": True, "fra-k8s-1": False, "fra-k8s-2": True}
 
 
 def test_a_restart_keeps_the_objects_and_expires_the_watches(kube):
