@@ -95,6 +95,9 @@ class Lab:
         self._control("DELETE", f"ironics/{name}")
         self.ironics.pop(name, None)
 
+    def reset_machines(self) -> None:
+        self._control("POST", "reset-machines")
+
     def log(self, machine: LabMachine | str | None = None, kind: str | None = None, since: int = 0) -> list[LogEntry]:
         """What was done to the machines after `since`, oldest first. The lab need not be running."""
         name = machine.name if isinstance(machine, LabMachine) else machine

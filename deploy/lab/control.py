@@ -77,9 +77,15 @@ def control_routes(
             manifest.save()
         return {}
 
-    @routes.post("/ironics/<name>/<any(start, stop, kill, restart, freeze, thaw, wipe):action>")
+    @routes.post("/ironics/<name>/<any(start, stop, kill, restart, freeze, thaw, wipe, sync_power):action>")
     def steer_ironic(name: str, action: str) -> Any:
         getattr(_find(ironics, name, "Ironic"), action)()
+        return {}
+
+    @routes.post("/reset-machines")
+    def reset_machines() -> Any:
+        for machine in machines.values():
+            machine.reset()
         return {}
 
     @routes.get("/machines/<name>")

@@ -1,7 +1,9 @@
 """One Ironic and one machine of a running lab, as a test or the demo sees them."""
 
+import sqlite3
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import requests
@@ -9,6 +11,7 @@ import requests
 from deploy.lab import loopback
 from deploy.lab.errors import LabError
 from deploy.lab.hardware import Hardware
+from deploy.lab.ironic_database import open_database
 from deploy.lab.manifest import BMC_PASSWORD, BMC_USERNAME, IRONIC_PASSWORD, IRONIC_USERNAME, Manifest
 from deploy.lab.plan import IronicPlan, Options
 
@@ -62,6 +65,14 @@ class LabIronic:
 
     def wipe(self) -> None:
         self._steer("wipe")
+
+    def sync_power(self) -> None:
+        """Have it start its periodic power sync now."""
+        self._steer("sync_power")
+
+    def database(self) -> AbstractContextManager[sqlite3.Connection]:
+        """For setting up and clearing away, and not while it is frozen."""
+        return open_database(self._manifest.ironic_directory(self.name))
 
     def _steer(self, action: str) -> None:
         self._control("POST", f"ironics/{self.name}/{action}")

@@ -10,9 +10,9 @@ from typing import Any
 import bcrypt
 
 from deploy.lab import loopback
+from deploy.lab.ironic_database import DATABASE_FILE
 from deploy.lab.manifest import IRONIC_PASSWORD, IRONIC_USERNAME, Manifest
 
-DATABASE_FILE = "ironic.sqlite"
 TEN_YEARS = 315_576_000
 INTERFACES = {
     "bios": "no-bios,redfish,idrac-redfish,fake",
@@ -76,7 +76,11 @@ def _behaviour() -> dict[str, dict[str, Any]]:
             "command_wait_interval": 1,
             "post_deploy_get_power_state_retry_interval": 1,
         },
+        "api": {"response_validation": "ignore"},
         "conductor": {
+            # The usual two seconds of patience with a locked node, in smaller steps.
+            "node_locked_retry_interval": 0.05,
+            "node_locked_retry_attempts": 40,
             "automated_clean": True,
             "sync_power_state_interval": 15,
             "force_power_state_during_sync": False,

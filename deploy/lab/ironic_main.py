@@ -3,6 +3,7 @@
 None of the changes alters what Ironic decides or answers. They have no setting of their own.
 """
 
+import copy
 import functools
 import gc
 import hashlib
@@ -12,13 +13,15 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import jsonschema
 
 from deploy.lab import loopback
+from deploy.lab.ironic_database import turn_to_write
 
 
 def remember_password_hashes() -> None:
@@ -45,17 +48,21 @@ def check_power_at_once() -> None:
     loopingcall.BackOffLoopingCall.start = start_at_once
 
 
-def queue_database_writers() -> None:
-    """SQLite fails a transaction that reads and then writes if another wrote meanwhile, whatever its timeout."""
+def queue_database_writers(directory: Path) -> None:
     from ironic.db.sqlalchemy import api
 
     open_session = api._session_for_write
-    lock = threading.RLock()
+    in_turn: ContextVar[bool] = ContextVar("in_turn", default=False)
 
     @contextmanager
     def session_in_turn() -> Iterator[Any]:
-        with lock, open_session() as session:
-            yield session
+        with nullcontext() if in_turn.get() else turn_to_write(directory):
+            outer = in_turn.set(True)
+            try:
+                with open_session() as session:
+                    yield session
+            finally:
+                in_turn.reset(outer)
 
     api._session_for_write = session_in_turn
 
@@ -64,6 +71,92 @@ def skip_checking_own_schemas() -> None:
     """Ironic checks that its own, constant request schemas are valid schemas on every request."""
     for draft in (jsonschema.Draft4Validator, jsonschema.Draft7Validator, jsonschema.Draft202012Validator):
         draft.check_schema = lambda *_, **__: None
+
+
+def allow_short_lock_retries() -> None:
+    """Ironic takes this setting in whole seconds only."""
+    from ironic.conf import conductor
+    from oslo_config import types
+
+    next(option for option in conductor.opts if option.name == "node_locked_retry_interval").type = types.Float(min=0)
+
+
+def keep_database_connections() -> None:
+    """oslo.db opens the SQLite file anew for every query, and SQLite then parses the whole schema."""
+    import sqlalchemy
+    from oslo_db.sqlalchemy import engines  # type: ignore[import-untyped]
+
+    create_engine = sqlalchemy.create_engine
+
+    def create_pooled_engine(url: Any, **options: Any) -> Any:
+        pooling = {"poolclass": sqlalchemy.QueuePool, "pool_size": 16, "max_overflow": -1, "pool_use_lifo": True}
+        return create_engine(url, **options | pooling | {"pool_pre_ping": False})
+
+    sqlalchemy.create_engine = create_pooled_engine
+    engines._thread_yield = lambda *_: None  # a sleep after each query, which only green threads need
+
+
+def remember_constants() -> None:
+    """Things that cannot change while Ironic runs, and that it works out again on every request."""
+    import pecan.util  # type: ignore[import-untyped]
+    from ironic.api.controllers.v1 import node
+    from ironic.db.sqlalchemy import api
+
+    signature_of = functools.cache(pecan.util._getargspec)
+    # By the function, because Ironic makes some controllers anew for each request.
+    pecan.util._getargspec = lambda method: signature_of(getattr(method, "__func__", method))
+    node.node_patch_schema = functools.cache(node.node_patch_schema)
+    api._get_node_select = functools.cache(api._get_node_select)
+    jsonschema.validators.extend = _plain_extensions_cached(jsonschema.validators.extend)
+
+
+def _plain_extensions_cached(extend: Any) -> Any:
+    cached = functools.cache(extend)
+    return lambda base, *args, **kwargs: extend(base, *args, **kwargs) if args or kwargs else cached(base)
+
+
+def skip_loading_from_empty_tables() -> None:
+    """Each reading of a node loads its tags and its traits, which costs more than the node even if there are none."""
+    from sqlalchemy.orm import strategies
+
+    loader: Any = getattr(strategies, "_SelectInLoader", None)
+    if loader is None:
+        return
+    load = loader._load_for_path
+
+    def load_unless_empty(self: Any, context: Any, path: Any, states: Any, load_only: Any, *rest: Any) -> None:
+        table = self.mapper.local_table.name
+        if table in ("node_tags", "node_traits") and not load_only:
+            database = context.session.connection().connection.driver_connection
+            if not database.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall():
+                for state, overwrite in states:
+                    if overwrite or self.key not in state.dict:
+                        state.get_impl(self.key).set_committed_value(state, state.dict, [])
+                return
+        load(self, context, path, states, load_only, *rest)
+
+    loader._load_for_path = load_unless_empty
+
+
+def remember_drivers() -> None:
+    """Call this once the conductor has registered them. It is the only one that its database has."""
+    from ironic.objects import Conductor
+
+    active, interfaces = Conductor.get_active_hardware_type_dict, Conductor.list_hardware_type_interfaces_dict
+    known_active = functools.cache(lambda use_groups: active(None, use_groups=use_groups))
+    known_interfaces = functools.cache(lambda names: interfaces(None, list(names)))
+    Conductor.get_active_hardware_type_dict = lambda _, use_groups=False: copy.deepcopy(known_active(use_groups))
+    Conductor.list_hardware_type_interfaces_dict = lambda _, names: list(map(dict, known_interfaces(tuple(names))))
+
+
+def sync_power_on_signal(conductor: Any) -> None:
+    """SIGUSR1 ends the wait for the next power sync."""
+    from ironic.common.context import get_admin_context
+
+    def sync() -> None:
+        conductor.manager._sync_power_states(get_admin_context())
+
+    signal.signal(signal.SIGUSR1, lambda *_: threading.Thread(target=sync, daemon=True).start())
 
 
 def ensure_schema(directory: Path) -> None:
@@ -87,16 +180,22 @@ def main() -> None:
     import ironic.command  # noqa: F401
     from ironic.common import service
 
+    allow_short_lock_retries()
+    keep_database_connections()
     service.prepare_service("ironic", sys.argv)
     from ironic.conductor import rpc_service
     from ironic.conf import CONF
 
     check_power_at_once()
-    queue_database_writers()
+    queue_database_writers(Path(CONF.state_path))
     skip_checking_own_schemas()
+    remember_constants()
+    skip_loading_from_empty_tables()
     ensure_schema(Path(CONF.state_path))
     conductor = rpc_service.RPCService(CONF.host, "ironic.conductor.manager", "ConductorManager", embed_api=True)
+    sync_power_on_signal(conductor)
     conductor.start()
+    remember_drivers()
     conductor.apiserver.server.socket.listen(256)  # with Ironic's own backlog of 5, a burst of clients gets resets
     gc.freeze()
     gc.set_threshold(20_000)

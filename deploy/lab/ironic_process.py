@@ -16,7 +16,8 @@ import requests
 
 from deploy.lab import loopback
 from deploy.lab.errors import LabError
-from deploy.lab.ironic_config import DATABASE_FILE, write_configuration
+from deploy.lab.ironic_config import write_configuration
+from deploy.lab.ironic_database import DATABASE_FILE
 from deploy.lab.manifest import Manifest
 
 START_SECONDS = 120
@@ -94,7 +95,7 @@ class IronicProcess:
             with suppress(requests.RequestException), loopback.direct_session() as session:
                 session.get(self.url, verify=self.ca_file, timeout=5).raise_for_status()
                 self._phase = "running"
-        return self.status != "starting"
+        return self.status in ("running", "frozen")
 
     def start(self) -> None:
         self.launch()
@@ -104,7 +105,7 @@ class IronicProcess:
             if time.monotonic() > deadline:
                 self.kill()
                 raise LabError(f"Ironic {self.name} did not answer within {START_SECONDS} s. See {self._log}.")
-            time.sleep(0.1)
+            time.sleep(0.03)
 
     def stop(self) -> None:
         with self._lock:
@@ -140,6 +141,12 @@ class IronicProcess:
             if self._process and self.status == "frozen":
                 self._process.send_signal(signal.SIGCONT)
                 self._phase = "running"
+
+    def sync_power(self) -> None:
+        with self._lock:
+            if not self._process or self.status != "running":
+                raise LabError(f"Ironic {self.name} is {self.status}, so it cannot read its machines' power.")
+            self._process.send_signal(signal.SIGUSR1)
 
     def wipe(self) -> None:
         """Come back at the same URL with an empty database."""
