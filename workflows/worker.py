@@ -1,4 +1,4 @@
-"""The worker process: the dispatcher, the observer, and Temporal's workflows and activities."""
+"""The worker process: the dispatcher, the observer, the controllers, and Temporal's workflows and activities."""
 
 import asyncio
 import gc
@@ -10,11 +10,13 @@ from django.conf import settings
 from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from workflows import temporal
 from workflows.activities.runner import StepRunner
 from workflows.definitions.operation import OperationWorkflow
 from workflows.dispatcher import Dispatcher
+from workflows.metal3.controller import controllers
 from workflows.observer.schedule import Observer
 from workflows.threads import Threads
 
@@ -26,6 +28,8 @@ MAX_STEPS = 10_000
 HEARTBEAT_INTERVAL = timedelta(seconds=2)
 STOP_SECONDS = 5
 WORKFLOWS = [OperationWorkflow]
+# The sandbox imports a workflow's modules anew for each run. This one holds only names and frozen dataclasses.
+SANDBOX = SandboxRestrictions.default.with_passthrough_modules("workflows.contracts")
 
 
 def run_worker() -> None:
@@ -43,9 +47,10 @@ def run_worker() -> None:
 
 
 async def work(stop: asyncio.Event) -> None:
-    threads, observer = Threads(), Observer()
+    threads, watchers = Threads(), (Observer(), controllers())
     dispatcher = Dispatcher(threads)
-    observer.start()
+    for watcher in watchers:
+        watcher.start()
     dispatching = asyncio.create_task(dispatcher.run())
     try:
         if client := await _connect(stop):
@@ -54,7 +59,8 @@ async def work(stop: asyncio.Event) -> None:
             await _serve(client, StepRunner(threads), stop)
     finally:
         dispatching.cancel()
-        await asyncio.gather(dispatching, asyncio.to_thread(observer.stop, STOP_SECONDS), return_exceptions=True)
+        stopping = [asyncio.to_thread(watcher.stop, STOP_SECONDS) for watcher in watchers]
+        await asyncio.gather(dispatching, *stopping, return_exceptions=True)
         threads.close()
 
 
@@ -76,6 +82,7 @@ async def _serve(client: Client, runner: StepRunner, stop: asyncio.Event) -> Non
         client,
         task_queue=settings.TEMPORAL_TASK_QUEUE,
         workflows=WORKFLOWS,
+        workflow_runner=SandboxedWorkflowRunner(SANDBOX),
         activities=runner.activities(),
         max_concurrent_activities=MAX_STEPS,
         max_heartbeat_throttle_interval=HEARTBEAT_INTERVAL,

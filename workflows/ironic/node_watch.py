@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,10 @@ from workflows.threads import Threads
 logger = logging.getLogger(__name__)
 
 WATCHED_FIELDS = ("provision_state", "provision_updated_at", "power_state", "target_power_state", "maintenance")
-LOOK_SECONDS = 0.5
+# Between these two, the pause is a multiple of what the last look took, so that a busy Ironic is asked less often.
+LOOK_SECONDS = 0.2
+LONGEST_LOOK_SECONDS = 1.0
+PAUSE_PER_SECOND_OF_LOOKING = 5
 # One node costs Ironic about as much to fetch alone as this many do in a listing.
 NODES_PER_FETCH = 20
 
@@ -52,17 +56,20 @@ class NodeWatch:
             waiters.remove(waiter)
 
     async def _watch(self, waiters: list[_Waiter]) -> None:
+        took = 0.0
         while waiters:
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(min(max(LOOK_SECONDS, took * PAUSE_PER_SECOND_OF_LOOKING), LONGEST_LOOK_SECONDS))
             if not (asked := list(waiters)):
                 return
-            ironic = asked[-1].ironic
+            ironic, began = asked[-1].ironic, time.monotonic()
             try:
                 nodes = await self._threads.on_ironic(ironic.pk, self._read, ironic, [w.node["uuid"] for w in asked])
             except IronicError as error:
                 # Each step meets the error itself when its wait times out.
                 logger.debug("Cannot watch %s: %s", ironic, error)
+                took = LONGEST_LOOK_SECONDS
                 continue
+            took = time.monotonic() - began
             for waiter in asked:
                 if signature(nodes.get(waiter.node["uuid"])) != signature(waiter.node):
                     waiter.changed.set()
