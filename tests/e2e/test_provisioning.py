@@ -1,9 +1,11 @@
+import asyncio
 import base64
 import json
 import os
 import re
 import signal
 
+from temporalio.client import Client
 from websockets.sync.client import connect
 
 from tests.support.installation import run_ironyard
@@ -16,6 +18,12 @@ def temporal_cli(api, *arguments):
     result = run_ironyard("temporal", "--data-dir", api.installation.directory, "--", *arguments)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+async def histories_of(api, operations):
+    client = await Client.connect(api.installation.temporal)
+    handles = [client.get_workflow_handle(operation["workflow_id"]) for operation in operations]
+    return "".join([(await handle.fetch_history()).to_json() for handle in handles])
 
 
 def with_payloads_decoded(history):
@@ -61,11 +69,10 @@ def test_hosts_in_two_sites_go_from_new_to_provisioned_and_back_and_no_secret_sh
 
     query = f"Site='fra' AND Kind='provision' AND Host='{hosts[1]['name']}'"
     assert operations[7]["workflow_id"] in temporal_cli(api, "workflow", "list", "--query", query)
-    histories = "".join(
-        with_payloads_decoded(temporal_cli(api, "workflow", "show", "-w", operation["workflow_id"], "-o", "json"))
-        for operation in operations
-    )
-    assert "Write the image and boot it" in histories
+    shown = temporal_cli(api, "workflow", "show", "-w", operations[7]["workflow_id"], "-o", "json")
+    assert "Write the image and boot it" in with_payloads_decoded(shown)
+    histories = with_payloads_decoded(shown + asyncio.run(histories_of(api, operations)))
+    assert all(operation["workflow_id"] in histories for operation in operations)
     for collection in ("ironics", "hosts", "operations", "events"):
         api.get(f"{collection}/?limit=1000")
     everything = histories + "".join(api.replies) + api.installation.output()
@@ -73,33 +80,28 @@ def test_hosts_in_two_sites_go_from_new_to_provisioned_and_back_and_no_secret_sh
         assert secret not in everything
 
 
-def test_a_deployment_finishes_once_after_every_process_is_killed(api, machines):
-    machine = machines.take()
-    host = api.add_host(machine)
-    for kind in ("enroll", "clean"):
-        api.run(kind, [host])
-    machine.hold("write_image")
-    operation = api.request("provision", host, image="debian")
-    machine.wait_until_held()
+def test_a_deployment_and_later_requests_finish_once_whichever_processes_are_killed(api, machines):
+    deployed, rebooted = machines.take(), machines.take()
+    hosts = [api.add_host(deployed), api.add_host(rebooted)]
+    api.run("enroll", hosts)
+    api.run("clean", hosts[:1])
+    deployed.hold("write_image")
+    deployment = api.request("provision", hosts[0], image="debian")
+    deployed.wait_until_held()
 
     api.installation.kill()
     api.installation.start()
-    machine.release()
+    deployed.release()
 
-    api.finish(operation)
-    assert (len(machines.log(kind="image_write")), machine.running()) == (1, "disk")
-
-
-def test_a_request_outlives_the_death_of_temporal_and_of_postgresql(api, machines):
-    machine = machines.take()
-    host = api.add_host(machine)
-    api.run("enroll", [host])
+    # Temporal takes 15 s to give the killed step up, which leaves time to kill it and PostgreSQL on their own.
     os.kill(api.installation.pid_of("temporal"), signal.SIGKILL)
-
-    api.run("power", [host], action="reboot")
+    api.run("power", hosts[1:], action="reboot")
 
     database = api.installation.pid_of("postgres")
     os.kill(database, signal.SIGKILL)
     wait_for(lambda: api.installation.pid_of("postgres") not in (None, database) and api.is_ready())
-    api.run("power", [host], action="off")
-    assert (len(machines.log(kind="boot")), machine.power()) == (1, "off")
+    api.run("power", hosts[1:], action="off")
+    assert (len(machines.log(rebooted, "boot")), rebooted.power()) == (1, "off")
+
+    api.finish(deployment)
+    assert (len(machines.log(kind="image_write")), deployed.running()) == (1, "disk")

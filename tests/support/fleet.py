@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 import uuid
 from datetime import timedelta
 
@@ -11,24 +12,49 @@ from temporalio.client import Client
 from inventory.access import SYSTEM
 from inventory.models import Host, Ironic, Operation, Site
 from inventory.services import hosts, images, ironics, operations, sites, steering
+from tests.support import waiting
 from tests.support.seeding import seed
 from tests.support.waiting import wait_for
-from workflows import worker
+from workflows import dispatcher, worker
 from workflows.activities import evacuation, runner
+from workflows.activities.step_run import Pending
 from workflows.ironic import node_watch
 from workflows.observer import schedule
 
 # Only pauses are shortened. The end-to-end tests run with the product's own.
 SHORTER_PAUSES = [
-    (node_watch, "LOOK_SECONDS", 0.2),
+    (node_watch, "LOOK_SECONDS", 0.08),
+    (node_watch, "LONGEST_LOOK_SECONDS", 0.3),
+    (runner, "BUSY_SECONDS", 0.1),
+    (dispatcher, "SWEEP_SECONDS", 0.5),
     (runner, "RETRY_SECONDS", (0.1,)),
     (runner, "UNAVAILABLE_SECONDS", 0.2),
     (runner, "PERSON_SECONDS", 0.2),
-    (evacuation, "BATCH_LOOK_SECONDS", 0.2),
-    (schedule, "CHORE_CHECK_SECONDS", 0.4),
-    (schedule, "CHORE_SECONDS", 0.4),
+    (evacuation, "BATCH_LOOK_SECONDS", 0.25),
+    (schedule, "TICK_SECONDS", 0.04),
+    (schedule, "CHORE_SECONDS", 0.6),
     (worker, "HEARTBEAT_INTERVAL", timedelta(seconds=0.5)),
 ]
+
+
+class AttentiveObserver(schedule.Observer):
+    """Its clock runs faster while the test waits. At other times, frequent looks would only cost CPU."""
+
+    SPEED_UP = 4
+    TICK_SECONDS = 0.4
+    _ticked = float("-inf")
+
+    def _tick(self):
+        speed, passed = self.SPEED_UP if waiting.awaited else 1, time.monotonic() - self._ticked
+        if passed * speed < self.TICK_SECONDS:
+            return
+        self._ticked = time.monotonic()
+        gained = min(passed, self.TICK_SECONDS / speed) * (speed - 1)
+        self._chores_checked -= gained
+        for watch in self._watches.values():
+            watch.sweep.started -= gained
+            watch.chores.started -= gained
+        super()._tick()
 
 
 class WorkerThread:
@@ -74,7 +100,7 @@ class Fleet:
 
     def wait_for_status(self, name, *statuses):
         found = Ironic.objects.filter(name=name, status__in=statuses)
-        return wait_for(lambda: found.first(), f"{name} to be {statuses}")
+        return wait_for(lambda: found.exists() and found.first(), f"{name} to be {statuses}")
 
     def image(self, name="debian-12", **fields):
         real = self.lab.images[name]
@@ -100,7 +126,10 @@ class Fleet:
             self.machine(host).install(media=media)
         if state != "new":
             owners = Ironic.objects.filter(name=ironic) if ironic else Ironic.objects.filter(site__name=site)
-            seed(made, owners.order_by("-accepts_hosts", "pk").first(), state)
+            owner = owners.order_by("-accepts_hosts", "pk").first()
+            # With another BMC address, Ironic may also write boot files, which a copy of its rows would lack.
+            ordinary = not {"name", "bmc_address"} & fields.keys() and not any(map(callable, fields.values()))
+            seed(made, owner, state, self.lab.ironics[owner.name], repr((media, fields)) if ordinary else None)
         return [self.fresh(host) for host in made]
 
     def running(self, count, *, protected=True, **fields):
@@ -129,7 +158,7 @@ class Fleet:
         __tracebackhide__ = True
         ended = Operation.objects.filter(pk=operation.pk).exclude(state__in=["queued", "running"])
         try:
-            operation = wait_for(lambda: ended.first(), f"{operation} to end", timeout)
+            operation = wait_for(lambda: ended.exists() and ended.first(), f"{operation} to end", timeout, hurry=False)
             assert ends in (None, operation.state), f"{operation} is {operation.state}"
         except AssertionError as error:
             operation.refresh_from_db()
@@ -173,6 +202,9 @@ class Fleet:
 def fleet(transactional_db, settings, lab, machines, temporal, monkeypatch):
     for module, name, seconds in SHORTER_PAUSES:
         monkeypatch.setattr(module, name, seconds)
+    monkeypatch.setattr(worker, "Observer", AttentiveObserver)
+    # The pause between sending a call and looking for its effect.
+    monkeypatch.setattr(Pending.__init__, "__defaults__", (None, None, 0.08))
     temporal.start()
     settings.TEMPORAL_ADDRESS = temporal.address
     # No test's worker may pick up what an earlier test left unfinished.

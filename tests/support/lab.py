@@ -3,7 +3,6 @@
 import time
 
 import pytest
-import requests
 
 from deploy.lab.client import Lab
 from deploy.lab.plan import IronicPlan, LabPlan, racks_of_machines
@@ -17,7 +16,8 @@ SHARED_PLAN = LabPlan(
     machines=racks_of_machines("ams", 3, 4) + racks_of_machines("fra", 3, 4),
     pace=0.05,
 )
-EMPTYING_SECONDS = 10
+EMPTYING_SECONDS = 5
+KEPT_TABLES = ("alembic_version", "conductors", "conductor_hardware_interfaces")
 
 
 @pytest.fixture(scope="session")
@@ -57,37 +57,34 @@ def machines(lab):
 
 def restore(lab):
     planned = {plan.name: plan for plan in SHARED_PLAN.ironics}
-    for name in set(lab.status()["ironics"]) - set(planned):
+    found = lab.status()["ironics"]
+    for name in set(found) - set(planned):
         lab.remove_ironic(name)
     for name, plan in planned.items():
         ironic = lab.ironics[name]
         if ironic.plan.options != plan.options:
             ironic.configure(plan.options)
             ironic.wipe()
-        elif ironic.status() == "stopped":
+        elif found[name]["status"] == "stopped":
             ironic.wipe()  # costs no more than a start
         else:
-            ironic.thaw()
+            if found[name]["status"] == "frozen":
+                ironic.thaw()
             if not delete_all_nodes(ironic):
                 ironic.wipe()
     # Last, because an Ironic that still has a node may yet power its machine.
-    for machine in lab.machines.values():
-        machine.reset()
+    lab.reset_machines()
 
 
 def delete_all_nodes(ironic):
+    """Straight from its database, at a moment when it is working on none."""
     deadline = time.monotonic() + EMPTYING_SECONDS
-    try:
-        while nodes := ironic.request("GET", "nodes?fields=uuid,maintenance,protected").json()["nodes"]:
-            for node in nodes:
-                if time.monotonic() > deadline:
-                    return False
-                path = f"nodes/{node['uuid']}"
-                if not node["maintenance"]:
-                    ironic.request("PUT", f"{path}/maintenance", {})
-                if node["protected"]:
-                    ironic.request("PATCH", path, [{"op": "replace", "path": "/protected", "value": False}])
-                ironic.request("DELETE", path)
-    except (requests.RequestException, KeyError):
-        return False
-    return True
+    while time.monotonic() < deadline:
+        with ironic.database() as database:
+            if not database.execute("SELECT 1 FROM nodes WHERE reservation IS NOT NULL").fetchall():
+                for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+                    if table not in KEPT_TABLES:
+                        database.execute(f"DELETE FROM {table}")
+                return True
+        time.sleep(0.02)
+    return False

@@ -1,9 +1,14 @@
 """A real Temporal server for one run of the tests."""
 
+from unittest import mock
+
 import pytest
 
 from deploy.embedded.ports import free_port
-from deploy.embedded.temporal import Temporal
+from deploy.embedded.temporal import DYNAMIC_CONFIG, Temporal
+
+# Otherwise no timer, such as the pause before a step's next attempt, is shorter than a second.
+SHORT_TIMERS = {"history.timerProcessorMaxTimeShift": '"20ms"'}
 
 
 class TemporalServer:
@@ -15,7 +20,8 @@ class TemporalServer:
 
     def start(self):
         if not self._server.is_running():
-            self._server.start()
+            with mock.patch.dict(DYNAMIC_CONFIG, SHORT_TIMERS):
+                self._server.start()
             self._server.wait_until_ready()
 
     def kill(self):

@@ -205,7 +205,7 @@ def test_an_emptied_ironic_is_reported_and_recovered_from_every_stable_state(fle
 
 def test_rule_2_split_brain_a_returning_ironic_powers_a_host_off_unless_we_clean_up(fleet):
     """One old Ironic holds both cases: its clean-up is kept from the control host alone."""
-    forcing = {"conductor": {"force_power_state_during_sync": True, "sync_power_state_interval": 8}}
+    forcing = {"conductor": {"force_power_state_during_sync": True, "sync_power_state_interval": 4}}
     old = fleet.lab.add_ironic(IronicPlan("old", "ams", options=forcing))
     fleet.ironic("ams-2", accepts_hosts=False)
     primary = fleet.ironic("old", standby="ams-2")

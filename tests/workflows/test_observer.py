@@ -109,6 +109,7 @@ def test_power_health_and_maintenance_changed_elsewhere_are_followed(fleet):
 
     machine.set_power("on")
     machine.set_health("Critical")
+    fleet.lab.ironics["ams-1"].sync_power()
 
     wait_for(Host.objects.filter(power="on", health="Critical").exists, "Ironic's power sync")
     fleet.lab.ironics["ams-1"].request("PUT", f"nodes/{host.node_uuid}/maintenance", {"reason": "by hand"})

@@ -214,6 +214,7 @@ def test_rule_3_a_lost_reply_is_never_answered_by_sending_again(fleet, proxy, im
 
 def test_rule_3_a_call_that_may_yet_arrive_fails_as_outcome_unknown(fleet, proxy, impatient):
     host = fleet.host_in("enrolled")
+    proxy.calls.clear()
     proxy.meddle = lambda call: "swallow" if call.verb else None
 
     reboot = fleet.run("power", host, action="reboot", ends="failed")
@@ -221,7 +222,7 @@ def test_rule_3_a_call_that_may_yet_arrive_fails_as_outcome_unknown(fleet, proxy
     clean = fleet.run("clean", host, ends="failed")
     assert (clean.error_code, fleet.fresh(host).state) == ("outcome_unknown", "failed")
 
-    assert proxy.verbs() == ["manage", "rebooting", "provide"]
+    assert proxy.verbs() == ["rebooting", "provide"]
 
 
 @pytest.mark.parametrize(
