@@ -1,1 +1,0 @@
-"""The BareMetalHost controller. `inventory.metal3` makes its decisions."""
