@@ -81,6 +81,7 @@ class HostFilters(filters.FilterSet):
     state = _any_of(HostState.values)
     failure_domain = filters.CharFilter("failure_domain__name")
     cluster = filters.CharFilter("cluster__name")
+    management_cluster = filters.CharFilter("resource__management_cluster__name")
     role = _any_of(ClusterRole.values)
     managed = _TruthFilter(help_text="False for the nodes that are only watched or discovered.")
     recoverable = _TruthFilter(method="can_recover", help_text="False for the managed hosts whose password we lack.")
@@ -183,6 +184,17 @@ class AuditFilters(EventFilters):
 
 class ImageFilters(filters.FilterSet):
     q = filters.CharFilter("name", "icontains", max_length=500)
+
+
+class ResourceFilters(filters.FilterSet):
+    q = filters.CharFilter("name", "icontains", max_length=500)
+    management_cluster = filters.CharFilter("management_cluster__name")
+    namespace = filters.CharFilter()
+    state = filters.CharFilter()
+    failing = _TruthFilter(method="has_problem", help_text="True for those that report an error.")
+
+    def has_problem(self, resources: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
+        return resources.exclude(problem="") if wanted else resources.filter(problem="")
 
 
 class SiteFilters(filters.FilterSet):

@@ -21,6 +21,8 @@ class Actor:
     # Each is a role and a site's id; no site means all sites.
     grants: frozenset[tuple[Role, int | None]]
     user_id: int | None = None
+    # It is the controller, and asks for what BareMetalHosts say.
+    for_resources: bool = False
 
     @classmethod
     def for_user(cls, user: User) -> "Actor":

@@ -286,12 +286,26 @@ def planned_steps(action: Action, host: Host | None, params: dict[str, Any]) -> 
 
 def refusal(actor: Actor, action: Action, host: Host, *, for_cluster: bool = False) -> IronyardError | None:
     """Why the actor may not ask this of the host now, or None. `inventory.quorum` has one more check."""
-    refused = actor.lacks(action.role, host.site) or _busy(action, host) or state_refusal(action, host)
+    refused = actor.lacks(action.role, host.site) or _owned(actor, action, host) or _busy(action, host)
+    refused = refused or state_refusal(action, host)
     if not refused and action.kind == "provision" and host.cluster_id and not for_cluster:
         return Conflict(
             f"{host} is reserved for a cluster. Provision the cluster, or release the host.", code="reserved"
         )
     return refused
+
+
+def _owned(actor: Actor, action: Action, host: Host) -> Conflict | None:
+    """Moving a host, maintenance and accepting drift go against nothing that a resource says."""
+    fights = (
+        action.changes_power or action.kind in ("enroll", "forget") or (action.kind == "adopt" and not host.managed)
+    )
+    if not fights or actor.for_resources or not (host.resource and host.resource.in_charge):
+        return None
+    return Conflict(
+        f"{host.resource} decides this for {host}. Change the resource, or pause it to act here.",
+        code="owned_by_resource",
+    )
 
 
 def _busy(action: Action, host: Host) -> Conflict | None:

@@ -21,7 +21,9 @@ from inventory.models import (
     Host,
     Image,
     Ironic,
+    ManagementCluster,
     Operation,
+    Resource,
     Role,
     Site,
     Token,
@@ -33,6 +35,7 @@ from inventory.schemas.discovery import DiscoveryRuleSchema, IgnoredMachineSchem
 from inventory.schemas.hosts import HostSchema
 from inventory.schemas.images import ImageSchema
 from inventory.schemas.ironics import ConductorSchema, DriftSchema, IronicSchema
+from inventory.schemas.management import ManagementClusterSchema, ResourceSchema
 from inventory.schemas.operations import OperationSchema
 from inventory.schemas.sites import SiteSchema
 
@@ -49,10 +52,17 @@ _FORMS: dict[type[Model], tuple[Any, str]] = {
     Operation: (OperationSchema, "id"),
     Batch: (BatchSchema, "id"),
     Cluster: (ClusterSchema, "name"),
+    ManagementCluster: (ManagementClusterSchema, "name"),
+    Resource: (ResourceSchema, "id"),
     User: (UserSchema, "username"),
     Token: (TokenSchema, "id"),
 }
-_NAMES: dict[type[Model], str] = {DiscoveryRule: "discovery_rule", FormerHost: "ignored_machine"}
+_NAMES: dict[type[Model], str] = {
+    DiscoveryRule: "discovery_rule",
+    FormerHost: "ignored_machine",
+    ManagementCluster: "management_cluster",
+    Resource: "bare_metal_host",
+}
 _ADMINS_ONLY = ("user", "token")
 
 

@@ -12,6 +12,8 @@ class Lock(IntEnum):
     OBSERVER = 0x1A0004
     IDEMPOTENCY_KEY = 0x1A0005
     PLACEMENT = 0x1A0006
+    CONTROLLER = 0x1A0007
+    WORKLOAD = 0x1A0008
 
 
 class Channel(StrEnum):

@@ -1,4 +1,4 @@
-"""The worker process: the dispatcher, the observer, and Temporal's workflows and activities."""
+"""The worker process: the dispatcher, the observer, the controllers, and Temporal's workflows and activities."""
 
 import asyncio
 import gc
@@ -16,6 +16,7 @@ from workflows import temporal
 from workflows.activities.runner import StepRunner
 from workflows.definitions.operation import OperationWorkflow
 from workflows.dispatcher import Dispatcher
+from workflows.metal3.controller import controllers
 from workflows.observer.schedule import Observer
 from workflows.threads import Threads
 
@@ -46,9 +47,10 @@ def run_worker() -> None:
 
 
 async def work(stop: asyncio.Event) -> None:
-    threads, observer = Threads(), Observer()
+    threads, watchers = Threads(), (Observer(), controllers())
     dispatcher = Dispatcher(threads)
-    observer.start()
+    for watcher in watchers:
+        watcher.start()
     dispatching = asyncio.create_task(dispatcher.run())
     try:
         if client := await _connect(stop):
@@ -57,7 +59,8 @@ async def work(stop: asyncio.Event) -> None:
             await _serve(client, StepRunner(threads), stop)
     finally:
         dispatching.cancel()
-        await asyncio.gather(dispatching, asyncio.to_thread(observer.stop, STOP_SECONDS), return_exceptions=True)
+        stopping = [asyncio.to_thread(watcher.stop, STOP_SECONDS) for watcher in watchers]
+        await asyncio.gather(dispatching, *stopping, return_exceptions=True)
         threads.close()
 
 

@@ -9,7 +9,18 @@ from rest_framework.request import Request
 from rest_framework.routers import DefaultRouter
 from rest_framework.views import APIView
 
-from console.api import accounts, batches, clusters, discovery, events, fleet, imports, install_configs, operations
+from console.api import (
+    accounts,
+    batches,
+    clusters,
+    discovery,
+    events,
+    fleet,
+    imports,
+    install_configs,
+    management,
+    operations,
+)
 from console.problems import Problem
 
 
@@ -50,6 +61,8 @@ for prefix, collection in {
     "clusters": clusters.Clusters,
     "placements": clusters.Placements,
     "install-configs": install_configs.InstallConfigs,
+    "management-clusters": management.ManagementClusters,
+    "bare-metal-hosts": management.BareMetalHosts,
     "operations": operations.Operations,
     "batches": batches.Batches,
     "events": events.Events,

@@ -6,6 +6,7 @@ from inventory.models.events import Event
 from inventory.models.hosts import BootMode, ClusterRole, HealthRecord, Host, HostArchive, HostState
 from inventory.models.images import Image, ImageFormat, Mirror
 from inventory.models.ironics import Auth, Conductor, Fencing, Ironic, IronicStatus
+from inventory.models.metal3 import ManagementCluster, ManagementStatus, Resource
 from inventory.models.operations import OPEN_STATES, Operation, OperationState, Step, StepState
 from inventory.models.ownership import Drift, DriftKind, Tombstone
 from inventory.models.sites import FailureDomain, Site
@@ -38,9 +39,12 @@ __all__ = [
     "Ironic",
     "IronicStatus",
     "Machine",
+    "ManagementCluster",
+    "ManagementStatus",
     "Mirror",
     "Operation",
     "OperationState",
+    "Resource",
     "Role",
     "RuleAction",
     "SignInCode",

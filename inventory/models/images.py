@@ -8,6 +8,7 @@ class ImageFormat(models.TextChoices):
     QCOW2 = "qcow2", "qcow2"
     VDI = "vdi", "vdi"
     VMDK = "vmdk", "vmdk"
+    AUTO = "auto", "as Ironic finds it"
     LIVE_ISO = "live-iso", "live ISO"
 
 

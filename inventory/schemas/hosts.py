@@ -11,6 +11,7 @@ from inventory.models import BootMode, Host, HostState, Site
 from inventory.names import name_problem
 from inventory.root_device import ironic_hints
 from inventory.schemas.base import ByName, ErrorField, NameField, Schema, SecretField
+from inventory.schemas.management import ResourceNameSchema
 
 MAX_HOSTS_A_REQUEST = 10_000
 _BOOT_MODE_SPELLINGS = {
@@ -184,8 +185,9 @@ class HostSchema(Schema):
     error = ErrorField()
     cluster = serializers.CharField(read_only=True, allow_null=True)
     role = serializers.SerializerMethodField(help_text="In its cluster: control_plane or worker.")
+    resource = ResourceNameSchema(read_only=True, allow_null=True, help_text="The BareMetalHost that owns it.")
     uncleaned = serializers.BooleanField(
-        read_only=True, help_text="It left a cluster, or was adopted, without being cleaned. No cluster gets it."
+        read_only=True, help_text="It was released or adopted without being erased, so no cluster gets it."
     )
     version = serializers.IntegerField(read_only=True, help_text="Rises with every change.")
 

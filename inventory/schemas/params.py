@@ -77,6 +77,12 @@ class QuorumParams(Schema):
     )
 
 
+class CleanParams(QuorumParams):
+    erase = serializers.BooleanField(
+        required=False, help_text="With false, it becomes available with its disks as they are, and is `uncleaned`."
+    )
+
+
 class EnrollParams(Schema):
     ironic = ByName(Ironic, required=False, allow_null=True, help_text="By default, routing chooses.")
 
@@ -182,10 +188,10 @@ class AdoptClusterParams(Schema):
 PARAMS: dict[str, type[Schema]] = {
     "enroll": EnrollParams,
     "inspect": InspectParams,
-    "clean": QuorumParams,
+    "clean": CleanParams,
     "provision": DeployParams,
     "rebuild": DeployParams,
-    "deprovision": QuorumParams,
+    "deprovision": CleanParams,
     "power": PowerParams,
     "maintenance": MaintenanceParams,
     "adopt": AdoptParams,

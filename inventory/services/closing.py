@@ -68,7 +68,8 @@ def _settle(host: Host, operation: Operation, erased: bool, deployed: bool) -> N
     succeeded = operation.state == OperationState.SUCCEEDED
     if deployed:
         host.state = ACTIONS[operation.kind].ends_in or host.state
-        host.uncleaned = host.uncleaned and ACTIONS[operation.kind].ends_in != HostState.AVAILABLE
+        if ACTIONS[operation.kind].ends_in == HostState.AVAILABLE:
+            host.uncleaned = not operation.params.get("erase", True)
     elif erased:
         host.state = HostState.FAILED
 

@@ -177,6 +177,8 @@ def _why_not_seated(host: Host | None, running: bool) -> str:
         return "was forgotten"
     if host.cluster_id:
         return "is in a cluster already"
+    if host.resource:
+        return f"belongs to {host.resource}"
     if host.operation:
         return f"is busy with a {host.operation.kind} operation"
     if running:

@@ -34,10 +34,11 @@ _NODE_SETTINGS = {
 }
 # Edits that could point an accepted request at another machine or disk.
 _IDENTITY = {"site", "bmc_address", "boot_mac"}
+_IN_A_SPEC = {*_IDENTITY, "bmc_username", "bmc_password", "bmc_verify_tls", "boot_mode", "root_device", "running"}
 
 
 def all_hosts() -> QuerySet[Host]:
-    return Host.objects.select_related("site", "ironic", "failure_domain", "cluster")
+    return Host.objects.select_related("site", "ironic", "failure_domain", "cluster", "resource__management_cluster")
 
 
 def lock_hosts(host_ids: Collection[UUID | str]) -> list[Host]:
@@ -120,7 +121,7 @@ def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
     if site != host.site:
         actor.require(Role.OPERATOR, site)
         values.setdefault("failure_domain", None)
-    edit = apply_edit(host, values, site)
+    edit = apply_edit(host, values, site, for_resource=actor.for_resources)
     _refuse_duplicates(actor, host, edit.assigned)
     if changes := edit.changes():
         save_host(actor, host, "edited", changes)
@@ -128,10 +129,20 @@ def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
     return host
 
 
-def apply_edit(host: Host, values: dict[str, Any], site: Site) -> Edit:
+def apply_edit(host: Host, values: dict[str, Any], site: Site, *, for_resource: bool = False) -> Edit:
     """Give the locked host these checked values. The caller looks for duplicates, and saves it."""
     edit = Edit(host)
     edit.assign(_resolved(values, site))
+    if (
+        (theirs := sorted(edit.assigned & _IN_A_SPEC))
+        and not for_resource
+        and host.resource
+        and host.resource.in_charge
+    ):
+        raise Conflict(
+            f"{host.resource} sets {', '.join(theirs)} of {host}, and would put it back. Edit the resource.",
+            code="owned_by_resource",
+        )
     _refuse_unsafe_edit(host, edit.assigned)
     if edit.assigned & {"bmc_address", "site"}:
         host.bmc_identity = parse_bmc(host.bmc_address).identity if host.bmc_address else None

@@ -91,6 +91,7 @@ def why_unfit(host: Any) -> str:
     """In words that follow the host's name. The host comes from `_with_claims`."""
     obstacles = {
         "is in another cluster": host.cluster_id,
+        "belongs to a BareMetalHost": host.resource_id,
         "is not managed": not host.managed,
         "is failed": host.state == HostState.FAILED,
         "runs a system": host.running,

@@ -69,5 +69,7 @@ def delete_site(actor: Actor, name: str) -> None:
         raise Conflict(f"{site} still has hosts or Ironics. Remove them first.", code="in_use")
     if cluster := Cluster.objects.filter(site_ids__contains=[site.pk]).first():
         raise Conflict(f"Cluster {cluster} may place machines in {site}. Edit or delete it first.", code="in_use")
+    if management := site.management_clusters.first():
+        raise Conflict(f"{site} is the default site of {management}. Give that another first.", code="in_use")
     events.record(actor, "deleted", site)
     site.delete()

@@ -22,15 +22,18 @@ _UNDEPLOYABLE = (*_HOLDS_AN_INSTANCE, "wait call-back", "rescue", "rescue failed
 
 
 def erase(run: StepRun) -> str:
+    cleans = run.params.get("erase", True)
     if verb := run.sent("deleted", "provide"):
         node = run.node()
     else:
         node = checked_node(run)
         verb = "deleted" if node["provision_state"] in _UNDEPLOYABLE else "provide"
         # Set on the node, this also overrides an Ironic that has cleaning off.
-        node = run.patch(node if verb == "deleted" else make_manageable(run, node), {"automated_clean": True})
+        node = run.patch(node if verb == "deleted" else make_manageable(run, node), {"automated_clean": cleans})
+        if node["automated_clean"] is not cleans:
+            raise OperationFailed(f"{run.ironic} would not set cleaning for the node.", code="ironic_refused")
     run.transition(node, verb, "available", erases=True)
-    return "Ironic has run its cleaning steps."
+    return "Ironic has run its cleaning steps." if cleans else "The disks are as they were."
 
 
 def set_image(run: StepRun) -> str:

@@ -34,7 +34,9 @@ def instance_info(deployment: dict[str, Any]) -> Json:
     info: Json = {"capabilities": {"secure_boot": "true"}} if deployment["boot_mode"] == BootMode.SECURE else {}
     if deployment["format"] == ImageFormat.LIVE_ISO:
         return info | {"boot_iso": deployment["url"]}
-    info |= {"image_source": deployment["url"], "image_disk_format": deployment["format"]}
+    info["image_source"] = deployment["url"]
+    if deployment["format"] != ImageFormat.AUTO:
+        info["image_disk_format"] = deployment["format"]
     if checksum := deployment["checksum"]:
         info["image_checksum"] = checksum
         # Older agents take `image_checksum` for MD5 unless these two say otherwise.

@@ -1,4 +1,4 @@
-"""Sharing the Ironics out among workers, by advisory locks on a connection outside the pool."""
+"""Sharing rows, such as the Ironics, out among workers, by advisory locks on a connection outside the pool."""
 
 import math
 
@@ -7,46 +7,47 @@ import psycopg
 from inventory.connections import direct_connection_params
 from inventory.locks import Lock
 
-# Every observer holds this key shared, so that they can count each other. No Ironic has it as its id.
+# Every worker holds this key shared, so that they can count each other. No row has it as its id.
 _PRESENCE = 0
 
 
 class Shares:
-    def __init__(self) -> None:
+    def __init__(self, lock: Lock = Lock.OBSERVER) -> None:
+        self._lock = lock
         self._database: psycopg.Connection | None = None
         self._held: set[int] = set()
 
-    def claim(self, ironic_ids: set[int], at_work: set[int]) -> set[int]:
-        """Our even share of the Ironics. One that is `at_work` is not given up."""
+    def claim(self, row_ids: set[int], at_work: set[int]) -> set[int]:
+        """Our even share of the rows. One that is `at_work` is not given up."""
         try:
-            return self._claim(ironic_ids, at_work)
+            return self._claim(row_ids, at_work)
         except psycopg.Error:
             # The locks went with the connection.
             self.close()
             raise
 
-    def _claim(self, ironic_ids: set[int], at_work: set[int]) -> set[int]:
+    def _claim(self, row_ids: set[int], at_work: set[int]) -> set[int]:
         if self._database is None:
             self._database = psycopg.connect(**direct_connection_params(), autocommit=True)
             self._ask("SELECT pg_advisory_lock_shared(%s, %s)", _PRESENCE)
-        observers = self._ask(
+        workers = self._ask(
             "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND classid = %s AND objid = %s "
             "AND objsubid = 2 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
             _PRESENCE,
         )
-        share = math.ceil(len(ironic_ids) / observers)
-        for ironic_id in sorted(self._held - at_work, key=lambda held: held in ironic_ids):
-            if ironic_id not in ironic_ids or len(self._held) > share:
-                self._ask("SELECT pg_advisory_unlock(%s, %s)", ironic_id)
-                self._held.remove(ironic_id)
-        for ironic_id in ironic_ids - self._held:
-            if len(self._held) < share and self._ask("SELECT pg_try_advisory_lock(%s, %s)", ironic_id):
-                self._held.add(ironic_id)
+        share = math.ceil(len(row_ids) / workers)
+        for row_id in sorted(self._held - at_work, key=lambda held: held in row_ids):
+            if row_id not in row_ids or len(self._held) > share:
+                self._ask("SELECT pg_advisory_unlock(%s, %s)", row_id)
+                self._held.remove(row_id)
+        for row_id in row_ids - self._held:
+            if len(self._held) < share and self._ask("SELECT pg_try_advisory_lock(%s, %s)", row_id):
+                self._held.add(row_id)
         return set(self._held)
 
     def _ask(self, query: str, key: int) -> int:
         assert self._database
-        return self._database.execute(query, [int(Lock.OBSERVER), key]).fetchall()[0][0]
+        return self._database.execute(query, [int(self._lock), key]).fetchall()[0][0]
 
     def close(self) -> None:
         if self._database:

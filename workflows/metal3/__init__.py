@@ -1,0 +1,1 @@
+"""The BareMetalHost controller. `inventory.metal3` makes its decisions."""

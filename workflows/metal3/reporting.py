@@ -1,0 +1,122 @@
+"""Writing a resource's status, its HardwareData and its events. What is as it should be is not written."""
+
+import hashlib
+import json
+from contextlib import suppress
+
+from django.utils import timezone
+
+from inventory.metal3.resource import BareMetalHost, Inputs
+from inventory.metal3.status import moment, status_of
+from inventory.metal3.turn import Outcome
+from workflows.kubernetes.client import Json, Kube, KubernetesError
+from workflows.metal3 import paths
+from workflows.metal3.secrets import owner_reference
+
+HARDWARE_FINALIZER = "baremetalhost.metal3.io/hardwareData"
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def _timeless(status: Json) -> Json:
+    conditions = [each | {"lastTransitionTime": ""} for each in status.get("conditions") or []]
+    return status | {"lastUpdated": "", "conditions": conditions}
+
+
+class Reporter:
+    def __init__(self, kube: Kube) -> None:
+        self._kube = kube
+        # By UID: what we last wrote, with what the server made of it. An older CRD drops fields that it does not know.
+        self._statuses: dict[str, str] = {}
+        self._hardware: dict[str, str] = {}
+
+    def forget(self, uid: str | None) -> None:
+        self._statuses.pop(uid or "", None)
+        self._hardware.pop(uid or "", None)
+
+    def report(self, resource: BareMetalHost, inputs: Inputs, outcome: Outcome) -> BareMetalHost:
+        """Returns the resource as it is after."""
+        status = status_of(resource, inputs, outcome, self._earlier_hardware(resource, outcome))
+        if "hardware" in status and not resource.deleting:
+            self._publish_hardware(resource, status["hardware"])
+        written, wanted, present = resource, _timeless(status), _timeless(resource.status)
+        if wanted != present and self._statuses.get(resource.uid) != _digest(wanted, present):
+            document = resource.document | {"status": status | {"lastUpdated": moment(timezone.now())}}
+            path = paths.metal3("baremetalhosts", resource.namespace, resource.name)
+            written = BareMetalHost(self._kube.call("PUT", f"{path}/status", document))
+            self._statuses[resource.uid] = _digest(wanted, _timeless(written.status))
+            self._announce_changes(resource, written, outcome)
+        for reason, message in outcome.warnings:
+            self._announce(resource, "Warning", reason, message)
+        return written
+
+    def _earlier_hardware(self, resource: BareMetalHost, outcome: Outcome) -> Json | None:
+        """A running host cannot be inspected, so what a baremetal-operator found is all that there is."""
+        if "hardware" in resource.status or (outcome.host and outcome.host.hardware):
+            return resource.status.get("hardware")
+        data = self._kube.get(paths.metal3("hardwaredata", resource.namespace, resource.name)) or {}
+        hardware = (data.get("spec") or {}).get("hardware") or resource.known_status.get("hardware")
+        return hardware if isinstance(hardware, dict) else None
+
+    def _publish_hardware(self, resource: BareMetalHost, hardware: Json) -> None:
+        if self._hardware.get(resource.uid) == _digest(hardware):
+            return
+        path = paths.metal3("hardwaredata", resource.namespace, resource.name)
+        data = self._kube.get(path)
+        owners = [owner_reference(resource) | {"controller": True}]
+        if data is None:
+            metadata = {"name": resource.name, "ownerReferences": owners}
+            data = {"apiVersion": "metal3.io/v1alpha1", "kind": "HardwareData", "metadata": metadata}
+            self._kube.call(
+                "POST", paths.metal3("hardwaredata", resource.namespace), data | {"spec": {"hardware": hardware}}
+            )
+        elif (data.get("spec") or {}).get("hardware") != hardware:
+            metadata = data["metadata"] | {"ownerReferences": owners}
+            self._kube.call("PUT", path, data | {"metadata": metadata, "spec": {"hardware": hardware}})
+        self._hardware[resource.uid] = _digest(hardware)
+
+    def withdraw(self, resource: BareMetalHost, outcome: Outcome) -> None:
+        """The resource is about to go."""
+        for reason, message in outcome.warnings:
+            self._announce(resource, "Warning", reason, message)
+        path = paths.metal3("hardwaredata", resource.namespace, resource.name)
+        if data := self._kube.get(path):
+            if HARDWARE_FINALIZER in (finalizers := data["metadata"].get("finalizers") or []):
+                left = [each for each in finalizers if each != HARDWARE_FINALIZER]
+                self._kube.patch(
+                    path, {"metadata": {"finalizers": left, "resourceVersion": data["metadata"]["resourceVersion"]}}
+                )
+            if "deletionTimestamp" not in data["metadata"]:
+                self._kube.call("DELETE", path)
+        self.forget(resource.uid)
+
+    def _announce_changes(self, before: BareMetalHost, after: BareMetalHost, outcome: Outcome) -> None:
+        if after.published_state != before.published_state:
+            reason = outcome.state.title().replace(" ", "")
+            self._announce(
+                after, "Normal", reason, f"It went from {before.published_state or 'no state'} to {outcome.state}."
+            )
+        if outcome.problem and outcome.problem != before.status.get("errorMessage"):
+            self._announce(after, "Warning", after.status["errorType"].title().replace(" ", ""), outcome.problem)
+        said = [each.get("message") for each in before.status.get("conditions") or []]
+        if outcome.remarks and (remarks := " ".join(outcome.remarks)) not in said:
+            self._announce(after, "Warning", "NotActedOn", remarks)
+
+    def _announce(self, resource: BareMetalHost, kind: str, reason: str, message: str) -> None:
+        now = moment(timezone.now())
+        event = {
+            "metadata": {"generateName": f"{resource.name[:200].rstrip('.-')}-"},
+            "involvedObject": owner_reference(resource) | {"namespace": resource.namespace},
+            "type": kind,
+            "reason": reason,
+            "message": message[:1000],
+            "source": {"component": "ironyard"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        # The status says it too, and a namespace that is being deleted takes no events.
+        with suppress(KubernetesError):
+            self._kube.call("POST", paths.core("events", resource.namespace), event)
