@@ -8,12 +8,14 @@ from django.utils import timezone
 from inventory.encryption import Sealed
 from inventory.models.hosts import Host
 from inventory.models.images import Image
+from inventory.models.ironics import Ironic
 from inventory.models.operations import Operation
 from inventory.models.sites import Site
 
 
 class RuleAction(models.TextChoices):
-    NONE = "none", "Leave it in the inbox"
+    NONE = "none", "No action"
+    HOLD = "hold", "Keep it in the inbox"
     ENROLL = "enroll", "Enroll it"
     PROVISION = "provision", "Erase it and provision it"
 
@@ -58,16 +60,18 @@ class Intake(models.Model):
 
 
 class FormerHost(models.Model):
-    """How a machine whose record is gone is known again, so that no rule erases it."""
+    """How a machine whose record is gone, or names another machine now, is known again, so that no rule erases it."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     name = models.CharField(max_length=255)
     site = models.ForeignKey(Site, models.SET_NULL, null=True, related_name="+")
+    ironic = models.ForeignKey(Ironic, models.SET_NULL, null=True, related_name="+")
     node_uuid = models.UUIDField(null=True)
     boot_mac = models.CharField(max_length=17, null=True)
     macs = ArrayField(models.CharField(max_length=17), default=list)
     serial = models.TextField(null=True, db_index=True)
     bmc_host = models.TextField(null=True, db_index=True)
+    # It was running, or protected.
     ran_a_system = models.BooleanField(default=False)
     # It stays out of the inbox.
     ignored = models.BooleanField(default=False)
