@@ -20,7 +20,7 @@ class Api:
             )
         self.replies.append(reply.text)
         assert reply.status_code == expect, reply.text
-        return reply.json()
+        return reply.json() if reply.text else None
 
     def is_ready(self):
         with direct_session() as session:
