@@ -1,6 +1,6 @@
 from inventory.models.accounts import Grant, Role, SignInCode, Token
 from inventory.models.batches import Batch, BatchItem
-from inventory.models.clusters import Cluster, ClusterState, Machine, Spread
+from inventory.models.clusters import Cluster, ClusterConnection, ClusterState, ConnectionStatus, Machine, Spread
 from inventory.models.discovery import DiscoveryRule, FormerHost, Intake, RuleAction
 from inventory.models.events import Event
 from inventory.models.hosts import BootMode, ClusterRole, HealthRecord, Host, HostArchive, HostState
@@ -18,9 +18,11 @@ __all__ = [
     "BatchItem",
     "BootMode",
     "Cluster",
+    "ClusterConnection",
     "ClusterRole",
     "ClusterState",
     "Conductor",
+    "ConnectionStatus",
     "DiscoveryRule",
     "Drift",
     "DriftKind",

@@ -1,3 +1,4 @@
+from datetime import timedelta
 from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
@@ -8,6 +9,9 @@ from inventory.encryption import Sealed
 from inventory.models.hosts import Host
 from inventory.models.images import Image
 from inventory.models.sites import Site
+
+# The worker looks at a cluster's Nodes several times as often.
+NODES_FRESH_FOR = timedelta(seconds=60)
 
 
 class Spread(models.TextChoices):
@@ -46,6 +50,9 @@ class Cluster(models.Model):
     render_templates = models.BooleanField(default=True)
     tokens_sealed = models.TextField(blank=True)
     tokens = Sealed[dict[str, str]](dict)
+    kubeconfig_sealed = models.TextField(blank=True)
+    kubeconfig = Sealed[str](str)
+    approve_certificates = models.BooleanField(default=False)
 
     state = models.CharField(max_length=20, choices=ClusterState, default=ClusterState.RESERVED)
     # Its first control-plane machine has been provisioned, so that later ones join and found nothing.
@@ -66,6 +73,52 @@ class Cluster(models.Model):
     @property
     def wanted(self) -> dict[str, int]:
         return {"control_plane": self.control_plane, "worker": self.workers}
+
+    @property
+    def kubernetes(self) -> "ClusterConnection | None":
+        return getattr(self, "connection", None) if self.kubeconfig_sealed else None
+
+    def is_known_not_ready(self, host: Host) -> bool:
+        """Old data, or a machine with no Node, proves nothing either way."""
+        seen = self.kubernetes
+        return seen is not None and not seen.stale and seen.link_of(host).get("ready") is False
+
+
+class ConnectionStatus(models.TextChoices):
+    UNKNOWN = "unknown"
+    UP = "up"
+    # Its Nodes can be read, but labels or certificate requests fail.
+    DEGRADED = "degraded"
+    DOWN = "down"
+
+
+class ClusterConnection(models.Model):
+    """What the worker has seen through one kubeconfig. A new kubeconfig gets a new row, and so inherits nothing."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, related_name="connection")
+    server = models.TextField()
+    warnings = models.JSONField(default=list)
+    status = models.CharField(max_length=20, choices=ConnectionStatus, default=ConnectionStatus.UNKNOWN)
+    status_detail = models.TextField(blank=True)
+    # When the latest whole reading of its Nodes began.
+    last_seen = models.DateTimeField(null=True)
+    # By host id. `inventory.workload.observations` writes these four.
+    links = models.JSONField(default=dict)
+    unmatched_nodes = models.JSONField(default=list)
+    pending_certificates = models.JSONField(default=list)
+    pending_certificate_count = models.PositiveIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return self.server
+
+    @property
+    def stale(self) -> bool:
+        """By age too, since a dead worker records no failure."""
+        recent = self.last_seen is not None and timezone.now() - self.last_seen < NODES_FRESH_FOR
+        return not recent or self.status == ConnectionStatus.DOWN
+
+    def link_of(self, host: Host) -> dict[str, Any]:
+        return self.links.get(str(host.pk), {})
 
 
 class Machine(models.Model):
