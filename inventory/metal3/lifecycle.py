@@ -4,14 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from inventory.metal3.intents import TO_RETRY, Wish
-from inventory.metal3.resource import (
-    INSPECT,
-    IRONIC_LABEL,
-    REBOOT,
-    RUNNING_STATES,
-    BareMetalHost,
-    same_deployment,
-)
+from inventory.metal3.resource import INSPECT, IRONIC_LABEL, REBOOT, RUNNING_STATES, BareMetalHost, same_deployment
 from inventory.models import Host, HostState, Resource
 
 _HOLDS_DATA = (HostState.PROVISIONED, HostState.FAILED)

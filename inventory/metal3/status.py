@@ -5,8 +5,8 @@ from typing import Any
 
 from django.utils import timezone
 
+from inventory.metal3.pursuit import Outcome
 from inventory.metal3.resource import RUNNING_STATES, BareMetalHost, Inputs
-from inventory.metal3.turn import Outcome
 from inventory.models import Host, HostState, Operation
 from inventory.services.hosts import BMC_FAILED
 

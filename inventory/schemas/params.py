@@ -134,6 +134,12 @@ class AdoptParams(EnrollParams):
     )
 
 
+class ForgetParams(Schema):
+    keep_node = serializers.BooleanField(
+        required=False, help_text="Leave its node in Ironic, to be watched from now on."
+    )
+
+
 class MigrateParams(Schema):
     target = ByName(Ironic)
     dry_run = serializers.BooleanField(required=False, help_text="Run the preflight alone, and change nothing.")
@@ -196,7 +202,7 @@ PARAMS: dict[str, type[Schema]] = {
     "maintenance": MaintenanceParams,
     "adopt": AdoptParams,
     "migrate": MigrateParams,
-    "forget": NoParams,
+    "forget": ForgetParams,
     "drain": DrainParams,
     "failover": FailoverParams,
     "recover": NoParams,

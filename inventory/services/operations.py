@@ -132,7 +132,7 @@ def accept_for_host(
         operation.host = None
     _queue(actor, action, operation, host, params)
     if action.kind == "forget":
-        ownership.forget(actor, host)
+        ownership.forget(actor, host, keep_node=params.get("keep_node", False))
     else:
         host.operation = operation
         save_host(actor, host)

@@ -42,8 +42,8 @@ def bury(host: Host, ironic: Ironic, epoch: int, *, abandoned: bool = False) -> 
     return Tombstone.objects.get_or_create(ironic=ironic, node_uuid=host.node_uuid, epoch=epoch, defaults=facts)[0]
 
 
-def forget(actor: Actor, host: Host) -> None:
-    if host.managed and host.ironic:
+def forget(actor: Actor, host: Host, *, keep_node: bool = False) -> None:
+    if host.managed and host.ironic and not keep_node:
         Tombstone.objects.filter(pk=bury(host, host.ironic, host.epoch).pk).update(machine_keys=host.machine_keys)
     # Its node stays, and would bring it back at the next listing.
     remove_hosts(actor, [host], ignored=host.state == HostState.DISCOVERED)

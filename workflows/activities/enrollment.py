@@ -71,6 +71,8 @@ def verify(run: StepRun) -> str:
 
 
 def remove_node(run: StepRun) -> str:
+    if run.params.get("keep_node"):
+        return "The node stays, as asked."
     tombstone = Tombstone.objects.filter(host_id=run.operation.subject_id, ironic=run.operation.ironic_id).last()
     if tombstone is None:
         return "Ironyard had no node of its own for this host."

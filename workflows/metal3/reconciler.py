@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from inventory.metal3 import links
+from inventory.metal3.pursuit import Outcome
 from inventory.metal3.resource import (
     DETACHED,
     DOMAIN_LABEL,
@@ -16,7 +17,7 @@ from inventory.metal3.resource import (
     BareMetalHost,
     Inputs,
 )
-from inventory.metal3.turn import Outcome, take_turn
+from inventory.metal3.turn import take_turn
 from inventory.models import Host, ManagementCluster, Resource
 from workflows.kubernetes.client import Json, Kube, KubernetesError
 from workflows.metal3 import paths, secrets

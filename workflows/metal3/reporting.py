@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from django.utils import timezone
 
+from inventory.metal3.pursuit import Outcome
 from inventory.metal3.resource import BareMetalHost, Inputs
 from inventory.metal3.status import moment, status_of
-from inventory.metal3.turn import Outcome
 from workflows.kubernetes.client import Json, Kube, KubernetesError
 from workflows.metal3 import paths
 from workflows.metal3.secrets import owner_reference

@@ -1,0 +1,75 @@
+"""Hosts whose BMC may be that of another host, under another spelling."""
+
+from django.db.models import Func, Q, QuerySet, TextField
+
+from inventory.bmc import Bmc, bracketed, parse_bmc
+from inventory.errors import Conflict
+from inventory.identity import TELL_APART, is_loopback, may_be_one_bmc, names_one_machine
+from inventory.models import Host, HostState
+
+# The index `host_by_bmc_without_port` has this same expression.
+_WITHOUT_PORT = Func(
+    "bmc_identity", template="lower(regexp_replace(%(expressions)s, ':[0-9]+(/|$)', '/'))", output_field=TextField()
+)
+_IPMI = Q(bmc_address__iregex=r"^(ipmi|libvirt)://") | ~Q(bmc_address__contains="://")
+_RUNS = Q(state=HostState.PROVISIONED) | Q(marked_running=True) | Q(protected=True)
+# Adoption gives a host its node's UUID at admission, and its Ironic only at the end.
+_HAS_NODE = Q(ironic__isnull=False) | Q(node_uuid__isnull=False)
+
+
+def _hosts() -> QuerySet[Host]:
+    return Host.objects.alias(without_port=_WITHOUT_PORT)
+
+
+def _at(bmc_host: str) -> Q:
+    return Q(without_port__startswith=f"{bracketed(bmc_host)}/")
+
+
+def hosts_at(bmc_ip: str) -> QuerySet[Host]:
+    """Those whose BMC address has this IP address, or whose machine has reported it."""
+    return _hosts().filter(_at(bmc_ip) | Q(hardware__bmc_ip=bmc_ip))
+
+
+def _spellings(bmc: Bmc) -> Q:
+    """Thousands of hosts may share an address, so the database leaves out those that are plainly others."""
+    address = bracketed(bmc.host)
+    if bmc.system_path:
+        near = Q(without_port__in=[f"{address}/", f"{address}{bmc.system_path.lower()}"])
+    else:
+        near = _at(bmc.host)
+    if not bmc.is_ipmi:
+        return near & ~_IPMI if is_loopback(bmc.host) else near
+    same = Q(bmc_identity=bmc.identity)
+    return same if is_loopback(bmc.host) else near & (same | ~_IPMI)
+
+
+def rival_for_bmc(host: Host, bmc: Bmc) -> Host | None:
+    """A machine can report any address. With another host's BMC, its operations would power that host."""
+    rivals = _hosts().filter(_spellings(bmc), site=host.site_id).exclude(pk=host.pk)
+    return next((each for each in rivals if may_be_one_bmc(parse_bmc(each.bmc_address or ""), bmc)), None)
+
+
+def look_alike_refusal(host: Host, *, before: Bmc | None = None) -> Conflict | None:
+    """Why its node may not have its BMC, in one query. `before` is the BMC that the node has until this edit."""
+    if not (bmc := host.bmc) or (before and _only_names_the_system(before, bmc)):
+        return None
+    signs = _spellings(bmc) & (_HAS_NODE | _RUNS)
+    if names_one_machine(bmc.host):
+        # One with a DNS name for its BMC, or with no address at all.
+        signs |= Q(hardware__bmc_ip=bmc.host) & _RUNS & (Q(bmc_identity=None) | ~_at(bmc.host))
+    others = _hosts().filter(signs, site=host.site_id).exclude(pk=host.pk)
+    for name, address in others.values_list("name", "bmc_address"):
+        theirs = parse_bmc(address) if address else None
+        if not theirs or theirs.host != bmc.host or may_be_one_bmc(theirs, bmc):
+            return Conflict(
+                f"The BMC of {host} may be that of {name} ({address or f'which reported {bmc.host}'}), "
+                f"so whatever is done to one could hit the other. If they are one machine, forget one. {TELL_APART}",
+                code="duplicate",
+            )
+    return None
+
+
+def _only_names_the_system(before: Bmc, after: Bmc) -> bool:
+    """It reaches no machine that it did not reach, and it is how two look-alikes with nodes are told apart."""
+    same_service = (before.transport, before.identity) == (after.transport, after.identity.partition("/")[0])
+    return same_service and bool(after.system_path)

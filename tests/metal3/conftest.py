@@ -1,0 +1,1 @@
+from tests.inventory.conftest import records  # noqa: F401
