@@ -5,15 +5,20 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Count, Exists, Min, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, F, Min, OuterRef, Q, QuerySet
+from django.db.models.lookups import Exact
 from django.urls import reverse
 from django.utils import timezone
 
 from console.fleet.census import Census, IronicRow
+from console.fleet.clusters import LOST, NO_SPARE, outlooks
 from inventory.access import Actor
 from inventory.actions import ACTIONS
-from inventory.models import DriftKind, Host, HostState, IronicStatus, Operation, OperationState
+from inventory.models import ClusterState, DriftKind, Host, HostState, IronicStatus, Operation, OperationState
+from inventory.placement import CONTROL_PLANE
+from inventory.services.clusters import visible_clusters
 from inventory.services.ironics import visible_drift
+from inventory.services.operations import visible_operations
 
 RECENT = timedelta(hours=24)
 MOST_OPERATIONS = 4
@@ -43,6 +48,7 @@ class Concern:
 def concerns(actor: Actor, census: Census) -> list[Concern]:
     found = [
         *(concern for row in census.ironics for concern in _outages(row)),
+        *_quorums(actor),
         *_waiting(actor),
         *_failed(actor),
         *_hosts(actor),
@@ -108,14 +114,44 @@ def _risks(row: IronicRow) -> Iterator[Concern]:
         )
 
 
+def _quorums(actor: Actor) -> Iterator[Concern]:
+    running = visible_clusters(actor).filter(state=ClusterState.RUNNING)
+    # These end a quorum on purpose, or are about to bring it back.
+    running = running.exclude(operation__kind__in=("stop_cluster", "start_cluster", "delete_cluster"))
+    for each in outlooks(list(running), role=CONTROL_PLANE):
+        down = [host for host in each.control_plane if host not in each.up]
+        # A control plane of one or two never has a machine to spare, which its page says.
+        if each.quorum in (LOST, NO_SPARE) and down:
+            words = "has lost its quorum" if each.quorum == LOST else "is one machine from losing its quorum"
+            counts = f"{each.control_plane_up} of its {len(each.control_plane)} control-plane machines are up"
+            yield Concern(
+                f"quorum-{each.cluster.pk}",
+                each.quorum.tone,
+                "cube-transparent",
+                f"Cluster {each.cluster} {words}",
+                f"{counts}{', as last known' * each.quorum_is_stale}, and it needs {each.now.quorum}. Not up:",
+                Link("See the cluster", reverse("cluster", args=[each.cluster.name])),
+                hosts=[Link(host.name, reverse("host", args=[host.pk])) for host in down],
+            )
+
+
+def _operations(actor: Actor) -> QuerySet[Operation]:
+    return visible_operations(actor).select_related(None).prefetch_related(None)
+
+
+def _asked(operation: Operation) -> str:
+    subject = f"cluster {operation.subject_name}" if operation.subject_type == "cluster" else operation.subject_name
+    return f"{ACTIONS[operation.kind].title}{' a machine of' * (operation.kind == 'replace_machine')} {subject}"
+
+
 def _waiting(actor: Actor) -> Iterator[Concern]:
-    waiting = actor.visible(Operation.objects.filter(state=OperationState.WAITING))
+    waiting = _operations(actor).filter(state=OperationState.WAITING)
     for operation in waiting.order_by("created_at")[:MOST_OPERATIONS]:
         yield Concern(
             f"operation-{operation.pk}",
             "bad" if operation.kind == "failover" else "warning",
             "hand-raised",
-            f"{ACTIONS[operation.kind].title} {operation.subject_name}: waiting for a person",
+            f"{_asked(operation)}: waiting for a person",
             operation.note,
             Link("Confirm or cancel", reverse("operation", args=[operation.pk])),
             operation.created_at,
@@ -125,21 +161,24 @@ def _waiting(actor: Actor) -> Iterator[Concern]:
 
 
 def _failed(actor: Actor) -> Iterator[Concern]:
-    later = Operation.objects.filter(subject_id=OuterRef("subject_id"), created_at__gt=OuterRef("created_at"))
+    same_subject = Operation.objects.filter(subject_type=OuterRef("subject_type"), subject_id=OuterRef("subject_id"))
+    later = same_subject.filter(created_at__gt=OuterRef("created_at"))
     # Switching power or maintenance mends no other kind of failure.
     mending = later.filter(Q(kind=OuterRef("kind")) | ~Q(kind__in=["power", "maintenance"]))
     failed = (
-        actor.visible(Operation.objects.filter(state=OperationState.FAILED, finished_at__gte=timezone.now() - RECENT))
-        .filter(Q(host__isnull=False) | Q(subject_type="ironic", ironic__isnull=False), ~Exists(mending))
+        _operations(actor)
+        .filter(state=OperationState.FAILED, finished_at__gte=timezone.now() - RECENT)
+        .filter(Q(host__isnull=False) | Q(cluster__isnull=False) | Q(subject_type="ironic", ironic__isnull=False))
+        .filter(~Exists(mending))
         .exclude(error_code="superseded")
     )
-    # A failed drain or failover comes before the failures of its hosts.
-    for operation in failed.order_by("-subject_type", "-finished_at")[:MOST_OPERATIONS]:
+    # What was asked of an Ironic or a cluster comes before the failures of its hosts.
+    for operation in failed.order_by(Exact(F("subject_type"), "host"), "-finished_at")[:MOST_OPERATIONS]:
         yield Concern(
             f"operation-{operation.pk}",
             "bad",
             "x-circle",
-            f"{ACTIONS[operation.kind].title} {operation.subject_name}: failed",
+            f"{_asked(operation)}: failed",
             operation.error_detail,
             Link("Steps and retry", reverse("operation", args=[operation.pk])),
             operation.finished_at,

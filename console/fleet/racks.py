@@ -31,11 +31,11 @@ def racks_of(site: Site, stale_ironics: Collection[int]) -> list[Rack]:
     fields = ("id", "name", "state", "ironic", "power", "health_problems", "maintenance", "managed")
     hosts = site.hosts.values(*fields, rack=F("failure_domain__name"), work=F("operation__kind"))
     cells = defaultdict(list)
-    for host in sorted(hosts, key=lambda host: _naturally(host["name"])):
+    for host in sorted(hosts, key=lambda host: naturally(host["name"])):
         cells[host["rack"] or ""].append(_cell(host, host["ironic"] in stale_ironics))
     return [
         Rack(name, cells[name], sum(cell.state == HostState.FAILED or "ailing" in cell.marks for cell in cells[name]))
-        for name in sorted(cells, key=lambda name: (not name, _naturally(name)))
+        for name in sorted(cells, key=lambda name: (not name, naturally(name)))
     ]
 
 
@@ -55,6 +55,6 @@ def _cell(host: Any, stale: bool) -> Cell:
     return Cell(host["id"], host["state"], label, " ".join(mark for mark, holds in marks.items() if holds))
 
 
-def _naturally(name: str) -> list[Any]:
+def naturally(name: str) -> list[Any]:
     """Puts rack-2 before rack-10."""
     return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", name))]

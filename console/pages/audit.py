@@ -6,7 +6,7 @@ from inventory.events import visible_events
 from inventory.models import Event
 
 OBJECTS = (
-    *("host", "operation", "batch", "ironic", "conductor", "drift", "site", "image"),
+    *("host", "cluster", "operation", "batch", "ironic", "conductor", "drift", "site", "image"),
     *("discovery_rule", "ignored_machine", "user", "token"),
 )
 

@@ -44,6 +44,8 @@ def obstacles(actor: Actor, batch: Batch) -> dict[str, str | None]:
 def _why_not_retry(batch: Batch) -> str | None:
     if batch.is_open:
         return "The batch has not ended. Wait for it, or cancel it."
+    if batch.cluster_operation:
+        return "Retry the cluster's operation instead. It takes only the hosts that are left."
     if batch.parent:
         return f"Ask for the {batch.parent.kind} again. It takes only the hosts that are left."
     return None if batches.hosts_to_retry(batch).exists() else "No host is left to retry."
@@ -57,7 +59,7 @@ class BatchList(ListPage):
     states = OperationState.values
 
     def visible(self) -> QuerySet[Batch]:
-        return batches.visible_batches(self.actor).select_related("parent")
+        return batches.visible_batches(self.actor).select_related("parent", "cluster_operation")
 
     def menus(self) -> list[Menu]:
         return [self.menu("kind", "Kind", {k: v for k, v in KIND_NAMES.items() if ACTIONS[k].subject == "host"})]
@@ -86,6 +88,7 @@ class BatchDetail(ListPage):
             "batch": batch,
             "action": ACTIONS[batch.kind],
             "causes": causes_in(batch),
+            "purpose": batch.works_for,
             "params": {name: value for name, value in batch.params.items() if value not in (None, "")},
             "offers": [(verb, *STEERING[verb], why_not[verb]) for verb in verbs],
         }
@@ -136,7 +139,7 @@ class RetryBatch(_BatchDialog):
 
     @cached_property
     def hosts(self) -> list[Host]:
-        items = batches.hosts_to_retry(self.batch).select_related("host__site", "host__ironic")
+        items = batches.hosts_to_retry(self.batch).select_related("host__site", "host__ironic", "host__cluster")
         return [item.host for item in items.defer("host__hardware") if item.host]
 
     @property

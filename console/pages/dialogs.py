@@ -9,6 +9,7 @@ from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
 
 from console.pages.base import Page
+from console.pages.clusters import VERBS
 from console.pages.forms import FORMS, ActionForm, ConfirmationForm
 from console.pages.operations import why_not_cancel, why_not_confirm, why_not_retry
 from console.problems import problem_of
@@ -16,9 +17,13 @@ from console.templatetags.status import current_step
 from inventory.actions import ACTIONS, AGENT_ONLY_STEPS, HOST_ACTIONS, Action, refusal
 from inventory.errors import IronyardError, NotFound
 from inventory.models import Host, Operation
+from inventory.quorum import OVERRIDE
 from inventory.services import operations, steering
 from inventory.services.deployments import stored_deployment
 from inventory.services.hosts import get_host
+
+# These are confirmed anew with each plan.
+_NOT_CARRIED = ("release", OVERRIDE)
 
 
 class Dialog(Page):
@@ -153,8 +158,11 @@ class Retry(_Steering):
         return self._to_the_plan() or super().post(request)
 
     def _to_the_plan(self) -> HttpResponse | None:
-        """What is asked of an Ironic is asked again only over today's plan."""
+        """What is asked of an Ironic or a cluster is asked again only over today's plan."""
         operation = self.operation
+        if operation.cluster:
+            choices = {name: str(value).lower() for name, value in operation.params.items() if name not in _NOT_CARRIED}
+            return redirect(reverse(f"cluster-{VERBS[operation.kind]}", args=[operation.cluster.name], query=choices))
         if operation.subject_type != "ironic" or not operation.ironic:
             return None
         query = {"target": operation.target.name} if operation.target else None

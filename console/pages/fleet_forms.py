@@ -6,7 +6,7 @@ from typing import Any
 
 from django import forms
 
-from console.pages.forms import ConfirmationForm, Document
+from console.pages.forms import ConfirmationForm, Document, words_in
 from inventory.access import Actor
 from inventory.events import public_form
 from inventory.models import Fencing, Ironic, Role, Site
@@ -60,6 +60,8 @@ class RecordForm(ConfirmationForm):
 def _as_typed(value: Any) -> Any:
     if isinstance(value, dict):
         return json.dumps(value, indent=2) if value else ""
+    if isinstance(value, list):
+        return ", ".join(value)
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return json.dumps(value) if isinstance(value, bool) else value
@@ -76,6 +78,13 @@ class SiteForm(RecordForm):
         "boot MAC are what the machine reports; a MAC stands in for one that it lacks. A change renames no host.",
         "{site}-{serial}",
     )
+    worker_only_domains = _text(
+        "Worker-only failure domains",
+        "Such as rack-7, rack-8. No cluster's control plane is placed in them; one that is there already stays.",
+    )
+
+    def clean_worker_only_domains(self) -> list[str]:
+        return words_in(self.cleaned_data["worker_only_domains"])
 
 
 class IronicForm(RecordForm):

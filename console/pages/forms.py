@@ -1,15 +1,18 @@
 """The form of each action. A form presents and parses; the inventory's schemas decide what is valid."""
 
 import json
+import re
 import secrets
 from collections.abc import Sequence
 from typing import Any
 
 from django import forms
 
+from console.fleet.quorum_risk import for_people, quorum_risk
 from inventory.access import Actor
 from inventory.errors import InvalidInput, IronyardError
 from inventory.models import BootMode, Host
+from inventory.quorum import OVERRIDE, takes_down
 from inventory.schemas.base import checked
 from inventory.schemas.params import PARAMS
 from inventory.services.images import visible_images
@@ -18,19 +21,35 @@ from inventory.services.ironics import visible_ironics
 _VERBATIM = {"spellcheck": "false", "autocomplete": "off", "autocapitalize": "off"}
 
 
+def words_in(text: str) -> list[str]:
+    return re.findall(r"[^\s,]+", text)
+
+
+def plain_words(refusal: IronyardError) -> str:
+    """For a place that has no field to put a message beside."""
+    if isinstance(refusal, InvalidInput):
+        named = {path.removeprefix("params.").replace("_", " "): each for path, each in refusal.errors.items()}
+        return " ".join(f"{name.capitalize()}: {' '.join(messages)}" for name, messages in named.items())
+    return for_people(refusal.detail)
+
+
 class Form(forms.Form):
     # Fields that are folded away unless they hold something.
     advanced: tuple[str, ...] = ()
     # Fields that the template places by itself.
     apart: tuple[str, ...] = ()
 
+    def field_of(self, path: str) -> str:
+        """The field that a schema's error is about."""
+        return path.removeprefix("params.").partition(".")[0]
+
     def show_refusal(self, refusal: IronyardError) -> None:
         """Put each message beside its field, or above the form if it has none."""
         if not isinstance(refusal, InvalidInput):
-            self.add_error(None, refusal.detail)
+            self.add_error(None, plain_words(refusal))
             return
         for path, messages in refusal.errors.items():
-            name = path.removeprefix("params.").partition(".")[0]
+            name = self.field_of(path)
             if name in self.fields and not self[name].is_hidden:
                 if name not in self.errors:
                     self.add_error(name, forms.ValidationError(messages))
@@ -152,6 +171,7 @@ class ActionForm(ConfirmationForm):
     def __init__(self, data: Any, *, kind: str, actor: Actor, hosts: Sequence[Host], name_to_type: str | None) -> None:
         super().__init__(data, name_to_type=name_to_type)
         self.kind = kind
+        self.quorum = quorum_risk(actor, kind, hosts)
         self.fit(actor, hosts)
 
     def fit(self, actor: Actor, hosts: Sequence[Host]) -> None:
@@ -160,9 +180,17 @@ class ActionForm(ConfirmationForm):
     @property
     def params(self) -> dict[str, Any]:
         known = PARAMS[self.kind]().fields
-        return {name: value for name, value in self.cleaned_data.items() if name in known and value not in ("", None)}
+        given = {name: value for name, value in self.cleaned_data.items() if name in known and value not in ("", None)}
+        return given | ({OVERRIDE: True} if self._overrides(given) else {})
+
+    def _overrides(self, params: dict[str, Any]) -> bool:
+        """A tick counts only where there is a refusal to override."""
+        chosen = params | {"on": params.get("on") == "true"}
+        return bool(self.quorum and self.data.get(OVERRIDE) and takes_down(self.kind, chosen))
 
     def clean(self) -> None:
+        if self.quorum and OVERRIDE in self.params and self.data[OVERRIDE] != self.quorum.digest:
+            self.add_error(None, "The override was for other hosts than would be refused now. Read it again.")
         # Checked here as well, so that a mistyped name does not hide the other mistakes.
         try:
             checked(PARAMS[self.kind], self.params)

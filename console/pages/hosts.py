@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from django.db.models import F, QuerySet, TextField, Value
@@ -30,6 +31,8 @@ MORE_FILTERS = {
     "recoverable=false": "Not recoverable",
     "protected=true": "Protected",
     "protected=false": "Not protected",
+    "role=control_plane": "Control plane",
+    "role=worker": "Worker",
 }
 
 
@@ -62,13 +65,20 @@ class HostList(ListPage):
             self.menu("ironic", "Ironic", visible_ironics(self.actor).values_list("name", flat=True)),
             self.menu("failure_domain", "Domain", domains),
             self.menu("power", "Power", ["on", "off"]),
+            *([self.menu("cluster", "Cluster", self.cluster_names)] if self.cluster_names else []),
         ]
+
+    @cached_property
+    def cluster_names(self) -> list[str]:
+        members = self.actor.visible(Host.objects.exclude(cluster=None))
+        return list(members.order_by("cluster__name").values_list("cluster__name", flat=True).distinct())
 
     def content(self) -> dict[str, Any]:
         ironics = list(visible_ironics(self.actor))
         return super().content() | {
             "has_site": visible_sites(self.actor).exists,
             "has_ironic": bool(ironics),
+            "clustered": bool(self.cluster_names),
             "more_filters": MORE_FILTERS,
             "actions": sorted(HOST_ACTIONS.values(), key=lambda action: action.erases_disks),
             "ailing": [ironic for ironic in ironics if ironic.stale or ironic.status != "up"],

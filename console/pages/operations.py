@@ -6,14 +6,18 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from console.filters import OPERATION_ORDER, OperationFilters
+from console.fleet.quorum_risk import for_people
 from console.pages.base import Page
 from console.pages.causes import causes_in
 from console.pages.listing import ListPage, Menu
 from inventory.access import Actor
-from inventory.actions import ACTIONS, ironic_refusal, refusal
+from inventory.actions import ACTIONS, CLUSTER_ACTIONS, ironic_refusal, refusal
 from inventory.errors import IronyardError
 from inventory.models import Operation, OperationState
+from inventory.quorum import quorum_refusal
 from inventory.services.batches import visible_batches
+from inventory.services.cluster_requests import cluster_refusal
+from inventory.services.hosts import visible_hosts
 from inventory.services.ironics import visible_ironics
 from inventory.services.operations import get_operation, visible_operations
 from inventory.services.sites import visible_sites
@@ -21,6 +25,7 @@ from inventory.services.steering import cancel_refusal, confirm_refusal, retry_r
 
 # A failover and the move of one of its hosts have the same title.
 KIND_NAMES = {kind: action.title + (" one host" if action.internal else "") for kind, action in ACTIONS.items()}
+KIND_NAMES |= {kind: f"{action.title} a {kind.partition('_')[2]}" for kind, action in CLUSTER_ACTIONS.items()}
 
 
 class OperationList(ListPage):
@@ -51,15 +56,18 @@ class OperationDetail(Page):
         params = operation.params | ({"target": operation.target.name} if operation.target else {})
         batches = visible_batches(self.actor)
         batch = batches.filter(parent=operation).first()
+        if operation.subject_type == "cluster":
+            params = _with_host_names(self.actor, params)
+        of_step = {each.step: each for each in batches.filter(cluster_operation=operation)}
         return {
             "operation": operation,
             "batch": batch,
-            "causes": causes_in(batch) if batch else [],
-            "part_of": batches.filter(items__operation=operation).select_related("parent").first(),
+            "causes": [cause for each in (batch, *of_step.values()) if each for cause in causes_in(each)],
+            "part_of": batches.filter(items__operation=operation).first(),
             "action": ACTIONS[operation.kind],
-            "steps": [step for step in steps if not step.undo],
+            "steps": [(step, of_step.get(step.name)) for step in steps if not step.undo],
             "undo_steps": [step for step in steps if step.undo],
-            "params": {name: _as_text(value) for name, value in params.items() if value not in (None, "")},
+            "params": {name: _as_text(value) for name, value in params.items() if value not in (None, "", [])},
             "cannot_cancel": why_not_cancel(self.actor, operation),
             "cannot_confirm": why_not_confirm(self.actor, operation),
             "cannot_retry": why_not_retry(self.actor, operation),
@@ -82,12 +90,23 @@ def why_not_retry(actor: Actor, operation: Operation) -> str | None:
     action = ACTIONS[operation.kind]
     refused: IronyardError | None = retry_refusal(operation)
     if not refused and operation.host:
-        refused = refusal(actor, action, operation.host)
+        refused = refusal(actor, action, operation.host) or quorum_refusal(
+            operation.host, action.kind, operation.params
+        )
+    elif not refused and operation.cluster:
+        refused = cluster_refusal(actor, action, operation.cluster)
     elif not refused and operation.ironic and action.subject == "ironic":
         refused = ironic_refusal(actor, action, operation.ironic)
     elif not refused:
         return f"{operation.subject_name} is gone."
-    return refused.detail if refused else None
+    return for_people(refused.detail) if refused else None
+
+
+def _with_host_names(actor: Actor, params: dict[str, Any]) -> dict[str, Any]:
+    ids = {"release": params.get("release", []), "host": [params["host"]] if "host" in params else []}
+    hosts = visible_hosts(actor).filter(pk__in=[*ids["release"], *ids["host"]])
+    names = {str(pk): name for pk, name in hosts.values_list("pk", "name")}
+    return params | {param: ", ".join(names.get(pk, pk) for pk in each) for param, each in ids.items()}
 
 
 def _as_text(value: Any) -> str:

@@ -11,6 +11,7 @@ from console.fleet.census import Census
 from console.fleet.first_run import stages
 from console.pages.base import Page
 from inventory.models import OPEN_STATES, Operation
+from inventory.services.clusters import visible_clusters
 from inventory.services.hosts import visible_hosts
 from inventory.services.ironics import visible_ironics
 from inventory.services.sites import visible_sites
@@ -34,7 +35,7 @@ class Overview(Page):
 
 
 class Search(Page):
-    """Leads to the one thing that the words name, or else to the hosts that match."""
+    """Leads to the one thing that the words name, or else to the hosts that match, or the clusters."""
 
     def get(self, request: HttpRequest, **_: Any) -> HttpResponse:
         words = request.GET.get("q", "").strip()[:500]
@@ -42,6 +43,10 @@ class Search(Page):
             return redirect("ironic", words)
         if visible_sites(self.actor).filter(name=words).exists():
             return redirect("site", words)
-        query, hosts = urlencode({"q": words}), visible_hosts(self.actor)
+        query, hosts, clusters = urlencode({"q": words}), visible_hosts(self.actor), visible_clusters(self.actor)
+        if clusters.filter(name=words).exists():
+            return redirect("cluster", words)
         found = list(hosts.filter(name=words)[:2] or filtered(HostFilters, QueryDict(query), hosts)[:2])
+        if words and not found and clusters.filter(name__icontains=words).exists():
+            return redirect(f"{reverse('clusters')}?{query}")
         return redirect("host", found[0].pk) if words and len(found) == 1 else redirect(f"{reverse('hosts')}?{query}")

@@ -72,7 +72,9 @@ def disk_size(size_bytes: int | None) -> str:
 
 @register.filter
 def memory_size(mebibytes: int | None) -> str:
-    return f"{mebibytes / 1024:.4g} GiB" if mebibytes else ""
+    if not mebibytes:
+        return ""
+    return f"{mebibytes / 2**20:.4g} TiB" if mebibytes >= 2**20 else f"{mebibytes / 1024:.4g} GiB"
 
 
 @register.filter

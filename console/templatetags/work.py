@@ -11,7 +11,7 @@ register = template.Library()
 
 # From what has ended to what has not begun.
 _BAR_ORDER = ("succeeded", "failed", "cancelled", "running", "waiting", "queued")
-_PAGES = {name: name for name in ("host", "operation", "batch", "site", "ironic")}
+_PAGES = {name: name for name in ("host", "cluster", "operation", "batch", "site", "ironic")}
 _PAGES |= {"image": "image-edit", "discovery_rule": "rule-edit"}
 
 

@@ -44,8 +44,10 @@ export function manageDialog(dialog) {
     event.detail.shouldSwap = false;
     complain(answer.getElementById("problem")?.textContent ?? NO_ANSWER);
   });
-  dialog.addEventListener("htmx:afterSwap", () => {
+  dialog.addEventListener("htmx:afterSwap", (event) => {
     if (!dialog.open) dialog.showModal();
+    // A plan that follows what is being typed takes no focus from it.
+    if (event.detail.target !== dialog) return;
     dialog.querySelector("[role=alert]")?.scrollIntoView({ block: "nearest" });
     dialog.querySelector("[aria-invalid=true]")?.focus();
   });

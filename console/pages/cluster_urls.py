@@ -1,0 +1,17 @@
+from django.urls import path
+
+from console.pages import cluster_adoption, cluster_dialogs, cluster_editor, clusters, install_configs
+
+urlpatterns = [
+    # Not under clusters/, where any word may be a name.
+    path("add/cluster/", cluster_editor.NewCluster.as_view(), name="cluster-new"),
+    path("add/cluster/install-config/", install_configs.FromInstallConfig.as_view(), name="cluster-install-config"),
+    path("hosts/bulk/cluster/", cluster_adoption.AdoptAsCluster.as_view(), name="bulk-cluster"),
+    path("clusters/", clusters.ClusterList.as_view(), name="clusters"),
+    path("clusters/<str:name>/", clusters.ClusterDetail.as_view(), name="cluster"),
+    path("clusters/<str:name>/edit/", cluster_editor.EditCluster.as_view(), name="cluster-edit"),
+    *(
+        path(f"clusters/<str:name>/{verb}/", cluster_dialogs.AskOfCluster.as_view(kind=kind), name=f"cluster-{verb}")
+        for kind, verb in clusters.VERBS.items()
+    ),
+]

@@ -1,0 +1,62 @@
+"""Parts of the pages about clusters."""
+
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from console.fleet.clusters import Look
+from console.templatetags.status import icon
+from inventory.access import Actor
+from inventory.models import Cluster, ClusterState, Role
+from inventory.placement import CONTROL_PLANE
+
+register = template.Library()
+
+_SPELLINGS = {word: word.upper() for word in ("api", "cidr", "dhcp", "dns", "ip", "mac", "ntp")}
+_SPELLINGS |= {"vips": "VIPs", "defaults": "left at their defaults"}
+# A running cluster is at rest, unlike a running operation.
+_STATES: dict[str, Look] = {
+    ClusterState.RESERVED: Look("Reserved", "info", "bookmark"),
+    ClusterState.RUNNING: Look("Running", "good", "play-circle"),
+    ClusterState.STOPPED: Look("Stopped", "neutral", "stop-circle"),
+}
+
+
+@register.simple_tag
+def look(shown: Look, style: str = "plain") -> SafeString:
+    markup = '<span class="status {} tone-{}">{}<span>{}</span></span>'
+    return format_html(markup, style, shown.tone, icon(shown.icon), shown.words)
+
+
+@register.simple_tag
+def cluster_state(state: str, style: str = "badge", stale: int = 0) -> SafeString:
+    return look(_STATES[state]._replace(tone="neutral") if stale else _STATES[state], style)
+
+
+@register.filter
+def role_name(role: str) -> str:
+    return "control plane" if role == CONTROL_PLANE else "worker"
+
+
+@register.simple_tag
+def role_mark(role: str, named: bool = True) -> SafeString:
+    """A hexagon or a square, with a letter. Where the role is written beside it, it is not `named` again."""
+    if not named:
+        return format_html('<span class="role {}" aria-hidden="true"></span>', role)
+    return format_html('<span class="role {0}" role="img" aria-label="{1}" title="{1}"></span>', role, role_name(role))
+
+
+@register.filter
+def visible_to(cluster: Cluster, actor: Actor) -> bool:
+    """A host may be seen by someone who does not see every site of its cluster."""
+    return all(actor.may(Role.VIEWER, site_id) for site_id in cluster.site_ids)
+
+
+@register.filter
+def network_facts(plan: dict[str, str | list[str]]) -> list[tuple[str, str]]:
+    """Each key in words, with its value."""
+    facts = []
+    for key, value in sorted(plan.items(), key=lambda pair: (pair[0] == "defaults", pair[0])):
+        title = " ".join(_SPELLINGS.get(word, word) for word in key.split("_"))
+        facts.append((title[:1].upper() + title[1:], value if isinstance(value, str) else ", ".join(value)))
+    return facts
