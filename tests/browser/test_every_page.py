@@ -9,11 +9,18 @@ from inventory.access import SYSTEM, Actor
 from inventory.services import accounts, batches, inbox
 from tests.console import fleet
 from tests.console.clients import make_user
+from tests.console.clustered import free_hosts, running
 from tests.console.discovered import found, inspect_again, make_rule
 from tests.console.files import row, table
 from tests.console.troubled_fleet import troubled_site
 
 NOT_PAGES = {"sign-out", "search", "inbox-count"}
+# With these, a page shows its most.
+QUERIES = {
+    "cluster": "?lose=failure_domain:fra/rack-1",
+    "cluster-scale": "?control_plane=1&workers=4",
+    "cluster-delete": "?deprovision=true",
+}
 AXE = """async (only) => {
   // This rule is slow, and never more than moderate.
   const choice = only ? { runOnly: only } : { rules: { region: { enabled: false } } };
@@ -45,7 +52,10 @@ def fill():
         inspect_again(host, 3, disks=disks)
     content = table(row(1, name="new-1"), row(2, boot_mac="nonsense"), {"name": host.name, "labels": '{"a": "b"}'})
     upload = previewed(Actor.for_user(accounts.ensure_administrator()), "hosts.csv", content, "ams")
+    free_hosts("fra", each=3)
+    cluster = running(sites=["fra"], workers=3)
     return {
+        "cluster": [cluster.name],
         "import": [upload.key],
         "site": ["ams"],
         "ironic": ["ams-1"],
@@ -97,6 +107,6 @@ def test_every_page_is_accessible_in_both_themes_and_fits_a_phone(visit, page, s
         values = cases.get(name) or cases.get(name.partition("-")[0]) if takes_values else []
         assert values is not None, f"The page {name} has no case in fill()."
         selection = f"?host={cases['host'][0]}&host={cases['host-rename'][0]}" if name.startswith("bulk-") else ""
-        faults += check([reverse(name, args=values) + selection])
+        faults += check([reverse(name, args=values) + QUERIES.get(name, selection)])
 
     assert not faults, "\n".join(faults)

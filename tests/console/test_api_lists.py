@@ -8,13 +8,14 @@ from django.utils.http import urlsafe_base64_encode
 
 from console.api.urls import router
 from inventory.access import SYSTEM
-from inventory.models import Batch, Cluster, Conductor, Drift, FormerHost, Operation
+from inventory.models import Batch, Cluster, Conductor, Drift, FormerHost, ManagementCluster, Operation, Resource
 from inventory.services import batches, images, ironics
 from tests.console import fleet
 from tests.console.clients import problem, token_for
 from tests.console.discovered import make_rule
 
-COLLECTIONS = [prefix for prefix, _, _ in router.registry if prefix not in ("imports", "exports", "placements")]
+NOT_LISTS = ("imports", "exports", "placements", "install-configs")
+COLLECTIONS = [prefix for prefix, _, _ in router.registry if prefix not in NOT_LISTS]
 
 
 def walk(api, address):
@@ -39,6 +40,8 @@ def add_one_of_everything(number):
     make_rule(f"rule-{number}", site, action="provision", image=f"image-{number}", erase_disks=True)
     FormerHost.objects.create(name="same-name", site=ironic.site, ignored=True)
     Cluster.objects.create(name=f"cluster-{number}", site_ids=[ironic.site_id])
+    management = ManagementCluster.objects.create(name=f"management-{number}", default_site=ironic.site)
+    Resource.objects.create(management_cluster=management, namespace="same-name", name="same-name")
     token_for(f"user-{number}", "viewer", site)
 
 
@@ -50,7 +53,7 @@ def test_paging_gives_each_row_once_even_where_names_and_times_are_equal(api):
 
     for collection in COLLECTIONS:
         everything = api.get(f"/api/v1/{collection}/?limit=1000").json()
-        assert len(everything["results"]) >= 7 and everything["next"] is None
+        assert len(everything["results"]) >= 7 and everything["next"] is None, collection
         assert walk(api, f"/api/v1/{collection}/?limit=3") == everything["results"]
 
 
@@ -65,7 +68,7 @@ def test_paging_skips_nothing_when_the_row_at_the_cursor_is_removed(api):
 def test_the_number_of_queries_of_a_list_does_not_grow_with_its_rows(api, admin_client):
     def queries():
         lists = {f"/api/v1/{name}/": api for name in COLLECTIONS} | dict.fromkeys(
-            ["/hosts/", "/operations/", "/inbox/rules/", "/inbox/ignored/"], admin_client
+            ["/hosts/", "/clusters/", "/operations/", "/inbox/rules/", "/inbox/ignored/"], admin_client
         )
         counts = {}
         for address, client in lists.items():
