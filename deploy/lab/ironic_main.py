@@ -1,6 +1,7 @@
 """Runs Ironic's combined API and conductor in this process, tuned for a small, busy machine.
 
 None of the changes alters what Ironic decides or answers. They have no setting of their own.
+docs/lab.md lists those that a client can notice.
 """
 
 import copy

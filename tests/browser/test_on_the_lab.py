@@ -2,9 +2,16 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(autouse=True)
+def still_icons(page):
+    """With no GPU, a turning icon takes CPU from the work that it stands for."""
+    page.emulate_media(reduced_motion="reduce")
 
 
 def fill(page, fields):

@@ -205,7 +205,7 @@ def test_an_emptied_ironic_is_reported_and_recovered_from_every_stable_state(fle
 
 def test_rule_2_split_brain_a_returning_ironic_powers_a_host_off_unless_we_clean_up(fleet):
     """One old Ironic holds both cases: its clean-up is kept from the control host alone."""
-    forcing = {"conductor": {"force_power_state_during_sync": True, "sync_power_state_interval": 4}}
+    forcing = {"conductor": {"force_power_state_during_sync": True, "sync_power_state_interval": 8}}
     old = fleet.lab.add_ironic(IronicPlan("old", "ams", options=forcing))
     fleet.ironic("ams-2", accepts_hosts=False)
     primary = fleet.ironic("old", standby="ams-2")
@@ -222,6 +222,9 @@ def test_rule_2_split_brain_a_returning_ironic_powers_a_host_off_unless_we_clean
 
     old.start()
 
+    # If the clean-up is slower than the old Ironic's own sync, both machines go off.
+    wait_for(lambda: len(fleet.nodes("old")) < 2, "the clean-up")
+    old.sync_power()
     wait_for(lambda: fleet.machine(control).power() == "off", "the old Ironic to force its stale power state")
     assert (fleet.machine(guarded).power(), fleet.lab.log(fleet.machine(guarded), since=mark)) == ("on", [])
     assert [node["name"] for node in fleet.nodes("old")] == [control.name]
