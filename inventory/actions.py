@@ -11,6 +11,7 @@ from typing import Any
 from inventory import node_states
 from inventory.access import Actor
 from inventory.errors import Conflict, IronyardError
+from inventory.look_alikes import look_alike_refusal
 from inventory.models import OPEN_STATES, Drift, DriftKind, Host, HostState, Ironic, Role
 
 
@@ -339,6 +340,9 @@ def state_refusal(action: Action, host: Host) -> Conflict | None:
         return Conflict(f"{host} has no BMC credentials, which {action.kind} needs. Set them.", code="no_credentials")
     gives_it_a_node = action.kind in ("enroll", "adopt") and not host.ironic_id
     if (action.changes_power or gives_it_a_node) and (refused := duplicate_refusal(host)):
+        return refused
+    # A discovered node gets its BMC when it is enrolled.
+    if (gives_it_a_node or action.kind == "enroll") and (refused := look_alike_refusal(host)):
         return refused
     return _adoption_refusal(host) if action.kind == "adopt" and host.ironic_id else _node_refusal(action, host)
 

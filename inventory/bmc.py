@@ -54,9 +54,13 @@ class Bmc:
         return self.transport == "ipmi"
 
     @property
+    def effective_port(self) -> int:
+        return self.port or DEFAULT_PORTS[self.transport]
+
+    @property
     def identity(self) -> str:
         """Equal for every spelling of one BMC."""
-        return f"{bracketed(self.host)}:{self.port or DEFAULT_PORTS[self.transport]}{self.system_path}"
+        return f"{bracketed(self.host)}:{self.effective_port}{self.system_path}"
 
     def driver_info(self, username: str, password: str, verify_tls: bool) -> dict[str, Any]:
         if self.is_ipmi:
@@ -104,6 +108,12 @@ def parse_bmc(text: str) -> Bmc:
         raise ValueError("The port after the colon must be a number from 1 to 65535.")
     host = _canonical_host(url.hostname or "")
     path = re.sub("/+", "/", url.path).rstrip("/")
+    known_query = r"(privilegelevel=[^&;]*)?" if transport == "ipmi" else ""
+    if url.fragment or not re.fullmatch(known_query, url.query):
+        raise ValueError(
+            "Leave out what follows the ? or #. Only IPMI has an option, ?privilegelevel=; "
+            "the user name and password have fields of their own."
+        )
     if transport != "ipmi":
         return Bmc(scheme, transport, host, url.port, "" if path == "/redfish/v1" else path)
 

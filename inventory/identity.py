@@ -1,15 +1,19 @@
 """Whether two records are of one machine."""
 
 import ipaddress
-from collections.abc import Iterable
-from typing import Any, Protocol, TypeGuard
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, Generic, Protocol, TypeGuard, TypeVar
 
-from inventory.bmc import Bmc
+from inventory.bmc import DEFAULT_PORTS, Bmc
 
 # Supermicro's BMCs show every server a USB NIC with one of these.
-_SHARED_MACS = {"be:3a:f2:b6:05:9f", "b0:3a:f2:b6:05:9f"}
+SHARED_MACS = ("be:3a:f2:b6:05:9f", "b0:3a:f2:b6:05:9f")
 # The names that Linux gives to a BMC's virtual NIC.
 _BMC_NIC_NAMES = ("idrac", "usb", "bmc")
+TELL_APART = "If they are two, give each its own system path, or its own port of one protocol, to tell them apart."
+
+T = TypeVar("T")
 
 
 class Machine(Protocol):
@@ -22,7 +26,7 @@ class Machine(Protocol):
 
 
 def own_macs(macs: Iterable[str | None]) -> list[str]:
-    return [mac for mac in dict.fromkeys(macs) if mac and mac not in _SHARED_MACS]
+    return [mac for mac in dict.fromkeys(macs) if mac and mac not in SHARED_MACS]
 
 
 def macs_in(hardware: dict[str, Any]) -> list[str]:
@@ -54,8 +58,52 @@ def names_one_machine(bmc_host: str | None) -> TypeGuard[str]:
     return not (address.is_loopback or address.is_link_local)
 
 
+def reported_bmc_ip(hardware: dict[str, Any] | None) -> str | None:
+    """None unless it tells the machine from others."""
+    bmc_ip = (hardware or {}).get("bmc_ip")
+    return bmc_ip if names_one_machine(bmc_ip) else None
+
+
+def other_bmc_ips(one: str | None, other: str | None) -> bool:
+    """Whether they are surely two BMCs. One BMC may have a DNS name, an IPv4 and an IPv6 address."""
+    return names_one_machine(one) and names_one_machine(other) and (":" in one) == (":" in other) and one != other
+
+
+def is_loopback(bmc_host: str) -> bool:
+    try:
+        return ipaddress.ip_address(bmc_host).is_loopback
+    except ValueError:
+        return bmc_host == "localhost"
+
+
+def _transports_like(bmc: Bmc) -> list[str]:
+    """A real BMC answers them all. On loopback there are only emulators, and each speaks either IPMI or Redfish."""
+    if not is_loopback(bmc.host):
+        return list(DEFAULT_PORTS)
+    return ["ipmi"] if bmc.is_ipmi else ["http", "https"]
+
+
 def may_be_one_bmc(one: Bmc, other: Bmc) -> bool:
     """At one address, only two different ports of a protocol, or two different systems, are surely two machines."""
-    other_port = one.transport == other.transport and one.identity.partition("/")[0] != other.identity.partition("/")[0]
-    other_system = bool(one.system_path and other.system_path) and one.system_path != other.system_path
-    return one.host == other.host and not (other_port or other_system)
+    other_port = one.transport == other.transport and one.effective_port != other.effective_port
+    paths = {one.system_path.lower(), other.system_path.lower()} - {""}
+    return one.host == other.host and other.transport in _transports_like(one) and not other_port and len(paths) < 2
+
+
+class BmcIndex(Generic[T]):
+    """Finds what `may_be_one_bmc` would, without comparing each pair: a whole file may share one address."""
+
+    def __init__(self) -> None:
+        # By site, host, transport, port and path. None stands for any port, or any path.
+        self._holders: dict[tuple[Hashable, str, str, int | None, str | None], list[T]] = defaultdict(list)
+
+    def add(self, site: Hashable, bmc: Bmc, holder: T) -> None:
+        for port in (bmc.effective_port, None):
+            for path in (bmc.system_path.lower(), None):
+                self._holders[site, bmc.host, bmc.transport, port, path].append(holder)
+
+    def alike(self, site: Hashable, bmc: Bmc) -> Iterator[T]:
+        for transport in _transports_like(bmc):
+            port = bmc.effective_port if transport == bmc.transport else None
+            for path in (bmc.system_path.lower(), "") if bmc.system_path else (None,):
+                yield from self._holders.get((site, bmc.host, transport, port, path), ())

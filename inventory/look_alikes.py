@@ -51,7 +51,8 @@ def rival_for_bmc(host: Host, bmc: Bmc) -> Host | None:
 
 def look_alike_refusal(host: Host, *, before: Bmc | None = None) -> Conflict | None:
     """Why its node may not have its BMC, in one query. `before` is the BMC that the node has until this edit."""
-    if not (bmc := host.bmc) or (before and _only_names_the_system(before, bmc)):
+    bmc = parse_bmc(host.bmc_address) if host.bmc_address else None
+    if not bmc or (before and _only_names_the_system(before, bmc)):
         return None
     signs = _spellings(bmc) & (_HAS_NODE | _RUNS)
     if names_one_machine(bmc.host):

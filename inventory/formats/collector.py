@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from inventory.bmc import parse_bmc
-from inventory.formats import fields, limits
+from inventory.bmc import Bmc, parse_bmc
+from inventory.formats import fields, limits, marks
 from inventory.formats.documents import Mapping
 from inventory.formats.records import HostRecord, Problem, Reading, Severity
 from inventory.formats.templates import RENDER_IT, variable_in
 from inventory.formats.text import line_at, trim
+from inventory.identity import TELL_APART, BmcIndex
 from inventory.names import as_label, name_problem
 
 _VARIABLES_SHOWN = 10
 _REMARKS_SHOWN = 1000
+# A placeholder is an error in these: "unknown" must not pass for "not running".
+_SWITCHES = ("running", "protected")
 
 
 class Draft:
@@ -23,9 +26,21 @@ class Draft:
         self.values: dict[str, Any] = {}
         self.notes: list[tuple[Severity, str]] = []
         self.name_is_optional = False
+        self.bmc_scheme_assumed = False
 
     def set(self, **values: Any) -> None:
         self.values.update(values)
+
+    def take_marks(self, entry: dict[str, Any]) -> None:
+        """After the format's own reader, which may not look where they are. One that is set outweighs the rest."""
+        for field, value in marks.marks_in(entry):
+            self.values[field] = value
+
+    def keep_verbatim(self, listed: Any) -> None:
+        """`listed` names, between commas, the fields in which an export has a word that reads like a placeholder."""
+        for field in listed.split(",") if isinstance(listed, str) else ():
+            if isinstance(self.values.get(field), str):
+                self.values[field] = fields.Verbatim(self.values[field])
 
     def error(self, message: str) -> None:
         self.notes.append(("error", message))
@@ -45,6 +60,7 @@ class Collector:
         self._variables = 0
         self._holders: dict[tuple[str, str | None, str], int] = {}
         self._contested: set[tuple[str, str | None, str]] = set()
+        self._bmcs = BmcIndex[int]()
 
     def recognise(self, name: str) -> None:
         self.reading.format = self.reading.format or name
@@ -83,6 +99,7 @@ class Collector:
             draft = Draft(entry.where)
             try:
                 read(entry, draft)
+                draft.take_marks(entry)
             except ValueError as error:
                 self.error(draft.where, str(error))
             else:
@@ -91,7 +108,8 @@ class Collector:
     def add(self, draft: Draft) -> None:
         if self._is_template(draft):
             return
-        host = HostRecord(draft.where, "")
+        host = HostRecord(draft.where, "", bmc_scheme_assumed=draft.bmc_scheme_assumed)
+        self._drop_placeholders(draft)
         for field, value in draft.values.items():
             if field != "name" and not _blank(value):
                 try:
@@ -103,7 +121,7 @@ class Collector:
         except ValueError as error:
             self.error(draft.where, f"name: {error}")
             return
-        identity = _check_bmc(host, draft)
+        bmc = _check_bmc(host, draft)
         if not host.role and not _blank(draft.values.get("role")):
             self.warn_once(draft.where, "Roles other than master, control_plane and worker are ignored.")
         if self._encoding_guessed and not f"{host.bmc_username}{host.bmc_password}{host.labels}".isascii():
@@ -117,7 +135,32 @@ class Collector:
         # A MAC is one machine's anywhere. Names and BMC addresses belong to a site.
         self._claim(index, "name", host.site, host.name)
         self._claim(index, "boot MAC", None, host.boot_mac)
-        self._claim(index, "BMC", host.site, identity)
+        self._claim(index, "BMC", host.site, bmc.identity if bmc else None)
+        if bmc:
+            self._warn_of_look_alike(index, bmc)
+
+    def _drop_placeholders(self, draft: Draft) -> None:
+        for field, value in draft.values.items():
+            if field in ("name", *_SWITCHES) or _blank(value) or not fields.says_nothing(value):
+                continue
+            draft.values[field] = None
+            if field == "bmc_password":
+                draft.warn("bmc_password: It is a placeholder, and was left out. If it is real, set it on the host.")
+            elif field == "site":
+                self.warn_once(draft.where, "A site that reads like a placeholder, such as n/a or na, is left out.")
+
+    def _warn_of_look_alike(self, index: int, bmc: Bmc) -> None:
+        site = self.reading.hosts[index].site
+        if ("BMC", site, bmc.identity) in self._contested:
+            return
+        if (other := next(self._bmcs.alike(site, bmc), None)) is not None:
+            there = self.reading.hosts[other]
+            message = (
+                f"Its BMC may be that of {there.called} ({there.where}), and only one of them can have a node. "
+                f"If they are one machine, remove one. {TELL_APART}"
+            )
+            self._report(index, [("warning", message)])
+        self._bmcs.add(site, bmc, index)
 
     def _report(self, index: int, notes: Iterable[tuple[Severity, str]]) -> None:
         host = self.reading.hosts[index]
@@ -170,8 +213,7 @@ def _name(host: HostRecord, draft: Draft) -> None:
         draft.error(f"name: {problem}")
 
 
-def _check_bmc(host: HostRecord, draft: Draft) -> str | None:
-    """Returns the BMC's identity."""
+def _check_bmc(host: HostRecord, draft: Draft) -> Bmc | None:
     if host.bmc_password and not host.bmc_password.strip("*"):
         host.bmc_password = None
         draft.warn("The BMC credentials are masked with asterisks, and were left out. Add them after the import.")
@@ -186,4 +228,4 @@ def _check_bmc(host: HostRecord, draft: Draft) -> str | None:
         lacking = "an empty BMC password" if host.bmc_username else "no BMC credentials"
         lacking = "no BMC user name" if host.bmc_password else lacking
         draft.warn(f"The file gives {lacking}. A new host needs credentials before it is enrolled or adopted.")
-    return bmc.identity if bmc else None
+    return bmc

@@ -8,6 +8,7 @@ from typing import Any
 from inventory.formats import fields
 from inventory.formats.addresses import family_of, scheme_for, set_bmc_address
 from inventory.formats.collector import Collector, Draft
+from inventory.formats.marks import RUNNING_STATES, key_of, looks_like_a_mark
 from inventory.formats.records import Unreadable
 
 _BMCS = ("bmc", "ipmi", "redfish", "idrac", "drac", "ilo", "oob", "pm")
@@ -39,8 +40,8 @@ _OTHER_NAMES = {
     "root_device": ("rootdevicehints rootdisk bootdisk installdisk", ""),
     "conductor_group": ("", ""),
     "labels": ("", "label"),
-    "protected": ("", ""),
-    "running": ("externallyprovisioned provisioned", "inservice inuse deployed"),
+    "protected": ("isprotected", ""),
+    "running": ("externallyprovisioned provisioned isrunning", "inservice inuse deployed"),
     "state": ("provisionstate provisioningstate", "status"),
     "role": ("", ""),
 }
@@ -53,25 +54,19 @@ _NAMES = {
 # What the API and `validate` add to a host.
 _READ_ONLY = re.compile(
     "id|managed|ironic|routingreason|node(uuid|state)|power|health.*|fault|stale|lastseen|maintenance(reason)?"
-    "|hasbmccredentials|recoverable|image|hardware.*|inspectedat|operation|error|cluster|version|where"
+    "|hasbmccredentials|recoverable|image|hardware.*|inspectedat|operation|error|cluster|version|where|verbatim"
 )
 _EKS_ANYWHERE = {"hostname", "mac", "ipaddress", "netmask"}
 _EKS_UNUSED = {"ipaddress", "netmask", "gateway", "nameservers", "vlanid", "vendor"}
-_RUNNING = {"provisioned", "externallyprovisioned", "active", "deployed", "running", "inservice", "inuse", "production"}
 _NOT_RUNNING = {"", "new", "discovered", "enroll", "enrolled", "manageable", "available", "ready", "failed"}
 
 
-def _key(title: str) -> str:
-    # "BMC IP (required)", "# Name", "MAC:"
-    return re.sub(r"\((required|optional)\)|[-_.\s#*/()\u200b\ufeff]|:\s*$", "", title[:100].lower())
-
-
 def fields_named(titles: Sequence[str]) -> set[str]:
-    return {_NAMES[key][0] for key in map(_key, titles[:1000]) if key in _NAMES}
+    return {_NAMES[key][0] for key in map(key_of, titles[:1000]) if key in _NAMES}
 
 
 def is_name_title(title: str) -> bool:
-    return _NAMES.get(_key(title), ("",))[0] == "name"
+    return _NAMES.get(key_of(title), ("",))[0] == "name"
 
 
 @dataclass(frozen=True)
@@ -80,16 +75,25 @@ class Columns:
     is_eks_anywhere: bool
     # The title over the BMC addresses, which may name their protocol.
     address_title: str
+    # By title, the positions of marks that a more exact column outranks. They still count if they are set.
+    spare_marks: dict[str, int]
 
 
 def columns_of(titles: Sequence[str], where: str, collector: Collector) -> Columns:
-    keys = [_key(title) for title in titles]
+    keys = [key_of(title) for title in titles]
     is_eks = _EKS_ANYWHERE.issubset(keys)
     names = _NAMES | {"disk": ("root_device", 2)} if is_eks else _NAMES
     positions: dict[str, int] = {}
+    spare_marks: dict[str, int] = {}
     for position in sorted(range(len(keys)), key=lambda each: names.get(keys[each], ("", 3))[1]):
         key, title = keys[position], _shown(titles[position])
         if key not in names:
+            if looks_like_a_mark(key):
+                raise Unreadable(
+                    where,
+                    f"{title} may mark hosts that must not be erased, and is not a field. "
+                    "Call it running or protected, or remove it.",
+                )
             if key and not _READ_ONLY.fullmatch(key) and not (is_eks and key in _EKS_UNUSED):
                 collector.warn_once(where, f"{title} is not a field of a host, and is ignored. Rename it if it is one.")
             continue
@@ -100,8 +104,12 @@ def columns_of(titles: Sequence[str], where: str, collector: Collector) -> Colum
         other = _shown(titles[chosen])
         if names[keys[chosen]][1] == rank:
             raise Unreadable(where, f"{other} and {title} could both be the {field}. Rename or remove one of them.")
-        collector.warn_once(where, f"{title} is ignored, because {other} gives the {field}.")
-    return Columns(positions, is_eks, keys[positions["bmc_address"]] if "bmc_address" in positions else "")
+        if field in ("running", "protected", "state"):
+            spare_marks[key] = position
+        else:
+            collector.warn_once(where, f"{title} is ignored, because {other} gives the {field}.")
+    address_title = keys[positions["bmc_address"]] if "bmc_address" in positions else ""
+    return Columns(positions, is_eks, address_title, spare_marks)
 
 
 def _shown(title: str) -> str:
@@ -124,7 +132,7 @@ def fill(draft: Draft, values: dict[str, Any], columns: Columns, collector: Coll
             draft.error(f"disableCertificateVerification: {error}")
 
     state = fields.squeezed(parts.pop("state"))
-    if state in _RUNNING:
+    if state in RUNNING_STATES:
         draft.set(running=True)
     elif state not in _NOT_RUNNING and fields.says_nothing(values.get("running")):
         draft.warn("Its state is not one that Ironyard knows. If it is in service, write provisioned.")
@@ -145,6 +153,8 @@ def _address(
 ) -> None:
     is_web = bmc_address.lower().startswith(("http://", "https://"))
     has_scheme = "://" in bmc_address and not is_web
+    names_ipmi = family_of(title) == "ipmi" or "?" in bmc_address
+    draft.bmc_scheme_assumed = not (has_scheme or bmc_protocol or names_ipmi)
     if (has_scheme or title == "bmcaddress") and not (is_web or bmc_protocol or bmc_port or bmc_system):
         # As the API takes it, so that an export reads back the same.
         draft.set(bmc_address=bmc_address)

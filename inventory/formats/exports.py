@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from inventory.formats.fields import VERBATIM_FIELDS, says_nothing
 from inventory.formats.records import HostRecord
 from inventory.names import as_label, name_problem
 from inventory.root_device import ironic_hints
@@ -58,8 +59,18 @@ def _stand_in(name: str) -> str:
     return f"{as_label(name, 53) or 'host'}-x{sha256(name.encode()).hexdigest()[:8]}"
 
 
+def _verbatim(record: HostRecord) -> str:
+    """The fields that an import would otherwise take for placeholders, such as a rack that is called `na`."""
+    return ",".join(field for field in VERBATIM_FIELDS if (value := getattr(record, field)) and says_nothing(value))
+
+
+def _as_object(record: HostRecord) -> dict[str, Any]:
+    verbatim = _verbatim(record)
+    return {column: getattr(record, column) for column in COLUMNS} | ({"verbatim": verbatim} if verbatim else {})
+
+
 def as_json(records: Iterable[HostRecord]) -> str:
-    lines = (json.dumps({column: getattr(each, column) for column in COLUMNS}) for each in records)
+    lines = (json.dumps(_as_object(each)) for each in records)
     return '{"hosts": [\n' + ",\n".join(lines) + "\n]}\n"
 
 
@@ -67,18 +78,19 @@ def as_csv(records: Iterable[HostRecord]) -> str:
     text = io.StringIO()
     table = csv.writer(text)
     table.writerow(COLUMNS)
-    table.writerows([_cell(getattr(each, column)) for column in COLUMNS] for each in records)
+    table.writerows([_cell(getattr(each, column), column) for column in COLUMNS] for each in records)
     return text.getvalue()
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, column: str) -> str:
     if value is None:
         return ""
     if not isinstance(value, str):
         return json.dumps(value, sort_keys=True).replace(";", r"\u003b")
     if _FORMULA_INSIDE.search(value):
         return ""
-    return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+    like_a_placeholder = column in VERBATIM_FIELDS and value and says_nothing(value)
+    return f"'{value}" if like_a_placeholder or value.startswith(_FORMULA_STARTS) else value
 
 
 class _Text(str):
@@ -140,6 +152,7 @@ def _annotations(record: HostRecord) -> dict[str, str]:
         "inspect.metal3.io": "disabled" if record.running and record.boot_mac else None,
         "ironyard/protected": json.dumps(bool(record.protected)),
         "ironyard/bmc-username": record.bmc_username,
+        "ironyard/verbatim": _verbatim(record),
         "ironyard/labels": json.dumps(other_labels, sort_keys=True) if other_labels else None,
         "ironyard/root-device": json.dumps(hints, sort_keys=True) if hints and not _metal3_hints(hints) else None,
     }

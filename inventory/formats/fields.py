@@ -14,6 +14,8 @@ from inventory.root_device import ironic_hints
 _YES = {"true", "yes", "y", "on", "1", "1.0", "x", "wahr", "ja", "vrai", "oui"}
 _NO = {"false", "no", "n", "off", "0", "0.0", "falsch", "nein", "faux", "non"}
 _NOTHING = {"-", "--", "\u2013", "\u2014", "?", "n/a", "#n/a", "na", "nan", "none", "null", "tbd", "unknown"}
+# A host may really have such a word in one of these.
+VERBATIM_FIELDS = ("site", "failure_domain", "bmc_username", "conductor_group")
 _BOOT_MODES = {
     "uefi": "UEFI",
     "uefisecureboot": "UEFISecureBoot",
@@ -30,12 +32,18 @@ _ROLES: dict[str, Role] = {
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
+class Verbatim(str):
+    """Text that an export has escaped, so that it is no placeholder even if it reads like one."""
+
+
 def squeezed(word: str) -> str:
     return re.sub(r"[-_\s]", "", word.lower())
 
 
 def says_nothing(value: Any) -> bool:
-    """What people put in a cell for an address that they do not have."""
+    """What people put in a cell for a value that they do not have."""
+    if isinstance(value, Verbatim):
+        return False
     return value is None or (isinstance(value, str) and (not trim(value) or trim(value).lower() in _NOTHING))
 
 

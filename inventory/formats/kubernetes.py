@@ -147,6 +147,7 @@ def _bare_metal_host(secrets: _Secrets, host: Mapping, draft: Draft) -> None:
         protected=annotations.get("ironyard/protected"),
         bmc_username=annotations.get("ironyard/bmc-username"),
     )
+    draft.keep_verbatim(annotations.get("ironyard/verbatim"))
     if hints := annotations.get("ironyard/root-device"):
         draft.set(root_device=hints)
     secrets.give(draft, find_text(host, "metadata", "namespace"), find_text(spec, "bmc", "credentialsName"))

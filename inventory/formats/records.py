@@ -31,6 +31,8 @@ class HostRecord:
     network_config: dict[str, Any] | None = field(default=None, repr=False)
     # False where the format lets a host go unnamed, and `name` was made from its MAC or its BMC.
     named: bool = True
+    # True where the file gives a BMC's address without its scheme, and the reader chose one.
+    bmc_scheme_assumed: bool = False
 
     @property
     def called(self) -> str:

@@ -99,3 +99,4 @@ class _OwnHosts:
         columns = self._columns[keys]
         values = {field: entry[keys[position]] for field, position in columns.positions.items()}
         fill(draft, values, columns, self._collector)
+        draft.keep_verbatim(entry.get("verbatim"))

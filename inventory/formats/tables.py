@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from inventory.formats.collector import Collector, Draft
 from inventory.formats.columns import Columns, columns_of, fields_named, fill, is_name_title
+from inventory.formats.fields import VERBATIM_FIELDS, Verbatim, says_nothing
 from inventory.formats.records import Unreadable
 from inventory.formats.text import trim
 
@@ -65,11 +66,19 @@ def read_table(rows: Sequence[Row], collector: Collector, format_name: str, *, s
                 f"This row has {len(row.cells)} cells, which do not fit the header's {len(header.cells)}. "
                 "Put a value that holds the separator in double quotes.",
             )
+        elif separated and len(row.cells) <= columns.positions.get("bmc_password", -1):
+            # No cell is repeated, not even the name: any of them may be the password.
+            collector.error(
+                row.where,
+                f"This row has {len(row.cells)} of the header's {len(header.cells)} cells, so its password may be "
+                "in another column. Give it a cell for each column, even if that is empty.",
+            )
         else:
             draft = Draft(row.where)
             if separated and len(row.cells) <= max(columns.positions.values()):
                 draft.warn("This row has fewer cells than the header. Check that none is missing in the middle.")
             fill(draft, _values(row, columns, draft), columns, collector)
+            draft.take_marks({key: row.cells[at] for key, at in columns.spare_marks.items() if at < len(row.cells)})
             collector.add(draft)
 
 
@@ -125,13 +134,16 @@ def _values(row: Row, columns: Columns, draft: Draft) -> dict[str, str]:
             # 5254001234e2 is a MAC, and also the number 525400123400.
             if field == "boot_mac" and isinstance(cell, Number) and len(cell) == 12 and cell.endswith("00"):
                 draft.warn("boot_mac: The cell is a number, which may have had an 'e' in it. Check the MAC.")
-            values[field] = _unescaped(cell)
+            values[field] = _unescaped(cell, field)
     return values
 
 
-def _unescaped(cell: str) -> str:
-    """Without what was added to keep a spreadsheet from taking the cell for a formula or a number."""
+def _unescaped(cell: str, field: str) -> str:
+    """Without what was added to keep a spreadsheet from taking the cell for a formula or a number, or an import
+    for a placeholder."""
     cell = trim(cell)
+    if cell.startswith("'") and cell[1:] and says_nothing(cell[1:]) and field in VERBATIM_FIELDS:
+        return Verbatim(cell[1:])
     if cell.startswith("'") and cell[1:2] in ("=", "+", "-", "@", "\t", "\r", "'"):
         return cell[1:]
     return cell[2:-1] if re.fullmatch(r'="[^"]*"', cell) else cell

@@ -40,7 +40,11 @@ class DiscoveryRuleSchema(Schema):
     bmc_username = serializers.CharField(max_length=255, required=False, allow_blank=True)
     bmc_password = SecretField()
     bmc_verify_tls = serializers.BooleanField(required=False)
-    action = serializers.ChoiceField(RuleAction.choices, required=False)
+    action = serializers.ChoiceField(
+        RuleAction.choices,
+        required=False,
+        help_text="`hold` overrides the action of any later rule; `none` leaves the choice to them.",
+    )
     image = ByName(Image, required=False, allow_null=True, help_text="What `provision` writes.")
     user_data = UserData(write_only=True, help_text="For `provision`.")
     erase_disks = serializers.BooleanField(

@@ -10,11 +10,11 @@ from django.utils.dateparse import parse_datetime
 
 from inventory import events
 from inventory.access import SYSTEM
-from inventory.bmc import bracketed
 from inventory.connections import isolated
 from inventory.hardware import normal_hardware
-from inventory.identity import macs_in, names_one_machine, own_macs, same_machine
+from inventory.identity import macs_in, own_macs, reported_bmc_ip, same_machine
 from inventory.locks import Lock, hold_until_commit
+from inventory.look_alikes import hosts_at
 from inventory.models import BootMode, DriftKind, FormerHost, Host, HostState, Ironic
 from inventory.names import discovered_name, own_hostname
 from inventory.nodes import bmc_identity_of, macs_of, maintenance_fields, observed_fields, settings_of
@@ -22,6 +22,7 @@ from inventory.portability import password_key
 from inventory.services.hardware import holder_of_machine, store_inventory
 from inventory.services.hosts import holder_of_mac, lock_host, save_host
 from inventory.services.intake import apply_rules
+from inventory.services.likeness import nearby
 from inventory.services.watching import Finding, WholeNode
 
 
@@ -46,8 +47,7 @@ def _take_in(ironic: Ironic, whole: WholeNode, report: dict[str, Any]) -> Findin
     host = _sketch(ironic, whole, report)
     if holder := holder_of_machine(host) or _holder_of_bmc(host):
         return Finding(DriftKind.DISCOVERED, holder.pk, _sighting(ironic, host, holder))
-    ignored = FormerHost.objects.filter(Q(macs__overlap=host.macs) | Q(node_uuid=host.node_uuid), ignored=True)
-    if any(each.node_uuid == host.node_uuid or same_machine(host, each) for each in ignored):
+    if _is_ignored(host):
         return None
     if host.boot_mac and holder_of_mac(host.boot_mac):
         host.boot_mac = None
@@ -97,12 +97,23 @@ def _sketch(ironic: Ironic, whole: WholeNode, report: dict[str, Any]) -> Host:
 
 
 def _holder_of_bmc(host: Host) -> Host | None:
-    """A host that was entered without a MAC is known by its BMC's address, unless that serves several."""
-    bmc_ip = (host.hardware or {}).get("bmc_ip")
-    if not names_one_machine(bmc_ip):
+    """By its BMC's address: a host with the same serial number, whose NIC was swapped; or one that was entered
+    without a MAC, unless that address serves several."""
+    if not (bmc_ip := reported_bmc_ip(host.hardware)):
         return None
-    holders = Host.objects.filter(site=host.site, bmc_identity__startswith=f"{bracketed(bmc_ip)}:")[:2]
+    there = hosts_at(bmc_ip)
+    if host.serial and (holder := there.filter(nearby(host), serial=host.serial).first()):
+        return holder
+    holders = there.filter(site=host.site)[:2]
     return holders[0] if len(holders) == 1 and not (holders[0].boot_mac or holders[0].macs) else None
+
+
+def _is_ignored(host: Host) -> bool:
+    ignored, signs = FormerHost.objects.filter(ignored=True), Q(node_uuid=host.node_uuid)
+    if host.serial and (bmc_ip := reported_bmc_ip(host.hardware)):
+        signs |= Q(nearby(host), serial=host.serial, bmc_host=bmc_ip)
+    sharing_a_mac = ignored.filter(macs__overlap=host.macs)
+    return ignored.filter(signs).exists() or any(same_machine(host, each) for each in sharing_a_mac)
 
 
 def _sighting(ironic: Ironic, seen: Host, holder: Host) -> str:

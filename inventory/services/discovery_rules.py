@@ -59,7 +59,8 @@ def edit_rule(actor: Actor, name: str, data: Any) -> DiscoveryRule:
 
 
 def _arm(actor: Actor, rule: DiscoveryRule) -> None:
-    rule.armed_at, rule.armed_by = (None, "") if rule.action == RuleAction.NONE else (timezone.now(), actor.name)
+    acts = rule.action in (RuleAction.ENROLL, RuleAction.PROVISION)
+    rule.armed_at, rule.armed_by = (timezone.now(), actor.name) if acts else (None, "")
     if rule.action != RuleAction.PROVISION:
         rule.image, rule.user_data = None, ""
     rule.save()

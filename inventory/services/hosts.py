@@ -1,6 +1,7 @@
 """Host records. Nothing here touches a machine."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
 from typing import Any
 from uuid import UUID
 
@@ -9,11 +10,12 @@ from django.db.models import Q, QuerySet
 
 from inventory import events
 from inventory.access import SYSTEM, Actor
-from inventory.bmc import Bmc, bracketed, parse_bmc
+from inventory.bmc import parse_bmc
 from inventory.bmc_proposals import proposed_address
 from inventory.errors import Conflict, InvalidInput, NotFound
-from inventory.identity import may_be_one_bmc, own_macs
+from inventory.identity import names_one_machine, own_macs
 from inventory.locks import Channel, Lock, hold_until_commit, notify
+from inventory.look_alikes import look_alike_refusal, rival_for_bmc
 from inventory.models import BatchItem, FailureDomain, FormerHost, Host, HostState, Role, Site
 from inventory.schemas.base import checked
 from inventory.schemas.hosts import CredentialsSchema, HostSchema
@@ -74,23 +76,31 @@ def save_host(actor: Actor, host: Host, verb: str = "updated", changes: dict[str
 def remove_hosts(actor: Actor, hosts: Sequence[Host], *, ignored: bool = False) -> None:
     """The caller holds their locks. Each leaves behind how its machine is known again."""
     events.record_many(actor, "deleted", hosts)
-    former = [
-        FormerHost(
-            **{field: getattr(host, field) for field in ("id", "name", "site_id", "node_uuid", "boot_mac", "serial")},
-            macs=own_macs([host.boot_mac, *host.macs]),
-            bmc_host=bmc_host_of(host),
-            ran_a_system=host.running,
-            ignored=ignored,
-            removed_by=actor.name,
-        )
-        for host in hosts
-    ]
+    former = [as_former(actor, host, id=host.pk, ignored=ignored) for host in hosts]
     FormerHost.objects.bulk_create(former, batch_size=500)
     Host.objects.filter(pk__in=[host.pk for host in hosts]).delete()
 
 
-def bmc_host_of(host: Host) -> str | None:
-    return parse_bmc(host.bmc_address).host if host.bmc_address else (host.hardware or {}).get("bmc_ip")
+def as_former(actor: Actor, host: Host, **fields: Any) -> FormerHost:
+    """How its machine is known again, by what the record says now."""
+    kept = ("name", "site_id", "ironic_id", "node_uuid", "boot_mac", "serial")
+    given = parse_bmc(host.bmc_address).host if host.bmc_address else None
+    return FormerHost(
+        **{field: getattr(host, field) for field in kept},
+        macs=own_macs([host.boot_mac, *host.macs]),
+        # An agent reports an IP address, never a DNS name.
+        bmc_host=given if names_one_machine(given) else (host.hardware or {}).get("bmc_ip") or given,
+        ran_a_system=host.running or host.protected,
+        removed_by=actor.name,
+        **fields,
+    )
+
+
+def machine_replaced(before: Host, host: Host) -> bool:
+    """Whether an edit took away a sign by which discovery knew the machine. `before` is a copy from before it."""
+    other_mac = before.boot_mac not in (None, host.boot_mac, *host.macs)
+    other_bmc = before.bmc_identity and (before.site_id, before.bmc_identity) != (host.site_id, host.bmc_identity)
+    return bool(other_mac or other_bmc)
 
 
 def holder_of_mac(mac: str, besides: Host | None = None) -> Host | None:
@@ -121,8 +131,18 @@ def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
     if site != host.site:
         actor.require(Role.OPERATOR, site)
         values.setdefault("failure_domain", None)
+    before = copy(host)
     edit = apply_edit(host, values, site, for_resource=actor.for_resources)
     _refuse_duplicates(actor, host, edit.assigned)
+    reaches_a_bmc = "bmc_address" in edit.assigned or (before.agent_only and not host.agent_only)
+    if (
+        (host.ironic_id or host.node_uuid)
+        and reaches_a_bmc
+        and (refused := look_alike_refusal(host, before=before.bmc))
+    ):
+        raise InvalidInput({"bmc_address": [refused.detail]}, code=refused.code)
+    if machine_replaced(before, host):
+        as_former(actor, before).save()
     if changes := edit.changes():
         save_host(actor, host, "edited", changes)
         notify(Channel.OPERATIONS)
@@ -164,12 +184,6 @@ def set_credentials(actor: Actor, data: Any) -> list[Host]:
     chosen, template = find_hosts(actor, values.pop("hosts")), values.pop("bmc_address", "")
     lock_hosts([host.pk for host in chosen])
     return [edit_host(actor, host.pk, values | _missing_address(host, template)) for host in chosen]
-
-
-def rival_for_bmc(host: Host, bmc: Bmc) -> Host | None:
-    """A machine can report any address. With another host's BMC, its operations would power that host."""
-    rivals = Host.objects.filter(site=host.site, bmc_identity__startswith=f"{bracketed(bmc.host)}:").exclude(pk=host.pk)
-    return next((each for each in rivals if may_be_one_bmc(parse_bmc(each.bmc_address or ""), bmc)), None)
 
 
 def _missing_address(host: Host, template: str) -> dict[str, str]:

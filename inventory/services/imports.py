@@ -9,7 +9,7 @@ from inventory.access import Actor
 from inventory.errors import Forbidden, InvalidInput
 from inventory.formats import read_file
 from inventory.locks import Channel, Lock, hold_until_commit, notify
-from inventory.models import Event, FailureDomain, Host, HostState, Role
+from inventory.models import Event, FailureDomain, FormerHost, Host, HostState, Role
 from inventory.schemas.base import checked
 from inventory.schemas.imports import ImportOptionsSchema
 from inventory.services.health import note_health
@@ -61,6 +61,7 @@ def _save(actor: Actor, plan: Plan) -> None:
     created, changed = plan.having("created"), plan.having("changed")
     domains = {id(host.failure_domain): host.failure_domain for _, host in (*created, *changed)}
     FailureDomain.objects.bulk_create([each for each in domains.values() if each and not each.pk], _ROWS_A_STATEMENT)
+    FormerHost.objects.bulk_create([entry.former for entry, _ in changed if entry.former], _ROWS_A_STATEMENT)
     for entry, host in (*created, *changed):
         entry.row.id = host.pk
         host.version += 1
@@ -88,7 +89,9 @@ def _edit_event(actor: Actor, host: Host, changes: dict[str, Any]) -> Event:
 
 
 def _offer_next_steps(plan: Plan) -> None:
-    for _, host in plan.having("created", "changed", "unchanged"):
+    for entry, host in plan.having("created", "changed", "unchanged"):
+        if entry.record.running and not host.running:
+            continue
         waits = host.state in (HostState.NEW, HostState.DISCOVERED) and not host.operation_id
         if waits and host.bmc_address and host.has_bmc_credentials:
             plan.report.ready["adopt" if host.running else "enroll"].append(host.pk)

@@ -12,10 +12,12 @@ from inventory.formats.exports import exported_name
 from inventory.identity import own_macs
 from inventory.models import Host, HostState, Role, Site
 from inventory.names import name_problem
+from inventory.services.imports_bmcs import Bmcs
 from inventory.services.imports_report import RowRefused
 
 # A kind, the site's id unless it is unique in the fleet, and the value.
 Key = tuple[str, int | None, str]
+_COLUMNS = {"site_name": "site__name", "reported_bmc_ip": "hardware__bmc_ip"}
 
 
 class Known(NamedTuple):
@@ -29,6 +31,16 @@ class Known(NamedTuple):
     bmc_identity: str | None
     boot_mac: str | None
     macs: list[str]
+    reported_bmc_ip: str | None
+    node_uuid: UUID | None
+    agent_only: bool
+    marked_running: bool
+    protected: bool
+
+    @property
+    def is_counted_on(self) -> bool:
+        """Whether a second record of its machine could do harm at once."""
+        return bool(self.node_uuid) or self.state == HostState.PROVISIONED or self.marked_running or self.protected
 
     @property
     def name_was_chosen(self) -> bool:
@@ -52,14 +64,23 @@ class Fleet:
     def __init__(self, actor: Actor) -> None:
         self.actor = actor
         self.holders: dict[Key, list[Known]] = defaultdict(list)
-        columns = ["site__name" if field == "site_name" else field for field in Known._fields]
+        self.bmcs = Bmcs[Known]()
+        columns = [_COLUMNS.get(field, field) for field in Known._fields]
         for host in map(Known._make, Host.objects.values_list(*columns)):
+            self.bmcs.add(host)
             for key in _keys(host.site_id, exported_name(host.name), host.bmc_identity, [host.boot_mac, *host.macs]):
                 self.holders[key].append(host)
 
     def match(self, record: HostRecord, site: Site, keys: list[Key]) -> Known | None:
         """None for a machine that is not known yet."""
+        host = self._holder(record, site, keys)
+        self.bmcs.check(record, site.pk, host)
+        return host
+
+    def _holder(self, record: HostRecord, site: Site, keys: list[Key]) -> Known | None:
         found = {key[0]: self.holders[key] for key in keys if key in self.holders}
+        if not found and record.bmc_address and (hosts := self.bmcs.reporters(site.pk, parse_bmc(record.bmc_address))):
+            found = {"BMC": hosts}
         if not found:
             return None
         (kind, (host, *rivals)), *others = found.items()

@@ -8,6 +8,7 @@ from inventory.formats import HostRecord
 from inventory.formats.exports import COLUMNS, exported_name
 from inventory.models import Host, HostState
 from inventory.root_device import ironic_hints
+from inventory.services.imports_bmcs import address_meant
 from inventory.services.imports_report import RowRefused
 
 Warn = Callable[[str], None]
@@ -23,6 +24,8 @@ def wanted_changes(record: HostRecord, host: Host, warn: Warn) -> dict[str, Any]
     said = said_by(record)
     if "labels" in said:
         said["labels"] = host.labels | said["labels"]
+    if "bmc_address" in said:
+        said["bmc_address"] = address_meant(record, host.bmc_address)
     wanted = {field: value for field, value in said.items() if not _has(host, field, value)}
     if "name" in wanted and not (record.named and host.state == HostState.DISCOVERED):
         del wanted["name"]
@@ -31,9 +34,13 @@ def wanted_changes(record: HostRecord, host: Host, warn: Warn) -> dict[str, Any]
     if wanted.get("protected") is False:
         del wanted["protected"]
         warn("It stays protected: an import never lifts protection. Do that on the host's page.")
-    if "running" in wanted and not _may_mark(host, wanted["running"], warn):
-        del wanted["running"]
-    if host.node_uuid or host.ironic_id:
+    if "running" in wanted:
+        wanted |= _mark(host, wanted.pop("running"), warn)
+    if wanted.get("protected") and host.operation and any(field.startswith(("bmc_", "boot_mac")) for field in wanted):
+        # The operation would have the row refused, and may be a step on the way to erasing the machine.
+        warn(f"It is busy with a {host.operation.kind} operation, so it is only protected. Import the rest later.")
+        return {"protected": True}
+    if host.node_uuid or host.ironic_id or host.running or host.protected:
         _keep_the_machine(host, wanted, warn)
     return wanted
 
@@ -58,33 +65,39 @@ def _meaning(address: str) -> tuple[str, ...]:
     return bmc.scheme, bmc.transport, bmc.identity, bmc.privilege_level
 
 
-def _may_mark(host: Host, running: bool, warn: Warn) -> bool:
+def _mark(host: Host, running: bool, warn: Warn) -> dict[str, bool]:
+    """A host that cannot take the mark is protected, so that nothing erases it on the strength of our records."""
     if not running:
         if host.marked_running:
             warn("It stays marked as running: an import never clears that. If it is wrong, edit the host.")
-        return False
+        return {}
     if host.state == HostState.DISCOVERED:
-        raise RowRefused(
-            f"The file says that this machine is running, but it booted the discovery agent, as {host}. Check it. "
-            "To adopt it, forget that host and import again; if it is free, take the mark out of the file."
-        )
-    if host.state != HostState.NEW:
-        warn(f"The file says that it is running, but it is {host.state} here. If the file is right, protect it.")
-        return False
-    if host.operation and host.operation.kind == "enroll":
-        raise RowRefused("The file says that it is running, but it is being enrolled. Cancel that first.")
-    return True
+        cause = "it booted the discovery agent"
+    elif host.state != HostState.NEW:
+        cause = f"it is {host.state} here"
+    elif host.operation and host.operation.kind == "enroll":
+        cause = "it is being enrolled"
+    else:
+        return {"running": True}
+    warn(
+        f"The file says that it is running, but {cause}, so it is protected instead. Check the machine. "
+        "To adopt it, forget the host and import again; if it is free, unprotect it and correct the file."
+    )
+    return {} if host.protected else {"protected": True}
 
 
 def _keep_the_machine(host: Host, wanted: dict[str, Any], warn: Warn) -> None:
-    """A node that is pointed at another machine would have the next request erase that one."""
-    advice = "An import never points a node at another machine. Correct the row, or edit the host."
+    """Pointed at another machine, a node would have the next request erase that one, and a safeguard would leave
+    the machine that it is for."""
+    advice = "An import never points such a host at another machine. Correct the row, or edit the host."
+    safeguard = "is marked as running" if host.running else "is protected"
+    standing = f"has a node in {host.ironic or 'the making'}" if host.ironic or host.node_uuid else safeguard
     address, mac = wanted.get("bmc_address"), wanted.get("boot_mac")
     if address and host.bmc_address and parse_bmc(address).identity != parse_bmc(host.bmc_address).identity:
-        raise RowRefused(f"{host} has a node in {host.ironic}, and its BMC is {host.bmc_address}. {advice}")
+        raise RowRefused(f"{host} {standing}, and its BMC is {host.bmc_address}. {advice}")
     if mac and mac not in host.macs and (host.boot_mac or host.macs):
-        own = f"its boot MAC is {host.boot_mac}" if host.boot_mac else f"no interface with the MAC {mac}"
-        raise RowRefused(f"{host} has a node in {host.ironic}, and {own}. {advice}")
+        own = f"its boot MAC is {host.boot_mac}" if host.boot_mac else f"it has no interface with the MAC {mac}"
+        raise RowRefused(f"{host} {standing}, and {own}. {advice}")
     if mac and host.boot_mac:
         del wanted["boot_mac"]
         warn(f"{mac} is another interface of {host}. Its boot MAC stays {host.boot_mac}; to change it, edit the host.")

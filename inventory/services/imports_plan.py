@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
@@ -14,10 +15,10 @@ from inventory.bmc import parse_bmc
 from inventory.errors import InvalidInput, IronyardError
 from inventory.formats import HostRecord, Problem, Reading
 from inventory.formats.records import Severity
-from inventory.models import FailureDomain, Host, Role, Site
+from inventory.models import FailureDomain, FormerHost, Host, Role, Site
 from inventory.schemas.base import checked
 from inventory.schemas.imports import RowSchema
-from inventory.services.hosts import all_hosts, apply_edit, lock_hosts
+from inventory.services.hosts import all_hosts, apply_edit, as_former, lock_hosts, machine_replaced
 from inventory.services.imports_matching import Fleet, Key, keys_of
 from inventory.services.imports_merging import said_by, wanted_changes
 from inventory.services.imports_report import Report, Row, RowRefused
@@ -34,6 +35,8 @@ class Entry:
     host: Host | None = None
     # For its event, which also tells of what follows from the row's own changes.
     changes: dict[str, Any] = field(default_factory=dict)
+    # The machine that its host named until now, if the row names another.
+    former: FormerHost | None = None
 
 
 # A row, and the id of its host if that exists.
@@ -144,11 +147,12 @@ class Plan:
             raise RowRefused("Its host was removed a moment ago. Import the file again.")
         warnings: list[str] = []
         if wanted := wanted_changes(entry.record, host, warnings.append):
-            values = checked(RowSchema, wanted, host)
+            values, before = checked(RowSchema, wanted, host), copy(host)
             # `apply_edit` would create a failure domain, which a preview must not.
             edit = apply_edit(host, {name: values[name] for name in values if name != "failure_domain"}, entry.site)
             edit.assign(self._domain(entry.site, values))
             entry.changes = edit.changes()
+            entry.former = as_former(self.actor, before) if machine_replaced(before, host) else None
             entry.row.changes = {name: entry.changes[name] for name in values if name in entry.changes}
         for warning in warnings:
             self._note("warning", entry.index, warning)

@@ -5,21 +5,21 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q
 from django.utils import timezone
 
 from inventory import patterns
 from inventory.access import SYSTEM, Actor
 from inventory.actions import ACTIONS
-from inventory.bmc import bracketed, parse_bmc
+from inventory.bmc import parse_bmc
 from inventory.bmc_proposals import fields_in, proposed_address
 from inventory.connections import isolated
 from inventory.errors import Conflict, IronyardError
-from inventory.identity import names_one_machine
 from inventory.locks import Channel, Lock, hold_until_commit, notify
-from inventory.models import OPEN_STATES, DiscoveryRule, FailureDomain, FormerHost, Host, Intake, RuleAction
+from inventory.look_alikes import rival_for_bmc
+from inventory.models import OPEN_STATES, DiscoveryRule, FailureDomain, Host, Intake, RuleAction
 from inventory.names import as_label
-from inventory.services.hosts import lock_host, rival_for_bmc, save_host
+from inventory.services.hosts import lock_host, save_host
+from inventory.services.likeness import likenesses, not_told_apart
 from inventory.services.operations import accept_for_host, checked_params
 
 _KINDS = {RuleAction.ENROLL: ("enroll",), RuleAction.PROVISION: ("enroll", "clean", "provision")}
@@ -32,7 +32,8 @@ def apply_rules(host: Host, booted_at: datetime | None) -> None:
     words = {fact: values[0] for fact, values in facts.items() if values}
     rules = host.site.discovery_rules.order_by("priority", "name")
     fitting = [(rule, words | kept) for rule in rules if (kept := patterns.matches(rule.match, facts)) is not None]
-    notes = [f"Rules that match: {', '.join(rule.name for rule, _ in fitting)}."] if fitting else []
+    alike = likenesses(host)
+    notes = alike + ([f"Rules that match: {', '.join(rule.name for rule, _ in fitting)}."] if fitting else [])
     for rule, known in fitting:
         labels = {key: value[:255] for key, template in rule.labels.items() if (value := _filled(template, known))}
         host.labels = labels | host.labels
@@ -40,8 +41,13 @@ def apply_rules(host: Host, booted_at: datetime | None) -> None:
             host.failure_domain = FailureDomain.objects.get_or_create(site=host.site, name=domain)[0]
     if rule_with_credential := next((rule for rule, _ in fitting if rule.bmc_username), None):
         notes += _give_credential(host, rule_with_credential)
-    if acting := next((rule for rule, _ in fitting if rule.action != RuleAction.NONE), None):
-        if doubt := _doubt(host, acting, booted_at):
+    with_action = [rule for rule, _ in fitting if rule.action != RuleAction.NONE]
+    # At one priority, a name must not decide between keeping a machine and erasing it.
+    acting = min(with_action, key=lambda rule: (rule.priority, rule.action != RuleAction.HOLD), default=None)
+    if acting and acting.action == RuleAction.HOLD:
+        notes.append(f"Rule {acting} keeps it in the inbox.")
+    elif acting:
+        if doubt := "it may be a present or former host" if alike else _doubt(host, acting, booted_at):
             notes.append(f"Rule {acting} did not {acting.action} it, because {doubt}.")
         else:
             Intake.objects.create(host=host, rule=acting)
@@ -72,37 +78,13 @@ def _give_credential(host: Host, rule: DiscoveryRule) -> list[str]:
 
 
 def _doubt(host: Host, rule: DiscoveryRule, booted_at: datetime | None) -> str | None:
-    """Any likeness is enough here, since a wrong guess costs only a look at the inbox."""
-    bmc_ip = (host.hardware or {}).get("bmc_ip")
-    former = Q(macs__overlap=host.macs)
-    present = Q(macs__overlap=host.macs) | Q(boot_mac__in=host.macs)
-    if host.serial:
-        former, present = former | Q(serial=host.serial), present | Q(serial=host.serial)
-    if names_one_machine(bmc_ip):
-        former |= Q(bmc_host=bmc_ip)
-        present |= Q(site=host.site, bmc_identity__startswith=f"{bracketed(bmc_ip)}:")
-    if earlier := FormerHost.objects.filter(former).order_by("-removed_at").first():
-        return f"it may be the machine that was host {earlier}"
-    if other := Host.objects.filter(present).first():
-        return f"it may be the same machine as {other}" if other.site == host.site else "it may be another site's host"
-    if faceless := _host_of_unknown_identity(host):
-        return f"it could be {faceless}, of which no MAC is known"
+    if other := not_told_apart(host):
+        return f"nothing tells it apart from {other}"
     if not booted_at or not rule.armed_at or booted_at < rule.armed_at:
         return "its Ironic had discovered it before the rule was saved"
     if timezone.now() - booted_at > timedelta(seconds=settings.QUEUE_EXPIRY_SECONDS):
         return "its Ironic discovered it too long ago"
     return None
-
-
-def _host_of_unknown_identity(host: Host) -> Host | FormerHost | None:
-    """One that runs or ran a system, and that neither a MAC nor its BMC's IP address tells from this machine."""
-    reported = names_one_machine((host.hardware or {}).get("bmc_ip"))
-    runs = Q(state="provisioned") | Q(marked_running=True)
-    for other in Host.objects.filter(runs, site=host.site, boot_mac=None, macs=[]).exclude(bmc_address=None):
-        if not (reported and names_one_machine(parse_bmc(other.bmc_address or "").host)):
-            return other
-    gone = FormerHost.objects.filter(site=host.site, macs=[], ran_a_system=True).exclude(bmc_host=None)
-    return next((each for each in gone if not (reported and names_one_machine(each.bmc_host))), None)
 
 
 def advance_intakes() -> None:
@@ -142,6 +124,11 @@ def _ask_for_next(host: Host, intake: Intake) -> bool:
     actor = Actor(f"(rule {rule.name})", SYSTEM.grants)
     if other := host.operations.exclude(actor=actor.name).first():
         raise Conflict(f"{other.actor} has asked for a {other.kind} meanwhile.")
+    if host.protected:
+        raise Conflict("The host has been protected meanwhile.")
+    # A record of the machine may have been entered since it was discovered.
+    if alike := likenesses(host):
+        raise Conflict(alike[0])
     since = latest.finished_at if latest and latest.finished_at else intake.created_at
     if timezone.now() - since > timedelta(seconds=settings.QUEUE_EXPIRY_SECONDS):
         raise Conflict("It could not go on in time.")

@@ -107,7 +107,7 @@ def test_names_follow_the_template_and_stay_unique(records, template, facts, nam
     sites.edit_site(SYSTEM, "ams", {"name_template": template})
     ironic = records.ironic("ams-1")
 
-    made = [discover(ironic, report(mac(n), booted=mac(n), **facts)) for n in (1, 2)]
+    made = [discover(ironic, report(mac(n), booted=mac(n), bmc=f"192.0.2.{n}", **facts)) for n in (1, 2)]
     sites.edit_site(SYSTEM, "ams", {"name_template": "other-{serial}"})
 
     assert [Host.objects.get(pk=host.pk).name for host in made] == names

@@ -170,7 +170,7 @@ def test_a_host_with_an_open_operation_stays_the_same_machine():
     fleet.ask("enroll", fleet.make_host())
 
     assert "is open" in refusal(row(1))
-    assert "being enrolled" in refusal({"name": "web-1", "running": "true"})
+    assert "being enrolled, so it is protected" in said(load({"name": "web-1", "running": "true"}))
 
 
 def test_a_row_that_matches_two_hosts_is_refused():
@@ -214,7 +214,10 @@ def test_a_row_completes_the_discovered_host_that_has_its_mac(boot_mac):
 def test_a_running_machine_is_not_made_ready_to_enroll_by_its_discovery():
     discovered()
 
-    assert "booted the discovery agent" in refusal(row(1, running="true"))
+    report = load(row(1, running="true"))
+
+    assert "booted the discovery agent" in said(report)
+    assert Host.objects.get().protected and report.ready == {"enroll": [], "adopt": []}
 
 
 def test_a_watched_host_takes_its_credentials_and_keeps_its_name():

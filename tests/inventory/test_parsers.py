@@ -16,7 +16,7 @@ from inventory.root_device import ironic_hints
         ("2001:db8::1", {"ipmi_address": "2001:db8::1", "ipmi_port": 623}),
         ("[2001:db8::1]:6230", {"ipmi_address": "2001:db8::1", "ipmi_port": 6230}),
         ("ipmi://192.0.2.1?privilegelevel=operator", {"ipmi_priv_level": "OPERATOR"}),
-        ("libvirt://192.0.2.1:6233/?abc=def", {"ipmi_port": 6233}),
+        ("libvirt://192.0.2.1:6233/", {"ipmi_port": 6233}),
         (
             "redfish://192.0.2.1/redfish/v1/Systems/1/",
             {"redfish_address": "https://192.0.2.1", "redfish_system_id": "/redfish/v1/Systems/1"},
