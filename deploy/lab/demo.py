@@ -158,6 +158,9 @@ def _stage_machines(lab: Lab, progress: Progress) -> None:
     if progress.get("staged"):
         return
     unknown = [machine for machine in lab.machines.values() if machine.unknown]
+    # One of each model first, since a rule gives only the storage servers a credential.
+    first_of_model = {machine.hardware.model.name: machine for machine in reversed(unknown)}
+    unknown.sort(key=lambda machine: machine not in first_of_model.values())
     for ironic in [each for each in lab.ironics.values() if each.discovery][:1]:
         for number, machine in enumerate(unknown[:IN_THE_INBOX]):
             machine.boot_agent(ironic.name, iso=number == 0)
