@@ -20,8 +20,12 @@ def hosts_of(cluster: Cluster) -> list[Host]:
 def hosts_of_all(clusters: Sequence[Cluster]) -> list[Host]:
     """The control plane first, each role by number."""
     hosts = Host.objects.filter(cluster__in=clusters)
-    related = hosts.select_related("site", "ironic", "failure_domain", "machine", "cluster")
-    return list(related.order_by("role", "machine__number"))
+    related = hosts.select_related("site", "ironic", "failure_domain", "machine")
+    found, by_id = list(related.order_by("role", "machine__number")), {cluster.pk: cluster for cluster in clusters}
+    for host in found:
+        # Shared, so that what was seen of the cluster's Nodes is read once.
+        host.cluster = by_id[host.cluster_id or 0]
+    return found
 
 
 def domain_of(host: Host) -> Domain:
@@ -85,8 +89,9 @@ def standings_now(cluster: Cluster, hosts: Sequence[Host]) -> list[Standing]:
     standings = [standing_of(host, host.role) for host in hosts]
     if cluster.state != ClusterState.RUNNING:
         return standings
+    serving = {host for host in hosts if host.machine.joined and is_up(host) and not cluster.is_known_not_ready(host)}
     return [
-        replace(standing, member=host.machine.joined, up=host.machine.joined and is_up(host))
+        replace(standing, member=host.machine.joined, up=host in serving)
         for standing, host in zip(standings, hosts, strict=True)
     ]
 

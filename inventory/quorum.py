@@ -8,7 +8,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from inventory.errors import Conflict
-from inventory.models import ClusterState, Host, HostState, Operation, OperationState
+from inventory.models import Cluster, ClusterState, Host, HostState, Operation, OperationState
 from inventory.placement import CONTROL_PLANE, quorum_of
 
 OVERRIDE = "override_quorum"
@@ -44,7 +44,7 @@ def quorum_refusal(
     if cluster.state != ClusterState.RUNNING and sum(map(is_up, members)) < quorum:
         return None
     booting = _booting(members, cluster.boot_seconds)
-    others = {each: _why_down(each, booting, admitting, also_lost) for each in members if each.pk != host.pk}
+    others = {each: _why_down(cluster, each, booting, admitting, also_lost) for each in members if each.pk != host.pk}
     if (left := sum(not why for why in others.values())) >= quorum:
         return None
     down = "".join(f" {each} {why}." for each, why in others.items() if why)
@@ -65,7 +65,7 @@ def _booting(members: list[Host], boot_seconds: int) -> set[UUID]:
     }
 
 
-def _why_down(host: Host, booting: set[UUID], admitting: bool, also_lost: Collection[UUID]) -> str:
+def _why_down(cluster: Cluster, host: Host, booting: set[UUID], admitting: bool, also_lost: Collection[UUID]) -> str:
     operation = host.operation
     if host.pk in also_lost:
         return "is taken down by the same request"
@@ -75,4 +75,6 @@ def _why_down(host: Host, booting: set[UUID], admitting: bool, also_lost: Collec
         return "is in maintenance"
     if not is_up(host):
         return f"is {host.state}" if not host.running else "is off" if host.power else "has no known power state"
+    if cluster.is_known_not_ready(host):
+        return "has a Node that is not Ready"
     return "has just restarted, and may still be booting" if host.pk in booting else ""

@@ -19,6 +19,7 @@ from workflows.dispatcher import Dispatcher
 from workflows.metal3.controller import controllers
 from workflows.observer.schedule import Observer
 from workflows.threads import Threads
+from workflows.workload.loop import workload_loops
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ def run_worker() -> None:
 
 
 async def work(stop: asyncio.Event) -> None:
-    threads, watchers = Threads(), (Observer(), controllers())
+    threads, watchers = Threads(), (Observer(), controllers(), workload_loops())
     dispatcher = Dispatcher(threads)
     for watcher in watchers:
         watcher.start()

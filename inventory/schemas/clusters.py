@@ -10,7 +10,9 @@ from inventory.names import MAX_LABEL, name_problem
 from inventory.quorum import is_up
 from inventory.schemas.base import ByName, Schema
 from inventory.schemas.hosts import HealthProblemSchema, LabelsField
+from inventory.schemas.management import KubeconfigField
 from inventory.schemas.params import MAX_CONFIG_DRIVE_PART, MachineCount
+from inventory.schemas.workload import ConnectionSchema, NodeSchema, node_of
 
 ROLE_TEMPLATES = tuple(f"{role}_{part}" for role in ClusterRole.values for part in ("user_data", "network_data"))
 SEALED_FIELDS = (*ROLE_TEMPLATES, "domain_network_data", "variables")
@@ -50,13 +52,16 @@ class MachineSchema(Schema):
     up = serializers.BooleanField(read_only=True, help_text="Provisioned, powered on and not in maintenance.")
     stale = serializers.BooleanField(read_only=True)
     health_problems = HealthProblemSchema(many=True, read_only=True)
+    node = NodeSchema(read_only=True, allow_null=True, help_text="Its Kubernetes Node. Null with no kubeconfig.")
 
     def to_representation(self, host: Host) -> dict[str, Any]:
+        seen = host.cluster.kubernetes if host.cluster else None
         names = {field: getattr(host, field) for field in ("site", "failure_domain", "ironic")}
         return (
             {"host": str(host.pk), "number": host.machine.number, "up": is_up(host)}
             | {field: getattr(host, field) for field in ("role", "name", "state", "stale", "health_problems")}
             | {field: row.name if row else None for field, row in names.items()}
+            | {"node": node_of(seen.link_of(host)) if seen else None}
         )
 
 
@@ -84,7 +89,7 @@ class ClusterListSchema(serializers.ListSerializer):
 
 
 class ClusterSchema(Schema):
-    null_as = dict.fromkeys(("api_vip", *ROLE_TEMPLATES), "") | {"failure_domains": []}
+    null_as = dict.fromkeys(("api_vip", "kubeconfig", *ROLE_TEMPLATES), "") | {"failure_domains": []}
     null_as |= {field: {} for field in ("control_plane_needs", "worker_needs", "domain_network_data", "variables")}
 
     name = serializers.CharField(max_length=MAX_LABEL)
@@ -123,6 +128,10 @@ class ClusterSchema(Schema):
     )
     variables = serializers.DictField(write_only=True, required=False, help_text="For the templates. Kept secret.")
     render_templates = serializers.BooleanField(required=False, help_text="If false, they are written as they are.")
+    kubeconfig = KubeconfigField()
+    approve_certificates = serializers.BooleanField(
+        required=False, help_text="Approve the kubelet serving certificates that match a machine. Needs a kubeconfig."
+    )
     machines = MachineSchema(
         many=True, required=False, help_text="Give them only to adopt a cluster that runs: its hosts, with their roles."
     )
@@ -135,6 +144,7 @@ class ClusterSchema(Schema):
     operation = serializers.UUIDField(source="operation_id", read_only=True, allow_null=True)
     risks = serializers.ListField(child=serializers.CharField(), read_only=True)
     standing = RemainderSchema(read_only=True, help_text="What it has now; or, if it does not run, would have.")
+    kubernetes = ConnectionSchema(read_only=True, allow_null=True, help_text="Null with no kubeconfig.")
     created_at = serializers.DateTimeField(read_only=True)
 
     class Meta:
@@ -152,6 +162,7 @@ class ClusterSchema(Schema):
             "risks": cluster_view.risks_of(cluster, standings, geography),
             "standing": resilience.remainder(standings),
             "image": cluster.image,
+            "kubernetes": cluster.kubernetes,
         }
         return super().to_representation(vars(cluster) | derived)
 
@@ -173,6 +184,11 @@ class ClusterSchema(Schema):
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if errors := self._edit_errors(attrs) if self.instance else _creation_errors(attrs):
             raise serializers.ValidationError(errors)
+        if not attrs.get("kubeconfig", self.instance and self.instance.kubeconfig_sealed):
+            if attrs.get("approve_certificates"):
+                raise serializers.ValidationError({"approve_certificates": "This needs a kubeconfig."})
+            # Or the next kubeconfig would start approving with nobody having asked for that.
+            attrs |= {"approve_certificates": False} if "kubeconfig" in attrs else {}
         if "example" in attrs:
             if not self.current(attrs, "api_vip"):
                 raise serializers.ValidationError({"api_vip": "The example needs the address of the API."})

@@ -10,8 +10,9 @@ from inventory import cluster_view, events
 from inventory.access import Actor
 from inventory.encryption import MASK
 from inventory.errors import Conflict, InvalidInput, NotFound
+from inventory.kubeconfig import read_kubeconfig
 from inventory.locks import Channel, Lock, hold_until_commit, notify
-from inventory.models import Cluster, ClusterState, Host, HostState, Role
+from inventory.models import Cluster, ClusterConnection, ClusterState, Host, HostState, Role
 from inventory.placement import CONTROL_PLANE, WORKER
 from inventory.schemas.base import checked
 from inventory.schemas.clusters import SEALED_FIELDS, ClusterSchema, ScaleSchema
@@ -21,6 +22,8 @@ from inventory.services.editing import Edit, require_free_name
 from inventory.services.hosts import apply_edit, find_hosts, lock_hosts, save_host
 from inventory.services.idempotency import earlier_request
 from inventory.services.reservations import Plan
+
+_KUBERNETES_FIELDS = {"kubeconfig", "approve_certificates"}
 
 
 class Seat(NamedTuple):
@@ -33,7 +36,7 @@ class Seat(NamedTuple):
 
 def visible_clusters(actor: Actor) -> QuerySet[Cluster]:
     """One that spans sites is seen only by those who see each."""
-    clusters = Cluster.objects.select_related("image", "operation").order_by("name")
+    clusters = Cluster.objects.select_related("image", "operation", "connection").order_by("name")
     return clusters if actor.may(Role.VIEWER) else clusters.filter(site_ids__contained_by=actor.site_ids)
 
 
@@ -47,8 +50,12 @@ def get_cluster(actor: Actor, name: str, *, lock: bool = False) -> Cluster:
 
 
 def require_operator(actor: Actor, cluster: Cluster) -> None:
-    for site in cluster.sites:
-        actor.require(Role.OPERATOR, site)
+    _require(actor, Role.OPERATOR, cluster)
+
+
+def _require(actor: Actor, role: Role, cluster: Cluster) -> None:
+    if lacking := actor.lacks_any(role, cluster.sites):
+        raise lacking
 
 
 def busy_refusal(cluster: Cluster) -> Conflict | None:
@@ -120,7 +127,18 @@ def _saved(actor: Actor, cluster: Cluster) -> Cluster:
     require_free_name(Cluster, cluster.name)
     cluster.actor = actor.name
     cluster.save()
+    if cluster.kubeconfig_sealed:
+        _connect(actor, cluster)
     return cluster
+
+
+def _connect(actor: Actor, cluster: Cluster) -> None:
+    """Forget what an earlier kubeconfig showed. The worker calls the URL in it, so only an admin gives one."""
+    _require(actor, Role.ADMIN, cluster)
+    ClusterConnection.objects.filter(cluster=cluster).delete()
+    if cluster.kubeconfig_sealed:
+        config = read_kubeconfig(cluster.kubeconfig)
+        ClusterConnection.objects.create(cluster=cluster, server=config.server, warnings=config.warnings)
 
 
 def _announced(actor: Actor, cluster: Cluster) -> Cluster:
@@ -192,11 +210,33 @@ def _why_not_seated(host: Host | None, running: bool) -> str:
 @transaction.atomic
 def edit_cluster(actor: Actor, name: str, data: Any) -> Cluster:
     """Higher counts reserve more hosts. Lower ones give up only hosts that were never provisioned."""
-    cluster = _idle_cluster(actor, name)
+    cluster = get_cluster(actor, name, lock=True)
+    require_operator(actor, cluster)
     values = checked(ClusterSchema, data, cluster)
     edit = Edit(cluster)
     edit.assign(_fields(cluster, values))
     require_operator(actor, cluster)
+    if refused := busy_refusal(cluster):
+        # An operation may be waiting for a kubeconfig that works. Taking it away would let that one go on, and erase.
+        if not (values.keys() & _KUBERNETES_FIELDS and edit.assigned <= _KUBERNETES_FIELDS and cluster.kubeconfig):
+            raise refused
+    else:
+        _edit_machines(actor, cluster, edit)
+    if edit.assigned & _KUBERNETES_FIELDS:
+        _require(actor, Role.ADMIN, cluster)
+        cluster.save(update_fields=["kubeconfig_sealed", "approve_certificates"])
+    if "kubeconfig" in edit.assigned:
+        _connect(actor, cluster)
+    if changes := edit.changes():
+        for derived in ("site_ids", "machines", "kubernetes"):
+            changes.pop(derived, None)
+        if "templates" in edit.assigned:
+            changes["templates"] = {"before": MASK, "after": MASK}
+        events.record(actor, "edited", cluster, changes)
+    return cluster
+
+
+def _edit_machines(actor: Actor, cluster: Cluster, edit: Edit) -> None:
     hosts = {str(host.pk): host for host in cluster_view.hosts_of(cluster)}
     if stranded := sorted({host.site.name for host in hosts.values() if host.site_id not in cluster.site_ids}):
         raise InvalidInput({"sites": [f"It has machines in {', '.join(stranded)}. Keep each."]})
@@ -210,13 +250,6 @@ def edit_cluster(actor: Actor, name: str, data: Any) -> Cluster:
             )
         reservations.release(actor, cluster, [host.pk for host in going])
     check_templates(cluster)
-    if changes := edit.changes():
-        changes.pop("site_ids", None)
-        changes.pop("machines", None)
-        if "templates" in edit.assigned:
-            changes["templates"] = {"before": MASK, "after": MASK}
-        events.record(actor, "edited", cluster, changes)
-    return cluster
 
 
 @transaction.atomic
@@ -228,5 +261,7 @@ def delete_cluster(actor: Actor, name: str) -> None:
 
 def dissolve(actor: Actor, cluster: Cluster) -> None:
     reservations.release(actor, cluster, cluster.hosts.values_list("pk", flat=True))
+    # Before its connection's row goes, as the worker takes the two in this order.
+    list(Cluster.objects.select_for_update(no_key=True).filter(pk=cluster.pk).values_list("pk"))
     events.record(actor, "deleted", cluster)
     cluster.delete()

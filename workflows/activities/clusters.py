@@ -1,8 +1,13 @@
 """The steps of a cluster's operations. Each has a batch give its hosts operations of their own."""
 
+from datetime import UTC, datetime, timedelta
+
+from django.utils import timezone
+
 from inventory.errors import OperationFailed
 from inventory.models import OPEN_STATES, Batch, ClusterState, OperationState
 from inventory.services import cluster_work
+from inventory.workload.waits import wait_of
 from workflows.activities import evacuation
 from workflows.activities.step_run import Pending, StepRun
 
@@ -15,6 +20,9 @@ _STATES = {
 }
 # One dead machine must not keep a cluster from stopping before the power goes, or from starting after.
 _CARRIES_ON = ("stop_workers", "stop_control_plane", "start_control_plane")
+# Less than the hour within which the next step's batch must start.
+NODES_PATIENCE = timedelta(minutes=45)
+NODES_LOOK_SECONDS = 2
 
 
 def run_phase(run: StepRun) -> str:
@@ -27,7 +35,23 @@ def run_phase(run: StepRun) -> str:
         cluster_work.set_state(run.id, _STATES[run.name])
     if run.name in ("stop_control_plane", "start_workers"):
         _require_all_done(run)
-    return detail
+    return _with_nodes_ready(run, detail, (batch and batch.finished_at) or run.step.started_at or run.looked_at)
+
+
+def _with_nodes_ready(run: StepRun, detail: str, since: datetime) -> str:
+    if not (wait := wait_of(run.operation, run.name, since)):
+        return detail
+    if not wait.obstacles:
+        return f"{detail} {wait.goal} Ready."
+    deadline = since + NODES_PATIENCE
+    if timezone.now() >= deadline:
+        minutes = NODES_PATIENCE // timedelta(minutes=1)
+        raise OperationFailed(
+            f"It waited {minutes} minutes for {wait.goal} to be Ready. {wait.obstacles} {wait.way_out}",
+            code="nodes_not_ready",
+        )
+    waiting = f"Waiting until {deadline.astimezone(UTC):%H:%M} UTC for {wait.goal} to be Ready."
+    raise Pending(f"{detail} {waiting} {wait.obstacles}", seconds=NODES_LOOK_SECONDS)
 
 
 def _outcome(run: StepRun, batch: Batch) -> str:

@@ -1,0 +1,1 @@
+"""A cluster's machines as Kubernetes Nodes. `workflows.workload` does the talking."""

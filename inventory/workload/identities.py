@@ -1,0 +1,87 @@
+"""Who each machine is, by our own records alone."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from inventory.models import Cluster, Host, HostArchive, Resource
+from inventory.workload.nodes import own_address
+
+
+@dataclass(frozen=True)
+class Identity:
+    host_id: str
+    name: str
+    system_uuid: str = ""
+    # What a provider ID or the label metal3.io/uuid may call it.
+    ids: frozenset[str] = frozenset()
+    # Its BareMetalHost, as namespace/name.
+    resource: str = ""
+    addresses: frozenset[str] = frozenset()
+    running: bool = True
+
+
+def identities(cluster: Cluster, hosts: Sequence[Host]) -> list[Identity]:
+    """Of the machines that may have a Node. One that was erased has none, whatever Kubernetes remembers."""
+    addresses = _addresses(cluster, hosts)
+    resources = Resource.objects.in_bulk([host.resource_id for host in hosts if host.resource_id])
+    return [
+        _identity(host, addresses[host], resources.get(host.resource_id))
+        for host in hosts
+        if host.running or host.machine.joined
+    ]
+
+
+def _identity(host: Host, addresses: set[str], resource: Resource | None) -> Identity:
+    ids = (host.pk, host.node_uuid, resource and resource.uid)
+    return Identity(
+        str(host.pk),
+        host.name.lower(),
+        (host.hardware or {}).get("system_uuid") or "",
+        frozenset(str(each) for each in ids if each),
+        f"{resource.namespace}/{resource.name}" if resource else "",
+        frozenset(addresses),
+        host.running,
+    )
+
+
+def _addresses(cluster: Cluster, hosts: Sequence[Host]) -> dict[Host, set[str]]:
+    """An inspected address is often a lease that has since gone elsewhere, so one that two records have is nobody's."""
+    archives = HostArchive.objects.filter(host__in=hosts).only("deployment_sealed")
+    drives = {archive.pk: archive.deployment.get("config_drive") or {} for archive in archives}
+    static = {host: static_addresses(drives.get(host.pk, {}).get("network_data")) for host in hosts}
+    inspected = {host: _inspected_addresses(host) for host in hosts}
+    given = Counter(address for host in hosts for address in static[host])
+    had = Counter(address for host in hosts for address in static[host] | inspected[host])
+    # With a certificate for the VIP, a kubelet could pose as the API server.
+    return {
+        host: ({a for a in static[host] if given[a] == 1} | {a for a in inspected[host] if had[a] == 1})
+        - {cluster.api_vip}
+        for host in hosts
+    }
+
+
+def _inspected_addresses(host: Host) -> set[str]:
+    return _normal([nic.get(family) for nic in _entries(host.hardware, "nics") for family in ("ipv4", "ipv6")])
+
+
+def static_addresses(network_data: Any) -> set[str]:
+    """From OpenStack's network_data.json, or from nmstate. Gateways and name servers are not its own."""
+    openstack = [network.get("ip_address") for network in _entries(network_data, "networks")]
+    nmstate = [
+        address.get("ip")
+        for interface in _entries(network_data, "interfaces")
+        for family in ("ipv4", "ipv6")
+        for address in _entries(interface.get(family), "address")
+    ]
+    return _normal(openstack + nmstate)
+
+
+def _normal(written: list[Any]) -> set[str]:
+    return set(filter(None, map(own_address, written)))
+
+
+def _entries(parent: Any, key: str) -> list[dict[str, Any]]:
+    listed = parent.get(key) if isinstance(parent, dict) else None
+    return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []

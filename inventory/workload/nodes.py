@@ -1,0 +1,65 @@
+"""What we read of a Kubernetes Node. Its kubelet writes all of it but the name and the time of creation."""
+
+import ipaddress
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.utils.dateparse import parse_datetime
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class KubeNode:
+    name: str
+    uid: str = ""
+    version: str = ""
+    created_at: datetime | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    system_uuid: str = ""
+    provider_id: str = ""
+    addresses: frozenset[str] = frozenset()
+    ready: bool = False
+    # Why it is not Ready, in Kubernetes' words.
+    cause: str = ""
+    # By the kubelet's clock.
+    heartbeat: datetime | None = None
+
+
+def read_node(item: Json) -> KubeNode:
+    metadata, status = item["metadata"], item.get("status") or {}
+    condition: Json = next((each for each in status.get("conditions") or [] if each.get("type") == "Ready"), {})
+    ready = condition.get("status") == "True"
+    cause = condition.get("message") or condition.get("reason") or "Its kubelet has not said that it is Ready."
+    return KubeNode(
+        metadata["name"],
+        metadata["uid"],
+        metadata["resourceVersion"],
+        parse_datetime(metadata["creationTimestamp"]),
+        metadata.get("labels") or {},
+        system_uuid=(status.get("nodeInfo") or {}).get("systemUUID") or "",
+        provider_id=(item.get("spec") or {}).get("providerID") or "",
+        addresses=frozenset(filter(None, (own_address(each.get("address")) for each in status.get("addresses") or []))),
+        ready=ready,
+        cause="" if ready else cause[:300],
+        heartbeat=_time(condition.get("lastHeartbeatTime")),
+    )
+
+
+def _time(text: str | None) -> datetime | None:
+    """Kubernetes takes the year 0, and one Node's nonsense must not hide the others."""
+    try:
+        return parse_datetime(text or "")
+    except ValueError:
+        return None
+
+
+def own_address(text: object) -> str | None:
+    """In one spelling. None for what is no IP address, or is one that any machine may have."""
+    try:
+        address = ipaddress.ip_address(str(text).partition("/")[0].partition("%")[0])
+    except ValueError:
+        return None
+    anyones = address.is_loopback or address.is_link_local or address.is_unspecified or address.is_multicast
+    return None if anyones else str(address)

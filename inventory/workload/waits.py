@@ -1,0 +1,108 @@
+"""Whether the Nodes that a step of a cluster's operation waits for are Ready, by what the worker has stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Max, Q
+
+from inventory import cluster_view
+from inventory.errors import OperationFailed
+from inventory.models import Cluster, ClusterConnection, Host, Operation, OperationState
+from inventory.placement import CONTROL_PLANE, WORKER, quorum_of
+
+_ROLES = {"provision_control_plane": CONTROL_PLANE, "provision_workers": WORKER, "start_control_plane": CONTROL_PLANE}
+NAMED_IN_A_WAIT = 5
+
+
+@dataclass(frozen=True)
+class Wait:
+    # Such as "2 of 3 Nodes".
+    goal: str
+    # Empty once the goal is met.
+    obstacles: str
+    # What to do after its deadline.
+    way_out: str
+
+
+def wait_of(operation: Operation, step: str, since: datetime) -> Wait | None:
+    """None if the step waits for nothing. Only a reading of the Nodes that began after `since` counts."""
+    clusters = Cluster.objects.select_related("connection").filter(pk=operation.cluster_id or 0)
+    if step not in _ROLES or not (cluster := clusters.first()) or not (seen := cluster.kubernetes):
+        return None
+    members = cluster_view.hosts_of(cluster)
+    starting = step == "start_control_plane"
+    awaited = [host for host in members if host.machine.joined] if starting else _newcomers(operation, members)
+    if not (hosts := [host for host in awaited if host.role == _ROLES[step]]):
+        return None
+    needed = quorum_of(len(hosts)) if starting else len(hosts)
+    goal = f"{needed} of {len(hosts)} Nodes" if needed < len(hosts) else f"{needed} Node{'s' * (needed > 1)}"
+    return Wait(goal, _obstacles(seen, hosts, needed, since), _way_out(operation, members))
+
+
+def _newcomers(operation: Operation, members: list[Host]) -> list[Host]:
+    """A retry has no disk left to write, and must still wait for the machines of the attempts before it."""
+    planned, leaving = set(operation.plan.get("provision", [])), set(operation.plan.get("release", []))
+    if planned - {str(host.pk) for host in members}:
+        raise OperationFailed(
+            "One of its new machines has left the cluster, so it went no further and released none. Ask again.",
+            code="host_changed",
+        )
+    attempts = Operation.objects.filter(cluster=operation.cluster_id, kind=operation.kind)
+    if success := attempts.filter(state=OperationState.SUCCEEDED).aggregate(last=Max("created_at"))["last"]:
+        attempts = attempts.filter(created_at__gt=success)
+    # One replacement does not wait for another's machine, or two broken ones could block each other.
+    plans = [] if operation.kind == "replace_machine" else attempts.values_list("plan", flat=True)
+    earlier = {key for plan in plans for key in plan.get("provision", [])}
+
+    def is_awaited(host: Host) -> bool:
+        from_before = str(host.pk) in earlier or str(host.machine.replaces_id) in leaving
+        return str(host.pk) in planned or (from_before and host.machine.joined and str(host.pk) not in leaving)
+
+    return list(filter(is_awaited, members))
+
+
+def _obstacles(seen: ClusterConnection, hosts: Sequence[Host], needed: int, since: datetime) -> str:
+    if seen.stale or seen.last_seen is None or seen.last_seen < since:
+        return (seen.status_detail if seen.stale else "") or "No worker has read its Nodes since."
+    written = Q(kind__in=("provision", "rebuild"))
+    work = Operation.objects.filter(written | Q(kind="power"), host__in=hosts, started_at__isnull=False).values("host")
+    times = {
+        row["host"]: row for row in work.annotate(booted=Max("finished_at"), new=Max("started_at", filter=written))
+    }
+    lacking = [f"{host} {why}" for host in hosts if (why := _why_not(host, seen.link_of(host), times.get(host.pk, {})))]
+    if len(hosts) - len(lacking) >= needed:
+        return ""
+    more = len(lacking) - NAMED_IN_A_WAIT
+    return " ".join(lacking[:NAMED_IN_A_WAIT]) + (f" {more} more are not Ready." if more > 0 else "")
+
+
+def _why_not(host: Host, link: dict[str, Any], times: Any) -> str:
+    """In words that follow the host's name. A Node outlives its machine's shutdown or erasure, and stays Ready."""
+    if not host.running or host.power == "off":
+        return f"is {'off' if host.running else host.state}."
+    if not link.get("name"):
+        return f"has no Node. {link.get('problem', '')}".strip()
+    if not link["ready"]:
+        return f"is not Ready: {link['problem'].rstrip('.')}."
+    if _is_before(link["heard_at"], times.get("booted")):
+        return "has a Node whose kubelet has not reported since the machine was started."
+    # The address may be a lease that another machine holds now.
+    if link["matched_by"] == "address" and _is_before(link["created_at"], times.get("new")):
+        return f"matches Node {link['name']} only by an address, and that Node is older than its system."
+    return ""
+
+
+def _is_before(stored: str | None, time: datetime | None) -> bool:
+    return time is not None and (stored is None or datetime.fromisoformat(stored) < time)
+
+
+def _way_out(operation: Operation, members: list[Host]) -> str:
+    if operation.kind == "start_cluster":
+        return "The workers were not powered on. Mend the cause, then retry; or power them on one by one."
+    if operation.kind != "provision_cluster":
+        return "No machine was released. Mend the cause, then retry: that waits again, and writes no disk twice."
+    if all(host.running for host in members):
+        return "Every machine is provisioned, so no retry is needed. Mend or replace those that do not join."
+    return "Mend the cause, then retry: that waits again, and provisions only the machines that are left."

@@ -1,0 +1,1 @@
+"""The loop that follows each cluster that has a kubeconfig."""
