@@ -14,6 +14,7 @@ class Lock(IntEnum):
     PLACEMENT = 0x1A0006
     CONTROLLER = 0x1A0007
     WORKLOAD = 0x1A0008
+    SIGN_IN = 0x1A0009
 
 
 class Channel(StrEnum):

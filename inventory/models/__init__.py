@@ -1,4 +1,4 @@
-from inventory.models.accounts import Grant, Role, SignInCode, Token
+from inventory.models.accounts import Grant, Identity, Role, SignInAttempt, SignInCode, Token
 from inventory.models.batches import Batch, BatchItem
 from inventory.models.clusters import Cluster, ClusterConnection, ClusterState, ConnectionStatus, Machine, Spread
 from inventory.models.discovery import DiscoveryRule, FormerHost, Intake, RuleAction
@@ -35,6 +35,7 @@ __all__ = [
     "Host",
     "HostArchive",
     "HostState",
+    "Identity",
     "Image",
     "ImageFormat",
     "Intake",
@@ -49,6 +50,7 @@ __all__ = [
     "Resource",
     "Role",
     "RuleAction",
+    "SignInAttempt",
     "SignInCode",
     "Site",
     "Spread",

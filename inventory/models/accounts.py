@@ -34,9 +34,16 @@ class Token(models.Model):
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(null=True)
+    read_only = models.BooleanField(default=False)
+    last_used_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
 
 
 class SignInCode(models.Model):
@@ -48,3 +55,28 @@ class SignInCode(models.Model):
 
     def __str__(self) -> str:
         return f"sign-in code for {self.user}"
+
+
+class Identity(models.Model):
+    """Who a user is at an OpenID Connect provider. Names and addresses change hands, so neither identifies anyone."""
+
+    user = models.OneToOneField(User, models.CASCADE, related_name="identity")
+    issuer = models.CharField(max_length=500)
+    subject = models.CharField(max_length=255)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_user_an_identity")]
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"
+
+
+class SignInAttempt(models.Model):
+    """One try that counts against a limit."""
+
+    # A keyed hash of what is limited, since what was typed as a name may be a password.
+    key = models.CharField(max_length=64, db_index=True)
+    time = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return f"sign-in attempt at {self.time}"

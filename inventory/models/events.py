@@ -1,3 +1,4 @@
+from django.contrib.postgres.fields import ArrayField
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.utils import timezone
@@ -15,6 +16,8 @@ class Event(models.Model):
     object_id = models.CharField(max_length=255)
     # Not a foreign key: an event outlives its site.
     site_id = models.BigIntegerField(null=True)
+    # Where it spans sites: those that a reader needs, all of them, to see it. For a host, to see its cluster's name.
+    site_ids = ArrayField(models.BigIntegerField(), default=list)
     data = models.JSONField(encoder=DjangoJSONEncoder)
     # For an edit: field, then its value before and after.
     changes = models.JSONField(encoder=DjangoJSONEncoder, default=dict)
