@@ -43,7 +43,11 @@ def ensure_keys(data: DataDir) -> None:
             f"{data.root} has a database but no encryption key, and a new key could not read its secrets. "
             f"Put {data.encryption_keys.name} back, or set {VARIABLE}."
         )
-    write_private(data.encryption_keys, base64.urlsafe_b64encode(os.urandom(32)).decode() + "\n")
+    write_private(data.encryption_keys, f"{new_key()}\n")
+
+
+def new_key() -> str:
+    return base64.urlsafe_b64encode(os.urandom(32)).decode()
 
 
 def signing_key(encryption_key: str) -> str:

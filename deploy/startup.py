@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 # Under `up` a short wait for the database is normal, and not worth a line.
 QUIET_SECONDS = 15
 REMINDER_SECONDS = 60
+LACKS_MIGRATIONS = "it lacks migrations. Run `ironyard manage migrate`."
 
 
 def set_up_django() -> None:
@@ -36,6 +37,19 @@ def wait_for_database() -> None:
             logger.warning("Waiting for the database: %s", obstacle)
             speak_at = time.monotonic() + REMINDER_SECONDS
         time.sleep(0.3)
+    check_key()
+
+
+def check_key() -> None:
+    from inventory.errors import WrongKey
+    from inventory.services.keys import require_right_key
+
+    try:
+        require_right_key()
+    except WrongKey as error:
+        raise SetupError(error.detail) from None
+    finally:
+        connections.close_all()
 
 
 def database_obstacle() -> str | None:
@@ -45,7 +59,7 @@ def database_obstacle() -> str | None:
     try:
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            return "it lacks migrations. Run `ironyard manage migrate`."
+            return LACKS_MIGRATIONS
     except OperationalError as error:
         return " ".join(str(error).split())
     finally:

@@ -37,6 +37,14 @@ def unseal(ciphertext: str) -> Any:
         ) from None
 
 
+def is_under_first_key(ciphertext: str) -> bool:
+    try:
+        _cipher(tuple(settings.ENCRYPTION_KEYS[:1])).decrypt(ciphertext)
+    except InvalidToken:
+        return False
+    return True
+
+
 class Sealed(Generic[T]):
     """A model attribute `x` whose value is stored encrypted in the text column `x_sealed`."""
 

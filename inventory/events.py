@@ -24,6 +24,7 @@ from inventory.models import (
     ManagementCluster,
     Operation,
     Resource,
+    Restore,
     Role,
     Site,
     Token,
@@ -37,6 +38,7 @@ from inventory.schemas.images import ImageSchema
 from inventory.schemas.ironics import ConductorSchema, DriftSchema, IronicSchema
 from inventory.schemas.management import ManagementClusterSchema, ResourceSchema
 from inventory.schemas.operations import OperationSchema
+from inventory.schemas.restores import RestoreSchema
 from inventory.schemas.sites import SiteSchema
 
 # For each kind of object: its public form, and the field of that form that identifies it.
@@ -54,6 +56,7 @@ _FORMS: dict[type[Model], tuple[Any, str]] = {
     Cluster: (ClusterSchema, "name"),
     ManagementCluster: (ManagementClusterSchema, "name"),
     Resource: (ResourceSchema, "id"),
+    Restore: (RestoreSchema, "id"),
     User: (UserSchema, "username"),
     Token: (TokenSchema, "id"),
 }

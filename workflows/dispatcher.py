@@ -19,6 +19,7 @@ from temporalio.service import RPCError
 from inventory.connections import direct_connection_params
 from inventory.locks import Channel
 from inventory.models import Operation, OperationState
+from inventory.pause import PAUSED, is_paused
 from inventory.services import progress
 from inventory.services.admission import admit_queued
 from inventory.services.batch_feed import feed_batches
@@ -78,7 +79,7 @@ class Dispatcher:
         await self._threads.on_database(advance_intakes)
         await self._threads.on_database(feed_batches)
         if await self._threads.on_database(Operation.objects.filter(state=OperationState.QUEUED).exists):
-            await self._threads.on_database(admit_queued, None if await self._temporal_answers() else TEMPORAL_DOWN)
+            await self._threads.on_database(admit_queued, await self._obstacle())
         for ended in [key for key, task in self._following.items() if task.done()]:
             del self._following[ended], self._cancelling[ended]
         if self.client is None:
@@ -89,6 +90,11 @@ class Dispatcher:
                 self._following[operation_id] = asyncio.create_task(self._follow(self.client, operation_id))
             if ending == OperationState.CANCELLED:
                 self._cancelling[operation_id].set()
+
+    async def _obstacle(self) -> str | None:
+        if await self._threads.on_database(is_paused):
+            return PAUSED
+        return None if await self._temporal_answers() else TEMPORAL_DOWN
 
     async def _temporal_answers(self) -> bool:
         with suppress(RPCError):

@@ -20,6 +20,7 @@ from console.api import (
     install_configs,
     management,
     operations,
+    restores,
 )
 from console.problems import Problem
 
@@ -65,6 +66,7 @@ for prefix, collection in {
     "bare-metal-hosts": management.BareMetalHosts,
     "operations": operations.Operations,
     "batches": batches.Batches,
+    "restores": restores.Restores,
     "events": events.Events,
     "users": accounts.Users,
     "tokens": accounts.Tokens,

@@ -4,11 +4,13 @@ from typing import Any
 
 import click
 
+from deploy.cli.backup import backup, restore
 from deploy.cli.demo import demo
 from deploy.cli.export import export
 from deploy.cli.imports import import_file
 from deploy.cli.lab import lab
 from deploy.cli.manage import manage
+from deploy.cli.rotate_key import rotate_key
 from deploy.cli.sign_in import sign_in
 from deploy.cli.temporal import temporal
 from deploy.cli.up import up
@@ -33,7 +35,23 @@ class OneLineErrors(click.Group):
 
 
 @click.group(
-    cls=OneLineErrors, commands=[up, demo, web, worker, temporal, validate, import_file, export, sign_in, manage, lab]
+    cls=OneLineErrors,
+    commands=[
+        up,
+        demo,
+        web,
+        worker,
+        temporal,
+        validate,
+        import_file,
+        export,
+        backup,
+        restore,
+        rotate_key,
+        sign_in,
+        manage,
+        lab,
+    ],
 )
 @click.version_option(package_name="ironyard", prog_name="ironyard", message="%(prog)s %(version)s")
 def main() -> None:

@@ -29,7 +29,7 @@ from deploy.errors import SetupError
 from deploy.keys import ensure_keys
 from deploy.listener import Listener
 from deploy.sign_in import administrator_token, sign_in_url
-from deploy.startup import set_up_django
+from deploy.startup import check_key, set_up_django
 
 LOG_FILE_BYTES = 10_000_000
 
@@ -73,6 +73,7 @@ class Installation:
         self._supervisor.wait_until_ready(self._postgres)
         self._postgres.create_database()
         call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+        check_key()
 
     def announce_when_ready(self) -> Endpoints:
         self._supervisor.wait_until_ready()
@@ -132,6 +133,8 @@ def open_installation(data: DataDir, listener: Listener, purpose: str) -> Iterat
                 "Unset it, or run `ironyard web` and `ironyard worker`."
             )
     with exclusive_use(data, purpose):
+        if data.restoring.exists():
+            raise SetupError(f"A restore into {data.root} was cut short. Run it again.")
         data.endpoints.unlink(missing_ok=True)
         if orphans := stop_orphans(data):
             say(f"Stopped what the last run left behind: {', '.join(orphans)}")

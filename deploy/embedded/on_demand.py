@@ -7,11 +7,14 @@ import sys
 import time
 from collections.abc import Iterator
 
+from deploy import environment
 from deploy.embedded.lock import DataDirInUse, exclusive_use
 from deploy.embedded.paths import DataDir
 from deploy.embedded.postgres import Postgres, accepts_connections
 from deploy.embedded.processes import record_process, stop_orphans
+from deploy.errors import SetupError
 from deploy.keys import ensure_keys
+from deploy.startup import LACKS_MIGRATIONS, check_key, database_obstacle, set_up_django
 
 OTHER_START_SECONDS = 60
 
@@ -30,13 +33,32 @@ def private_database(data: DataDir, purpose: str) -> Iterator[None]:
                     raise
                 time.sleep(0.2)
             else:
-                stack.enter_context(_running_postgres(data))
+                stack.enter_context(running_postgres(data))
                 break
         yield
 
 
 @contextlib.contextmanager
-def _running_postgres(data: DataDir) -> Iterator[None]:
+def existing_database(data: DataDir, purpose: str, *, migrated: bool = True) -> Iterator[None]:
+    """The external database or the installation's own, with Django set up and the key checked."""
+    os.environ["IRONYARD_DATABASE_POOL_SIZE"] = "0"  # a pool would reconnect when the database stops
+    with contextlib.ExitStack() as stack:
+        if not environment.text("DATABASE_URL"):
+            if not data.postgres_data.exists():
+                raise SetupError(f"There is no installation in {data.root}. Give the --data-dir of `ironyard up`.")
+            stack.enter_context(private_database(data, purpose))
+        set_up_django()
+        obstacle = database_obstacle()
+        if obstacle and (migrated or obstacle != LACKS_MIGRATIONS):
+            raise SetupError(f"Cannot use the database: {obstacle}")
+        if not obstacle:
+            check_key()
+        yield
+
+
+@contextlib.contextmanager
+def running_postgres(data: DataDir) -> Iterator[None]:
+    """The caller holds the data directory."""
     stop_orphans(data)
     ensure_keys(data)
     postgres = Postgres(data)

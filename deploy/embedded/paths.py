@@ -39,6 +39,15 @@ class DataDir:
         return self.root / "encryption.keys"
 
     @property
+    def retired_keys(self) -> Path:
+        return self.root / "retired.keys"
+
+    @property
+    def restoring(self) -> Path:
+        """It exists while a restore is under way, and after one that was killed."""
+        return self.root / "restoring"
+
+    @property
     def token(self) -> Path:
         return self.root / "admin.token"
 

@@ -1,5 +1,6 @@
 """Turning each wish of a resource into one operation. The operation and the note of it are committed together."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,7 +9,6 @@ from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
-from django.utils.crypto import salted_hmac
 
 from inventory.access import Actor
 from inventory.metal3.resource import RETRY
@@ -36,8 +36,8 @@ class Wish:
 
     @property
     def token(self) -> str:
-        """A cause may hold a password."""
-        return salted_hmac("wish", json.dumps(self.cause, sort_keys=True), algorithm="sha256").hexdigest()[:32]
+        """It depends on no key, or rotating that would make every failed wish a new one."""
+        return hashlib.sha256(json.dumps(self.cause, sort_keys=True).encode()).hexdigest()[:32]
 
 
 class Intents:

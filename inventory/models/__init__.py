@@ -5,6 +5,7 @@ from inventory.models.discovery import DiscoveryRule, FormerHost, Intake, RuleAc
 from inventory.models.events import Event
 from inventory.models.hosts import BootMode, ClusterRole, HealthRecord, Host, HostArchive, HostState
 from inventory.models.images import Image, ImageFormat, Mirror
+from inventory.models.installation import KeyCheck, Restore
 from inventory.models.ironics import Auth, Conductor, Fencing, Ironic, IronicStatus
 from inventory.models.metal3 import ManagementCluster, ManagementStatus, Resource
 from inventory.models.operations import OPEN_STATES, Operation, OperationState, Step, StepState
@@ -41,6 +42,7 @@ __all__ = [
     "Intake",
     "Ironic",
     "IronicStatus",
+    "KeyCheck",
     "Machine",
     "ManagementCluster",
     "ManagementStatus",
@@ -48,6 +50,7 @@ __all__ = [
     "Operation",
     "OperationState",
     "Resource",
+    "Restore",
     "Role",
     "RuleAction",
     "SignInAttempt",

@@ -9,6 +9,7 @@ from django.utils import timezone
 from inventory.access import SYSTEM
 from inventory.errors import Conflict
 from inventory.models import OPEN_STATES, Fencing, Ironic, IronicStatus, StepState
+from inventory.pause import is_paused, uncompared_ironics
 from inventory.services.closing import locked_operation
 from inventory.services.operations import request_operation
 from inventory.services.steering import cancel_operation
@@ -24,6 +25,8 @@ def consider_failover(seen: Ironic) -> str:
     # Once an outage: whoever cancelled the first did not want a second.
     if ironic.operations.filter(kind="failover", created_at__gte=since).exists():
         return ""
+    if is_paused() or ironic.pk in uncompared_ironics():
+        return "The records come from a backup, and may be out of date. Fail over by hand if that is wanted."
     standby = ironic.standby
     if standby is None:
         return f"{ironic} has no standby."

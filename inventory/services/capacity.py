@@ -9,6 +9,7 @@ from django.db.models import Count
 
 from inventory.actions import ACTIONS, Action, Lane
 from inventory.models import OPEN_STATES, Host, Ironic, Operation, OperationState, StepState, Tombstone
+from inventory.pause import uncompared_ironics
 from inventory.routing import Route, route, unavailable
 
 
@@ -57,6 +58,10 @@ class Capacity:
             Tombstone.objects.filter(cleared_at=None, fenced_at=None).exclude(machine_keys=[]).select_related("ironic")
         )
 
+    @cached_property
+    def _uncompared(self) -> set[int]:
+        return uncompared_ironics()
+
     def _unfenced_node(self, host: Host, besides: Ironic) -> Tombstone | None:
         keys = set(host.machine_keys)
         return next((old for old in self._forgotten if old.ironic != besides and keys & set(old.machine_keys)), None)
@@ -84,6 +89,8 @@ class Capacity:
         for ironic in (self.ironics[pk] for pk in sorted(works_on(action.kind, ironic_id, target_id))):
             if obstacle := "is being failed over" if ironic.pk in self._fenced else unavailable(ironic):
                 return Verdict(f"Waiting for {ironic}, which {obstacle}.")
+            if ironic.pk in self._uncompared:
+                return Verdict(f"Waiting for {ironic} to be compared with the restored records.")
             if self._slots_in_use[ironic.pk, action.lane] >= ironic.max_operations:
                 return Verdict(f"Waiting for a free slot on {ironic}, whose limit is {ironic.max_operations}.")
         return Verdict(routed=routed)

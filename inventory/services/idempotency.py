@@ -3,6 +3,7 @@
 import json
 from typing import Any, TypeVar
 
+from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from inventory.access import Actor
@@ -22,9 +23,10 @@ def earlier_request(
     if len(key) > 255 or not key.isprintable():
         raise InvalidInput({"Idempotency-Key": ["Use at most 255 printable characters."]})
     hold_until_commit(Lock.IDEMPOTENCY_KEY, key)
-    digest = salted_hmac("request", json.dumps(request, sort_keys=True, default=str), algorithm="sha256").hexdigest()
+    text, signing_keys = json.dumps(request, sort_keys=True, default=str), [None, *settings.SECRET_KEY_FALLBACKS]
+    digest, *older = (salted_hmac("request", text, each, algorithm="sha256").hexdigest() for each in signing_keys)
     earlier = model._default_manager.filter(actor=actor.name, idempotency_key=key).first()
-    if earlier and earlier.request_digest != digest:
+    if earlier and earlier.request_digest not in (digest, *older):
         raise Conflict(
             f"This idempotency key was used for another request, {earlier.pk}. Use a new key.", code="key_reused"
         )

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -15,7 +16,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from inventory.actions import ACTIONS
 from inventory.errors import IronyardError, OperationFailed, OperationOver
-from inventory.models import Ironic, Operation, OperationState
+from inventory.models import Ironic, Operation, OperationState, Step
 from inventory.nodes import Node
 from inventory.services import progress
 from inventory.steps import STEPS
@@ -37,6 +38,7 @@ BUSY_SECONDS = 1
 UNAVAILABLE_SECONDS = 3
 # A step looks this often even at a node that does not change, for its deadline and for a cancellation.
 QUIET_SECONDS = 10
+UNKNOWN = Ending("failed", "restored", "The database was restored from a backup that is older than this operation.")
 INSTRUCTIONS = (
     "The machine is untouched, and its node may be left in maintenance. When the Ironic works again, confirm to try "
     "once more. To give up, cancel; the maintenance is then lifted as soon as that is safe."
@@ -97,6 +99,8 @@ class StepRunner:
                 logger.info("Operation %s failed: %s", operation_id, error.detail)
                 await self._threads.on_database(progress.fail_step, operation_id, name, error.code, error.detail)
             raise _expected(error.code, error.detail) from None
+        except (Operation.DoesNotExist, Step.DoesNotExist):
+            raise _expected(UNKNOWN.code, UNKNOWN.detail) from None
         except (OperationalError, InterfaceError):
             raise _expected(
                 "database_unavailable", "The database is unavailable.", retry_in=UNAVAILABLE_SECONDS
@@ -105,12 +109,16 @@ class StepRunner:
     @activity.defn(name=BEGIN_WIND_DOWN)
     async def begin_wind_down(self, operation_id: str, ending: Ending) -> list[StepCall]:
         arguments = (operation_id, ending.state, ending.code, ending.detail)
-        return [step_call(name) for name in await self._threads.on_database(progress.begin_wind_down, *arguments)]
+        with suppress(Operation.DoesNotExist):
+            return [step_call(name) for name in await self._threads.on_database(progress.begin_wind_down, *arguments)]
+        return []
 
     @activity.defn(name=END_OPERATION)
     async def end_operation(self, operation_id: str) -> Ending:
-        operation = await self._threads.on_database(progress.end_operation, operation_id)
-        return Ending(operation.state, operation.error_code, operation.error_detail)
+        with suppress(Operation.DoesNotExist):
+            operation = await self._threads.on_database(progress.end_operation, operation_id)
+            return Ending(operation.state, operation.error_code, operation.error_detail)
+        return UNKNOWN
 
 
 def _expected(code: str, detail: str, *, retry_in: float | None = None) -> ApplicationError:

@@ -18,6 +18,7 @@ from inventory.errors import IronyardError
 from inventory.locks import Lock
 from inventory.metal3.links import offer_discovered
 from inventory.models import Event, Ironic, ManagementCluster, ManagementStatus
+from inventory.pause import is_paused
 from inventory.services.management import record_status
 from workflows.kubernetes.client import Json, Kube, KubernetesError
 from workflows.kubernetes.keeper import Keeper
@@ -37,7 +38,12 @@ OPERATOR_LEASE = "baremetal-operator"
 
 
 def controllers() -> Keeper:
-    return Keeper(Lock.CONTROLLER, lambda: dict(ManagementCluster.objects.values_list("pk", "edition")), _run)
+    return Keeper(Lock.CONTROLLER, _editions, _run)
+
+
+def _editions() -> dict[int, object]:
+    editions: dict[int, object] = dict(ManagementCluster.objects.values_list("pk", "edition"))
+    return {} if editions and is_paused() else editions
 
 
 def _run(management_id: int, stopping: threading.Event) -> None:

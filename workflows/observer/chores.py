@@ -9,6 +9,7 @@ from inventory import node_states
 from inventory.errors import IronyardError, OperationOver
 from inventory.models import DriftKind, Host, Ironic, IronicStatus, Tombstone
 from inventory.nodes import HELD, MOVING, Node, in_maintenance_for, tampering
+from inventory.pause import is_paused, uncompared_ironics
 from inventory.services.hosts import BMC_FAILED, EDIT_REFUSED, record_edit_outcome
 from inventory.services.ownership import open_tombstones
 from workflows.ironic.client import IronicClient
@@ -36,12 +37,14 @@ def _edited_hosts() -> QuerySet[Host]:
 def _hosts_to_release() -> QuerySet[Host]:
     """Held after a passive failover, or left so by a move that was cut short. No other node can act on them now."""
     dangerous = Tombstone.objects.filter(cleared_at=None, fenced_at=None, abandoned=False)
-    return _idle_hosts().filter(maintenance_reason__in=(HELD, MOVING)).exclude(pk__in=dangerous.values("host_id"))
+    alone = _idle_hosts().exclude(pk__in=dangerous.values("host_id")).exclude(drift__kind=DriftKind.DUPLICATE)
+    return alone.filter(maintenance_reason__in=(HELD, MOVING))
 
 
 def ironics_with_chores() -> set[int]:
     waiting = (Tombstone.objects.filter(cleared_at=None), _edited_hosts(), _hosts_to_release())
-    return {ironic for rows in waiting for ironic in rows.values_list("ironic", flat=True).distinct()}
+    due = {ironic for rows in waiting for ironic in rows.values_list("ironic", flat=True).distinct()}
+    return due - uncompared_ironics() if due and not is_paused() else set()
 
 
 def do_chores(ironic: Ironic) -> None:

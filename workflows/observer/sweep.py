@@ -6,6 +6,7 @@ from inventory.services import ironic_status
 from inventory.services.auto_failover import consider_failover, withdraw_failover
 from inventory.services.observations import Listing, begin_listing, record_listing
 from inventory.services.readiness import refresh_outlook
+from inventory.services.restores import compare_after_restore
 from inventory.services.watching import Finding, WholeNode
 from workflows.ironic.client import HEALTH_API, IronicClient
 from workflows.ironic.errors import IronicError, Unavailable
@@ -48,6 +49,7 @@ class Sweeper:
             withdraw_failover(ironic)
             record_listing(listing)
             if listing.whole_is_fresh:
+                compare_after_restore(listing)
                 refresh_outlook(ironic)
 
     def _read_whole_nodes(self, client: IronicClient, listing: Listing) -> None:
