@@ -12,6 +12,9 @@ from inventory.models import Grant, Role, Site
 
 _RANK = {Role.VIEWER: 1, Role.OPERATOR: 2, Role.ADMIN: 3}
 
+# Stands for the name of a cluster that the viewer may not open. Null would say that its host is free.
+HIDDEN = "(hidden)"
+
 M = TypeVar("M", bound=Model)
 
 
@@ -40,6 +43,10 @@ class Actor:
         """With no site, whether the role is held for all sites."""
         return any(_RANK[held] >= _RANK[role] and site in (None, site_id) for held, site in self.grants)
 
+    def sees_all(self, site_ids: Iterable[int]) -> bool:
+        """What spans sites is shown only to those who see each of them."""
+        return all(self.may(Role.VIEWER, site_id) for site_id in site_ids)
+
     def lacks(self, role: Role, site: Site | None = None) -> Forbidden | None:
         if self.may(role, site.pk if site else None):
             return None
@@ -51,6 +58,10 @@ class Actor:
 
     def require(self, role: Role, site: Site | None = None) -> None:
         if refusal := self.lacks(role, site):
+            raise refusal
+
+    def require_each(self, role: Role, sites: Iterable[Site | None]) -> None:
+        if refusal := self.lacks_any(role, sites):
             raise refusal
 
     def visible(self, rows: QuerySet[M], site_field: str = "site") -> QuerySet[M]:

@@ -390,7 +390,7 @@ def _adoption_refusal(host: Host) -> Conflict | None:
 
 def ironic_refusal(actor: Actor, action: Action, ironic: Ironic) -> IronyardError | None:
     """Why the actor may not ask this of the Ironic now, or None. A failover supersedes a drain or a recovery."""
-    if lacking := actor.lacks(action.role, ironic.site):
+    if lacking := actor.lacks_any(action.role, ironic.sites):
         return lacking
     other = ironic.operations.filter(subject_type="ironic", state__in=OPEN_STATES).first()
     if other and (action.kind != "failover" or other.kind == "failover"):

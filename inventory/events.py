@@ -66,6 +66,7 @@ _NAMES: dict[type[Model], str] = {
     ManagementCluster: "management_cluster",
     Resource: "bare_metal_host",
 }
+STRANGER = "(not signed in)"
 _ADMINS_ONLY = ("user", "token")
 
 
@@ -98,7 +99,7 @@ def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dic
             type=f"{name}.{verb}",
             object=name,
             object_id=str(data[key])[:255],
-            site_id=_site_of(subject),
+            **_audience(subject),
             data=data,
             changes=changes or {},
         )
@@ -108,15 +109,38 @@ def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dic
     notify(Channel.EVENTS)
 
 
-def _site_of(subject: Model) -> int | None:
+def record_sign_in(verb: str, user: User | None, facts: dict[str, str]) -> None:
+    """A failure has no author, and with no user it names nobody: what was typed as a name may be a password."""
+    name = user.username if user else ""
+    actor = STRANGER if verb == "sign_in_failed" else name
+    data = {"username": name or None, **facts}
+    Event.objects.create(actor=actor, type=f"user.{verb}", object="user", object_id=name, data=data)
+    notify(Channel.EVENTS)
+
+
+def _audience(subject: Model) -> dict[str, Any]:
+    """Whoever may see the object may see its event. With no site, that is whoever sees all sites."""
+    if isinstance(subject, Host):
+        spanned = subject.cluster.site_ids if subject.cluster else []
+        return {"site_id": subject.site_id, "site_ids": spanned if len(spanned) > 1 else []}
+    sites = sorted({site_id for site_id in _sites_of(subject) if site_id})
+    return {"site_id": sites[0]} if len(sites) == 1 else {"site_ids": sites}
+
+
+def _sites_of(subject: Model) -> Sequence[int | None]:
     if isinstance(subject, Site):
-        return subject.pk
-    if isinstance(subject, Conductor | Drift):
-        return subject.ironic.site_id
+        return [subject.pk]
+    if isinstance(subject, Conductor):
+        return [subject.ironic.site_id]
+    if isinstance(subject, Drift):
+        return [subject.ironic.site_id, *Host.objects.filter(pk=subject.host_id).values_list("site", flat=True)]
     if isinstance(subject, Batch | Cluster):
-        # One that spans sites is announced only to those who see all sites.
-        return subject.site_ids[0] if len(subject.site_ids) == 1 else None
-    return getattr(subject, "site_id", None)
+        return subject.site_ids
+    if isinstance(subject, Operation) and not subject.site_id and subject.cluster:
+        return subject.cluster.site_ids
+    if isinstance(subject, Resource):
+        return list(Host.objects.filter(resource=subject).values_list("site", flat=True))
+    return [getattr(subject, "site_id", None)]
 
 
 def number_events() -> None:
@@ -148,6 +172,8 @@ def may_see(actor: Actor, event: Event) -> bool:
         return actor.may(Role.ADMIN)
     if event.object == "image":
         return bool(actor.grants)
+    if event.site_id is None and event.site_ids:
+        return actor.sees_all(event.site_ids)
     return actor.may(Role.VIEWER, event.site_id)
 
 
@@ -158,5 +184,6 @@ def visible_events(actor: Actor) -> QuerySet[Event]:
     if not actor.may(Role.ADMIN):
         events = events.exclude(object__in=_ADMINS_ONLY)
     if not actor.may(Role.VIEWER):
-        events = events.filter(Q(site_id__in=actor.site_ids) | Q(object="image"))
+        spanning = Q(site_id=None, site_ids__contained_by=actor.site_ids) & ~Q(site_ids=[])
+        events = events.filter(Q(site_id__in=actor.site_ids) | spanning | Q(object="image"))
     return events

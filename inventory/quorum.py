@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
+from inventory.access import SYSTEM, Actor
 from inventory.errors import Conflict
 from inventory.models import Cluster, ClusterState, Host, HostState, Operation, OperationState
 from inventory.placement import CONTROL_PLANE, quorum_of
@@ -29,7 +30,13 @@ def is_up(host: Host) -> bool:
 
 
 def quorum_refusal(
-    host: Host, kind: str, params: dict[str, Any], *, admitting: bool = False, also_lost: Collection[UUID] = ()
+    host: Host,
+    kind: str,
+    params: dict[str, Any],
+    *,
+    admitting: bool = False,
+    also_lost: Collection[UUID] = (),
+    actor: Actor = SYSTEM,
 ) -> Conflict | None:
     """A request counts every open operation as a loss. Admission counts those that were admitted before it."""
     if not host.cluster or host.role != CONTROL_PLANE or params.get(OVERRIDE) or not takes_down(kind, params):
@@ -47,9 +54,11 @@ def quorum_refusal(
     others = {each: _why_down(cluster, each, booting, admitting, also_lost) for each in members if each.pk != host.pk}
     if (left := sum(not why for why in others.values())) >= quorum:
         return None
-    down = "".join(f" {each} {why}." for each, why in others.items() if why)
+    seen = {each: why for each, why in others.items() if why and actor.sees_all([each.site_id])}
+    down = "".join(f" {each} {why}." for each, why in seen.items())
+    named = f"cluster {cluster}" if actor.sees_all(cluster.site_ids) else "its cluster"
     return Conflict(
-        f"This would leave cluster {cluster} with {left} of its {len(members)} control-plane machines, and its quorum "
+        f"This would leave {named} with {left} of its {len(members)} control-plane machines, and its quorum "
         f'is {quorum}.{down} Bring them back first, or ask again with "{OVERRIDE}": true.',
         code="quorum",
     )

@@ -40,6 +40,11 @@ class Acting(GenericViewSet):
         # With no body, the framework makes up an empty form, whose checkboxes would all read as false.
         return self.request.data if self.request.stream else {}
 
+    def get_serializer_context(self) -> dict[str, Any]:
+        # The OpenAPI schema is made with no user.
+        asker = {} if getattr(self, "swagger_fake_view", False) else {"actor": self.actor}
+        return {**super().get_serializer_context(), **asker}
+
     def shown(self, row: Any, status: int = 200) -> Response:
         return Response(self.get_serializer(row).data, status)
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from inventory.access import Actor
+from inventory.access import HIDDEN, Actor
 from inventory.events import may_see
 from inventory.models import Event
 from inventory.schemas.events import EventSchema
 
 MAX_EVENTS = 200
 HEARTBEAT = '{"events":[]}'
+_FAILED_SIGN_IN = "user.sign_in_failed"
 RESET = '{"reset":true}'
 
 
@@ -28,13 +29,16 @@ class Batch:
 
     @cached_property
     def changes_access(self) -> bool:
-        return any(event.object in ("user", "token") for event, _ in self.entries)
+        # Strangers can cause failed sign-ins, and must not make every socket ask the database.
+        return any(event.object in ("user", "token") and event.type != _FAILED_SIGN_IN for event, _ in self.entries)
 
     def frame_for(self, actor: Actor, after: int) -> str | None:
-        shown = [text for event, text in self.entries if (event.seq or 0) > after and may_see(actor, event)]
+        shown = [(event, text) for event, text in self.entries if (event.seq or 0) > after and may_see(actor, event)]
+        if not all(actor.sees_all(event.site_ids) for event, _ in shown):
+            return _frame([text if actor.sees_all(event.site_ids) else _without_cluster(text) for event, text in shown])
         if len(shown) == len(self.entries):
             return self.whole_frame
-        return _frame(shown) if shown else None
+        return _frame([text for _, text in shown]) if shown else None
 
 
 def read_batch(after: int) -> Batch | None:
@@ -42,11 +46,21 @@ def read_batch(after: int) -> Batch | None:
     if not events:
         return None
     shown: Any = EventSchema(events, many=True).data
-    entries = [
-        (Event(seq=event.seq, object=event.object, site_id=event.site_id), json.dumps(form, separators=(",", ":")))
-        for event, form in zip(events, shown, strict=True)
-    ]
+    entries = [(_label_of(event), _encoded(form)) for event, form in zip(events, shown, strict=True)]
     return Batch(entries, shown[0]["seq"], shown[-1]["seq"])
+
+
+def _label_of(event: Event) -> Event:
+    return Event(seq=event.seq, type=event.type, object=event.object, site_id=event.site_id, site_ids=event.site_ids)
+
+
+def _encoded(form: dict[str, Any]) -> str:
+    return json.dumps(form, separators=(",", ":"))
+
+
+def _without_cluster(encoded: str) -> str:
+    form = json.loads(encoded)
+    return _encoded(form | {"data": form["data"] | {"cluster": HIDDEN}})
 
 
 def _frame(encoded: list[str]) -> str:

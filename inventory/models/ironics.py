@@ -80,6 +80,12 @@ class Ironic(models.Model):
         """Whether what we know of it is only last known."""
         return self.stale_at is None or timezone.now() > self.stale_at
 
+    @property
+    def sites(self) -> list[Site]:
+        """Where a role is needed to act on it as a whole: its own site, and those of the hosts that it holds."""
+        guests = Site.objects.filter(pk__in=self.hosts.filter(managed=True).values("site")).exclude(pk=self.site_id)
+        return [self.site, *guests.order_by("name")]
+
     def offers(self, driver: str, interface: str) -> list[str]:
         return self.drivers.get(driver, {}).get(interface, [])
 

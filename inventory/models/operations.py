@@ -93,6 +93,8 @@ class Operation(models.Model):
     @property
     def sites(self) -> Sequence[Site | None]:
         """Where a role is needed to steer it. None stands for all sites."""
+        if self.subject_type == "ironic" and self.ironic:
+            return self.ironic.sites
         return self.cluster.sites if self.cluster else [self.site]
 
 

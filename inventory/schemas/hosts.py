@@ -3,6 +3,7 @@ from typing import Any
 
 from rest_framework import serializers
 
+from inventory.access import HIDDEN
 from inventory.bmc import parse_bmc
 from inventory.bmc_proposals import FIELDS, check_template, proposed_address
 from inventory.encryption import MASK
@@ -125,6 +126,12 @@ class HardwareChangeSchema(serializers.Serializer):
     seen_by = serializers.ChoiceField(["agent", "bmc"])
 
 
+class ClusterName(serializers.CharField):
+    def to_representation(self, cluster: Any) -> str:
+        actor = self.context.get("actor")
+        return HIDDEN if actor and not actor.sees_all(cluster.site_ids) else cluster.name
+
+
 class HostSchema(Schema):
     null_as = {"bmc_username": "", "bmc_password": "", "conductor_group": "", "root_device": {}, "labels": {}}
 
@@ -183,7 +190,9 @@ class HostSchema(Schema):
     inspected_at = _reported(serializers.DateTimeField)
     operation = serializers.UUIDField(source="operation_id", read_only=True, allow_null=True)
     error = ErrorField()
-    cluster = serializers.CharField(read_only=True, allow_null=True)
+    cluster = ClusterName(
+        read_only=True, allow_null=True, help_text=f"`{HIDDEN}` for those who do not see all of the cluster's sites."
+    )
     role = serializers.SerializerMethodField(help_text="In its cluster: control_plane or worker.")
     resource = ResourceNameSchema(read_only=True, allow_null=True, help_text="The BareMetalHost that owns it.")
     uncleaned = serializers.BooleanField(

@@ -70,7 +70,8 @@ def refusals(actor: Actor, action: Action, hosts: Sequence[Host], params: dict[s
     """For each host. Against a quorum they count together, even if they would go one at a time."""
     found, accepted = [], set[UUID]()
     for host in hosts:
-        found.append(refusal(actor, action, host) or quorum_refusal(host, action.kind, params, also_lost=accepted))
+        refused = refusal(actor, action, host)
+        found.append(refused or quorum_refusal(host, action.kind, params, also_lost=accepted, actor=actor))
         if not found[-1]:
             accepted.add(host.pk)
     return found

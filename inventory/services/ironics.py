@@ -23,7 +23,7 @@ def visible_conductors(actor: Actor) -> QuerySet[Conductor]:
 
 
 def visible_drift(actor: Actor) -> QuerySet[Drift]:
-    return actor.visible(Drift.objects.select_related("ironic"), "ironic__site")
+    return actor.visible(actor.visible(Drift.objects.select_related("ironic"), "ironic__site"), "host__site")
 
 
 def get_ironic(actor: Actor, name: str, *, lock: bool = False) -> Ironic:
@@ -50,7 +50,8 @@ def create_ironic(actor: Actor, data: Any) -> Ironic:
 def edit_ironic(actor: Actor, name: str, data: Any) -> Ironic:
     hold_until_commit(Lock.NAMES)
     ironic = get_ironic(actor, name, lock=True)
-    actor.require(Role.ADMIN, ironic.site)
+    # Its URL is where its hosts' BMC passwords go, and its fencing decides when they are moved.
+    actor.require_each(Role.ADMIN, ironic.sites)
     values = checked(IronicSchema, data, ironic)
     _check(actor, values, ironic)
     if values.get("site", ironic.site) != ironic.site and ironic.hosts.exists():

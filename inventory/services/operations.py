@@ -107,7 +107,8 @@ def accept_for_host(
     for_cluster: bool = False,
 ) -> Operation:
     """The caller holds the host's lock, and has checked the params."""
-    if refused := refusal(actor, action, host, for_cluster=for_cluster) or quorum_refusal(host, action.kind, params):
+    refused = refusal(actor, action, host, for_cluster=for_cluster)
+    if refused := refused or quorum_refusal(host, action.kind, params, actor=actor):
         raise refused
     if action.kind == "migrate" and params["target"] == host.ironic:
         raise InvalidInput({"params.target": [f"{host} is in {host.ironic} already."]})
