@@ -6,6 +6,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "console.middleware.BrowserPolicyMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "console.middleware.AddressMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -30,7 +31,6 @@ TEMPLATES = [
 
 LOGIN_URL = "/sign-in/"
 LOGIN_REDIRECT_URL = "/"
-LOGOUT_REDIRECT_URL = LOGIN_URL
 CSRF_FAILURE_VIEW = "console.problems.csrf_failure"
 # Room for three config drive parts of 1 MiB each, however they are escaped in practice.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 10 * 1024 * 1024

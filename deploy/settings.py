@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from console.settings import *  # noqa: F403
-from deploy import environment, keys, logs
+from deploy import environment, keys, logs, single_sign_on
 from deploy.embedded.addresses import Addresses
 from deploy.embedded.paths import DataDir, default_data_dir
 
@@ -71,7 +71,17 @@ ALLOWED_HOSTS = [
     "[::1]",
 ]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
+# The web server takes the scheme from a trusted proxy's X-Forwarded-Proto, so Django need not believe any header.
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = PUBLIC_URL.startswith("https://")
+SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
+# Programs reach these past the proxy. A redirect would not unsend a token, and would turn a POST into a GET.
+SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$", r"^api/"]
+SECURE_HSTS_SECONDS = environment.number("HSTS_SECONDS", 365 * 24 * 3600, least=0) if SECURE_SSL_REDIRECT else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+# Entering a domain in the browsers' preload list is for its owner to decide, and is hard to undo.
+SILENCED_SYSTEM_CHECKS = ["security.W021"]
+
+OIDC = single_sign_on.provider()
 
 # A wheel keeps the files inside this package, so as not to put a directory called "static" in site-packages.
 _package = Path(__file__).resolve().parent
