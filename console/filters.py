@@ -91,6 +91,7 @@ class HostFilters(filters.FilterSet):
     healthy = _TruthFilter(method="is_healthy", help_text="False for the hosts that have `health_problems`.")
     maintenance = _TruthFilter()
     protected = _TruthFilter()
+    uncleaned = _TruthFilter(help_text="True for the hosts whose disks may hold an earlier system.")
     image = filters.CharFilter("image_name", help_text="The name of the image that it runs.")
 
     def search(self, hosts: QuerySet[Any], name: str, text: str) -> QuerySet[Any]:

@@ -12,12 +12,25 @@ from django.utils import timezone
 
 from console.fleet.census import Census, IronicRow
 from console.fleet.clusters import LOST, NO_SPARE, outlooks
+from console.fleet.freshness import is_silent
 from inventory.access import Actor
 from inventory.actions import ACTIONS
-from inventory.models import ClusterState, DriftKind, Host, HostState, IronicStatus, Operation, OperationState
+from inventory.metal3.domains import domain_report
+from inventory.models import (
+    ClusterState,
+    DriftKind,
+    Host,
+    HostState,
+    IronicStatus,
+    ManagementStatus,
+    Operation,
+    OperationState,
+    Role,
+)
 from inventory.placement import CONTROL_PLANE
 from inventory.services.clusters import visible_clusters
 from inventory.services.ironics import visible_drift
+from inventory.services.management import visible_management_clusters, visible_resources
 from inventory.services.operations import visible_operations
 
 RECENT = timedelta(hours=24)
@@ -48,12 +61,15 @@ class Concern:
 def concerns(actor: Actor, census: Census) -> list[Concern]:
     found = [
         *(concern for row in census.ironics for concern in _outages(row)),
+        *_unreconciled(actor),
         *_quorums(actor),
         *_waiting(actor),
         *_failed(actor),
         *_hosts(actor),
+        *_failing_resources(actor),
         *_in_the_agent(actor),
         *(concern for row in census.ironics for concern in _risks(row)),
+        *_lopsided(actor),
         *_drift(actor),
     ]
     return sorted(found, key=lambda concern: concern.tone != "bad")
@@ -133,6 +149,64 @@ def _quorums(actor: Actor) -> Iterator[Concern]:
                 Link("See the cluster", reverse("cluster", args=[each.cluster.name])),
                 hosts=[Link(host.name, reverse("host", args=[host.pk])) for host in down],
             )
+
+
+def _unreconciled(actor: Actor) -> Iterator[Concern]:
+    for management in visible_management_clusters(actor):
+        down, detail = management.status == ManagementStatus.DOWN, management.status_detail
+        words = "is down" if down else "is held by a baremetal-operator"
+        if is_silent(management) or management.status == ManagementStatus.UNKNOWN:
+            words = "has not been asked lately" if is_silent(management) else "has not been reached yet"
+            detail = "If this lasts, check that Ironyard's worker is running."
+        elif management.status == ManagementStatus.UP:
+            continue
+        yield Concern(
+            f"management-{management.pk}",
+            "bad" if down else "warning",
+            "x-circle" if down else "exclamation-triangle",
+            f"Management cluster {management} {words}",
+            f"Its BareMetalHosts are not reconciled. {detail}",
+            Link("See why", reverse("management", args=[management.name])),
+            management.last_seen if down or is_silent(management) else None,
+            "last seen",
+        )
+
+
+def _failing_resources(actor: Actor) -> Iterator[Concern]:
+    failing = visible_resources(actor).exclude(problem="")
+    counts = failing.order_by("management_cluster__name").values_list("management_cluster__name").annotate(Count("pk"))
+    for name, count in counts:
+        first = list(failing.filter(management_cluster__name=name)[:MOST_HOSTS])
+        hosts = [each.host for each in first if hasattr(each, "host")]
+        # Its page is for those who see all sites.
+        remedy = Link("List its hosts", reverse("hosts", query={"management_cluster": name}))
+        if actor.may(Role.VIEWER):
+            remedy = Link("List them", reverse("management", args=[name], query={"failing": "true"}))
+        yield Concern(
+            f"resources-{name}",
+            "warning",
+            "cloud",
+            f"{_counted(count, 'BareMetalHost')} in {name} {'reports' if count == 1 else 'report'} an error",
+            f"{first[0].namespace}/{first[0].name}: {first[0].problem}" if first else "",
+            remedy,
+            hosts=[Link(host.name, reverse("host", args=[host.pk])) for host in hosts],
+            more=count - len(hosts),
+        )
+
+
+def _lopsided(actor: Actor) -> Iterator[Concern]:
+    for management in visible_management_clusters(actor).filter(resources__control_plane=True).distinct():
+        for cluster in domain_report(management)["clusters"]:
+            if cluster["risks"]:
+                name = f"{cluster['namespace']}/{cluster['name']}"
+                yield Concern(
+                    f"lopsided-{management.pk}-{name}",
+                    "warning",
+                    "shield-exclamation",
+                    f"The control plane of {name} in {management} has its quorum in one domain",
+                    " ".join(cluster["risks"]),
+                    Link("See the domains", reverse("management", args=[management.name]) + "#domains"),
+                )
 
 
 def _operations(actor: Actor) -> QuerySet[Operation]:

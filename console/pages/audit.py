@@ -7,7 +7,7 @@ from inventory.models import Event
 
 OBJECTS = (
     *("host", "cluster", "operation", "batch", "ironic", "conductor", "drift", "site", "image"),
-    *("discovery_rule", "ignored_machine", "user", "token"),
+    *("discovery_rule", "ignored_machine", "management_cluster", "bare_metal_host", "user", "token"),
 )
 
 

@@ -28,6 +28,8 @@ class AdoptAsCluster(Bulk):
             return lacking
         if host.cluster_id:
             return Conflict(f"{host} is in a cluster already.")
+        if host.resource:
+            return Conflict(f"{host} belongs to a BareMetalHost in {host.resource.management_cluster}.")
         if host.operation:
             return Conflict(f"{host} is busy with a {host.operation.kind} operation.")
         if host.state != HostState.PROVISIONED and (host.state != HostState.NEW or host.ironic_id):

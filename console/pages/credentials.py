@@ -12,6 +12,7 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
+from console.fleet.resources import owned_refusal
 from console.pages.bulk import Bulk
 from console.pages.forms import ConfirmationForm, Line, Password
 from inventory.bmc_proposals import FIELDS, check_template, proposed_address
@@ -49,7 +50,7 @@ class BulkCredentials(Bulk):
     template = "console/hosts/bulk_credentials.html"
 
     def refusal_of(self, host: Host) -> IronyardError | None:
-        return self.actor.lacks(Role.OPERATOR, host.site)
+        return self.actor.lacks(Role.OPERATOR, host.site) or owned_refusal(host, "Change the Secret that it names.")
 
     @property
     def address_template(self) -> str:

@@ -71,7 +71,8 @@ def _erasure(action: Action, host: Host | None, params: dict[str, Any]) -> dict[
     """What a confirmation needs in order to say which disks are lost."""
     running = stored_deployment(host) if host and action.kind == "rebuild" else {}
     hints = params.get("root_device", running.get("root_device", host and host.root_device))
-    return {"action": action, "host": host, "erases_every_disk": "erase" in action.steps, "hints": hints}
+    disks = {"erases_every_disk": "erase" in action.steps, "keeps_disks": params.get("erase") is False}
+    return {"action": action, "host": host, "hints": hints} | disks
 
 
 class AskForAction(Dialog):

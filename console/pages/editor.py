@@ -15,6 +15,8 @@ from inventory.errors import IronyardError
 class RecordForm(Form):
     """It sends back what it showed, so that saving undoes nobody else's edit of another field."""
 
+    secret_words = "Type the password"
+
     def __init__(self, data: Any, initial: dict[str, Any]) -> None:
         super().__init__(data, initial=initial)
         for field in self.fields.values():

@@ -225,6 +225,18 @@ class AdoptForm(EnrollForm):
             del self.fields["take"]
 
 
+class ForgetForm(ActionForm):
+    keep_node = _either(
+        "The node in Ironic",
+        {"false": "Delete it", "true": "Keep it, as for a baremetal-operator: Ironyard then only watches it"},
+    )
+
+    def fit(self, actor: Actor, hosts: Sequence[Host]) -> None:
+        # Someone else's node stays anyway.
+        if not any(host.managed and host.ironic_id for host in hosts):
+            del self.fields["keep_node"]
+
+
 class MigrateForm(ActionForm):
     target = _menu("Target", "It must be able to reach the host's BMC.")
     dry_run = _either(
@@ -313,4 +325,5 @@ FORMS: dict[str, type[ActionForm]] = {
     "maintenance": MaintenanceForm,
     "adopt": AdoptForm,
     "migrate": MigrateForm,
+    "forget": ForgetForm,
 }

@@ -9,6 +9,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.urls import reverse
 
+from console.fleet.resources import SPEC_FIELDS
 from console.pages.dialogs import Dialog
 from console.pages.editor import Editor, RecordForm
 from console.pages.forms import ConfirmationForm, JsonDocument, Labels, Line, Password
@@ -69,7 +70,19 @@ class HostEditor(Editor):
         # A form that offered the mark keeps it, so that one that comes too late is refused and not dropped.
         if self.host and self.host.state != HostState.NEW and "initial-running" not in (data or {}):
             del form.fields["running"]
+        if self.is_locked:
+            for name in form.fields.keys() & SPEC_FIELDS:
+                form.fields[name].disabled, form.fields[name].help_text = True, "Set by its BareMetalHost."
         return form
+
+    @property
+    def is_locked(self) -> bool:
+        """A browser sends no disabled field, so a form is read as it was shown, whoever is in charge by then."""
+        if not self.host:
+            return False
+        if self.request.method == "POST":
+            return "locked" in self.request.POST
+        return bool(self.host.resource and self.host.resource.in_charge)
 
     def _shown(self) -> dict[str, Any]:
         if not (host := self.host):
@@ -81,7 +94,7 @@ class HostEditor(Editor):
         if self.host:
             lacking = self.actor.lacks(Role.OPERATOR, self.host.site)
             back = reverse("host", args=[self.host.pk])
-            return {"host": self.host, "obstacle": lacking and lacking.detail, "back": back}
+            return {"host": self.host, "obstacle": lacking and lacking.detail, "back": back, "locked": self.is_locked}
         obstacle = None if self.sites else "This needs the operator role for a site. Ask an administrator for it."
         return {
             "needs_site": not self.sites and self.actor.may(Role.ADMIN),

@@ -6,6 +6,7 @@ from django.db.models import F, QuerySet, TextField, Value
 from django.db.models.functions import Coalesce
 
 from console.filters import HOST_ORDER, OPERATION_ORDER, HostFilters
+from console.fleet.resources import owned_refusal
 from console.pages.base import Page
 from console.pages.listing import ListPage, Menu
 from inventory.actions import HOST_ACTIONS, Action, refusal
@@ -31,6 +32,8 @@ MORE_FILTERS = {
     "recoverable=false": "Not recoverable",
     "protected=true": "Protected",
     "protected=false": "Not protected",
+    "uncleaned=true": "Uncleaned",
+    "uncleaned=false": "Not marked uncleaned",
     "role=control_plane": "Control plane",
     "role=worker": "Worker",
 }
@@ -104,6 +107,7 @@ class HostDetail(Page):
             "host": host,
             "offers": [Offer(action, refusal(self.actor, action, host)) for action in HOST_ACTIONS.values()],
             "cannot_edit": self.actor.lacks(Role.OPERATOR, host.site),
+            "owned": owned_refusal(host, "Change the resource, or pause it to act here."),
             "history": history,
             "intake": Intake.objects.select_related("rule__image").filter(host=host).first(),
             "health_history": health[:HISTORY_LENGTH],

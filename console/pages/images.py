@@ -20,6 +20,7 @@ from inventory.services.hosts import visible_hosts
 from inventory.services.sites import visible_sites
 
 _MIRROR = "mirror_"
+_FORMATS = dict(ImageFormat.choices) | {ImageFormat.AUTO.value: f"auto: {ImageFormat.AUTO.label}"}
 
 
 class ImageList(ListPage):
@@ -40,7 +41,7 @@ class ImageList(ListPage):
 
 class ImageForm(RecordForm):
     name = Line("Name", example="debian-13", required=True)
-    format = forms.CharField(label="Format", widget=forms.Select(choices=ImageFormat.choices))
+    format = forms.CharField(label="Format", widget=forms.Select(choices=_FORMATS))
     url = Line(
         "URL",
         "http, https, file or oci. The Ironics and the machines must be able to fetch it.",

@@ -12,6 +12,7 @@ from django.urls import reverse
 
 from console.filters import HOST_ORDER, HostFilters, SiteFilters
 from console.fleet.inbox import in_inbox
+from console.fleet.resources import owned_refusal
 from console.pages.base import Page
 from console.pages.bulk import Bulk
 from console.pages.dialogs import Dialog
@@ -102,7 +103,8 @@ class Ignore(Bulk):
     def refusal_of(self, host: Host) -> IronyardError | None:
         past = host.state != HostState.DISCOVERED or host.managed or host.operation_id
         conflict = Conflict(f"{host} is past the inbox. Forget it instead.", code="wrong_state") if past else None
-        return self.actor.lacks(Role.OPERATOR, host.site) or conflict
+        owned = owned_refusal(host, "Delete the resource instead.")
+        return self.actor.lacks(Role.OPERATOR, host.site) or owned or conflict
 
     def form(self, data: Any) -> ConfirmationForm:
         return self.with_ids(ConfirmationForm(data))

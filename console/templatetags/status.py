@@ -36,6 +36,12 @@ _LOOKS = {
     "ok": ("good", "check-circle"),
     "warning": ("warning", "exclamation-triangle"),
     "critical": ("bad", "x-circle"),
+    "held": ("warning", "pause-circle"),
+    # The rest of a BareMetalHost's states.
+    "unmanaged": ("neutral", "minus-circle"),
+    "externally provisioned": ("good", "flag"),
+    **dict.fromkeys(("registering", "inspecting", "preparing", "provisioning"), ("info", "arrow-path")),
+    **dict.fromkeys(("deprovisioning", "powering off before delete", "deleting"), ("warning", "arrow-path")),
 }
 _UNKNOWN = ("neutral", "question-mark-circle")
 _ACTION_ICONS = {
@@ -93,3 +99,10 @@ def status(word: str | None, style: str = "", stale: bool = False) -> SafeString
 @register.filter
 def current_step(operation: Operation) -> Step | None:
     return next((step for step in operation.steps.all() if step.state == StepState.RUNNING), None)
+
+
+@register.filter
+def step_title(step: Step | None) -> str:
+    if step and step.name == "erase" and step.operation.params.get("erase") is False:
+        return "Make it available, with its disks as they are"
+    return step.title if step else ""

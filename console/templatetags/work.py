@@ -12,7 +12,7 @@ register = template.Library()
 # From what has ended to what has not begun.
 _BAR_ORDER = ("succeeded", "failed", "cancelled", "running", "waiting", "queued")
 _PAGES = {name: name for name in ("host", "cluster", "operation", "batch", "site", "ironic")}
-_PAGES |= {"image": "image-edit", "discovery_rule": "rule-edit"}
+_PAGES |= {"image": "image-edit", "discovery_rule": "rule-edit", "management_cluster": "management"}
 
 
 @register.inclusion_tag("console/parts/sort_header.html", takes_context=True)
@@ -44,5 +44,8 @@ def batch_state(batch: Batch) -> str:
 @register.filter
 def event_address(event: Event) -> str:
     """The page of the event's object, if it can have one."""
+    if event.object == "bare_metal_host" and not event.type.endswith(".deleted"):
+        query = {"namespace": event.data["namespace"], "q": event.data["name"]}
+        return reverse("management", args=[event.data["management_cluster"]], query=query)
     page = _PAGES.get(event.object)
     return reverse(page, args=[event.object_id]) if page and not event.type.endswith(".deleted") else ""

@@ -1,4 +1,5 @@
 import { keepClocks } from "./clock.js";
+import { manageCopying } from "./copy.js";
 import { manageDialog } from "./dialog.js";
 import { manageFilters } from "./filters.js";
 import { followEvents } from "./live.js";
@@ -9,6 +10,7 @@ import { manageSelection } from "./selection.js";
 const content = document.getElementById("content");
 
 keepClocks(Date.parse(content.dataset.now));
+manageCopying();
 manageDialog(document.getElementById("dialog"));
 manageFilters(document.getElementById("filters"));
 manageSelection(document.getElementById("selection"));

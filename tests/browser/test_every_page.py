@@ -12,6 +12,7 @@ from tests.console.clients import make_user
 from tests.console.clustered import free_hosts, running
 from tests.console.discovered import found, inspect_again, make_rule
 from tests.console.files import row, table
+from tests.console.managed import troubled_management
 from tests.console.troubled_fleet import troubled_site
 
 NOT_PAGES = {"sign-out", "search", "inbox-count"}
@@ -56,6 +57,7 @@ def fill():
     cluster = running(sites=["fra"], workers=3)
     return {
         "cluster": [cluster.name],
+        "management": [troubled_management().name],
         "import": [upload.key],
         "site": ["ams"],
         "ironic": ["ams-1"],

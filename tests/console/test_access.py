@@ -28,6 +28,7 @@ def is_signed_in(client):
 def test_nothing_is_open_to_strangers_but_the_probes_and_the_sign_in_pages(db, client):
     paths = set(every_path(get_resolver().url_patterns))
     assert paths > OPEN | {"/api/v1/schema/", "/api/v1/docs/", "/api/v1/hosts/", "/hosts/"}
+    assert paths > {"/management-clusters/x/", "/api/v1/management-clusters/", "/api/v1/bare-metal-hosts/"}
 
     for path in paths - OPEN:
         for method in ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"):
