@@ -115,7 +115,7 @@ def _catch_up(host: Host, node: Node, since: datetime) -> Iterator[tuple[str, st
         host.image_name = None
         yield (
             "redeployed",
-            "It was deployed after the backup, so its image and user data are not known. It is protected now.",
+            "It was deployed after the backup, with an image that is not known. It is protected now.",
         )
     elif node["protected"] and not host.protected:
         yield "protected", "It was protected after the backup, and is so again."
@@ -145,7 +145,7 @@ def accept_restore(actor: Actor, restore_id: int | str, data: Any) -> Restore:
         return restore
     if (silent := RestoreSchema().get_uncompared(restore)) and not despite_silence:
         raise Conflict(
-            f'The report lacks {", ".join(silent)}, which did not answer yet. Wait, or accept with "despite_silence": true.',
+            f"The report lacks {', '.join(silent)}, which did not answer yet. Wait, or accept it despite_silence.",
             code="report_incomplete",
         )
     restore.accepted_at, restore.accepted_by = timezone.now(), actor.name

@@ -1,0 +1,50 @@
+"""What users have stored opens in this version. `record.py` made each zip file, at the migration of its name."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.installation import IRONYARD, run_ironyard, user_environment
+
+BACKUPS = sorted(Path(__file__).parent.glob("*.zip"))
+READ_BACK = """
+import json
+from django.apps import apps
+from inventory import events
+from inventory.models import Cluster, Host, Operation
+from inventory.services.keys import move_to_first_key
+host = Host.objects.get(name="running")
+print(json.dumps({
+    "rows": {model._meta.db_table: model.objects.count() for model in apps.get_models()},
+    "host": [host.bmc_password, events.public_form(host)["state"]],
+    "cluster": len(events.public_form(Cluster.objects.get())["machines"]),
+    "operations": list(Operation.objects.values_list("kind", "state", "error_code")),
+    "unreadable": move_to_first_key().unreadable,
+}))
+"""
+
+
+def test_there_is_a_stored_backup():
+    assert BACKUPS
+
+
+@pytest.mark.parametrize("backup", BACKUPS, ids=lambda path: path.stem)
+def test_a_stored_backup_opens_whole(backup, tmp_path):
+    data = tmp_path / "data"
+    restored = run_ironyard("restore", backup, "--data-dir", data)
+    assert restored.returncode == 0, restored.stderr
+
+    command = [sys.executable, *IRONYARD, "manage", "--data-dir", data, "shell", "-v", "0", "-c", READ_BACK]
+    found = json.loads(subprocess.check_output(list(map(os.fspath, command)), env=user_environment(), timeout=90))
+
+    assert (found["host"], found["cluster"], found["unreadable"]) == (["marker-password", "provisioned"], 3, [])
+    assert found["operations"] == [["deprovision", "failed", "restored"]]
+    with zipfile.ZipFile(backup) as archive:
+        tables = json.loads(archive.read("manifest.json"))["tables"]
+        stored = {table: archive.read(f"tables/{table}").count(b"\n") for table in tables}
+    assert [table for table, count in stored.items() if count > found["rows"].get(table, 0)] == []
