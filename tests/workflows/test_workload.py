@@ -13,7 +13,7 @@ from django.utils import timezone
 from inventory import events
 from inventory.access import SYSTEM
 from inventory.errors import Conflict, OperationFailed
-from inventory.models import Batch, Cluster, ClusterConnection, Event, Host, Operation, Step
+from inventory.models import Batch, Cluster, ClusterConnection, Event, Host, Operation, Restore, Step
 from inventory.services import clusters, progress, steering
 from inventory.services.deployments import store_deployment
 from tests.inventory.by_hand import dispatch, fresh, open_operations, succeed
@@ -203,6 +203,9 @@ def test_only_a_request_for_what_our_records_give_the_machine_is_approved(worklo
     assert not workload.join(first)["kubernetes"]["pending_certificates"] and not any(workload.verdicts().values())
 
     clusters.edit_cluster(SYSTEM, "k", {"approve_certificates": True})
+    Restore.objects.create(backup_taken_at=timezone.now(), closed_operations=0, uncompared=[])
+    assert "restored" in workload.look()["kubernetes"]["status_detail"] and not any(workload.verdicts().values())
+    Restore.objects.update(accepted_at=timezone.now())
     reasons = {each["name"]: each["reason"] for each in workload.look()["kubernetes"]["pending_certificates"]}
     assert workload.verdicts() == {"good": ["Approved"], "own-word": [], "by-another": []}
     assert len(reasons) == 2 and "192.0.2.12" in reasons["own-word"] and "not a Node" in reasons["by-another"]

@@ -7,12 +7,13 @@ from django.utils import timezone
 
 from inventory import cluster_view
 from inventory.models import ClusterConnection, ConnectionStatus, Host
+from inventory.pause import PAUSED, is_paused
 from inventory.services.cluster_config import _place
 from inventory.workload import observations
 from inventory.workload.identities import identities
 from inventory.workload.matching import Matches, match
 from inventory.workload.nodes import KubeNode, read_node
-from workflows.kubernetes.client import Kube, KubernetesError
+from workflows.kubernetes.client import Json, Kube, KubernetesError
 from workflows.workload.approval import approve
 from workflows.workload.writing import Writer
 
@@ -33,6 +34,10 @@ class Looker:
     def look(self) -> None:
         if not (seen := ClusterConnection.objects.select_related("cluster").filter(pk=self._connection_id).first()):
             return
+        if is_paused():
+            # Restored records may give a machine an address or a place that is another's by now.
+            observations.record(seen, ConnectionStatus.DOWN, PAUSED)
+            return
         began = timezone.now()
         try:
             nodes = self._read_nodes()
@@ -44,18 +49,16 @@ class Looker:
         matches = match(machines, nodes)
         fields = observations.node_fields(seen, nodes, matches)
         self._writer.begin(until=time.monotonic() + WRITE_SECONDS)
-        problems = []
+        left: list[tuple[Json, str]] = []
+        problem = ""
         if seen.cluster.approve_certificates:
             linked = {matches.links[each.host_id][0].name: each for each in machines if each.host_id in matches.links}
             try:
                 left, problem = approve(seen, self._kube, self._writer, linked, len(hosts), len(nodes))
-                fields |= observations.certificate_fields(left)
-                problems.append(problem)
             except KubernetesError as error:
-                problems.append(f"Its certificate requests cannot be read. {error}")
-        else:
-            fields |= observations.certificate_fields([])
-        detail = " ".join(filter(None, [*problems, self._label(hosts, matches)]))
+                problem = f"Its certificate requests cannot be read. {error}"
+        fields |= observations.certificate_fields(left)
+        detail = " ".join(filter(None, [problem, self._label(hosts, matches)]))
         status = ConnectionStatus.DEGRADED if detail else ConnectionStatus.UP
         observations.record(seen, status, detail, last_seen=began, **fields)
 
