@@ -84,14 +84,17 @@ def standing_of(host: Host, role: str) -> Standing:
     return Standing(role, domain_of(host), host.ironic.name if host.ironic else None, cpus=cpus, memory_mb=memory_mb)
 
 
+def serves(cluster: Cluster, host: Host) -> bool:
+    return host.machine.joined and is_up(host) and not cluster.is_known_not_ready(host)
+
+
 def standings_now(cluster: Cluster, hosts: Sequence[Host]) -> list[Standing]:
     """A cluster that does not run is taken as it would be if it did."""
     standings = [standing_of(host, host.role) for host in hosts]
     if cluster.state != ClusterState.RUNNING:
         return standings
-    serving = {host for host in hosts if host.machine.joined and is_up(host) and not cluster.is_known_not_ready(host)}
     return [
-        replace(standing, member=host.machine.joined, up=host in serving)
+        replace(standing, member=host.machine.joined, up=serves(cluster, host))
         for standing, host in zip(standings, hosts, strict=True)
     ]
 

@@ -4,11 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from console.fleet.cluster_nodes import NOT_READY, node_note
 from console.fleet.clusters import Look, Outlook
 from console.fleet.health import title_of, worst_of
 from console.fleet.racks import naturally
 from inventory import cluster_view
-from inventory.models import Host, HostState
+from inventory.models import Cluster, Host, HostState
 from inventory.placement import Domain
 from inventory.quorum import is_up
 from inventory.resilience import Scenario
@@ -87,7 +88,8 @@ def draw(outlook: Outlook, loss: Loss | None) -> list[SiteBox]:
     usable, barred = cluster_view.domains_of(outlook.cluster)
     tiles: dict[Domain, list[Tile]] = {domain: [] for domain in usable if domain.name}
     for host in sorted(outlook.hosts, key=lambda host: (host.role, naturally(host.name))):
-        tile = Tile(host, condition_of(host), _notes(host), bool(loss and loss.takes(host)))
+        affected = bool(loss and loss.takes(host))
+        tile = Tile(host, condition_of(host), _notes(outlook.cluster, host), affected)
         tiles.setdefault(cluster_view.domain_of(host), []).append(tile)
     sites = defaultdict(list)
     for domain in sorted(tiles, key=lambda each: (naturally(each.site), not each.name, naturally(each.name))):
@@ -103,7 +105,8 @@ def condition_of(host: Host) -> Look:
     elif not (host.running and host.machine.joined):
         look = Look("Reserved", "info", "bookmark")
     elif is_up(host):
-        look = Look("Up", "good", "check-circle")
+        not_ready = host.cluster and host.cluster.is_known_not_ready(host)
+        look = NOT_READY if not_ready else Look("Up", "good", "check-circle")
     else:
         look = (
             Look("Off", "warning", "bolt-slash") if host.power else Look("Unknown", "neutral", "question-mark-circle")
@@ -111,10 +114,12 @@ def condition_of(host: Host) -> Look:
     return look._replace(tone="neutral") if host.stale else look
 
 
-def _notes(host: Host) -> list[Look]:
+def _notes(cluster: Cluster, host: Host) -> list[Look]:
     notes = []
     if host.stale:
         notes.append(Look("Last known", "warning", "clock"))
+    if node := node_note(cluster, host):
+        notes.append(node)
     if problems := host.health_problems:
         tone = "neutral" if host.stale else "bad" if worst_of(problems) == "critical" else "warning"
         notes.append(Look(", ".join(map(title_of, problems)), tone, "heart"))

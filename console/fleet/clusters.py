@@ -9,7 +9,6 @@ from typing import NamedTuple
 from inventory import cluster_view, resilience
 from inventory.models import Cluster, ClusterState, Host
 from inventory.placement import CONTROL_PLANE, WORKER
-from inventory.quorum import is_up
 from inventory.resilience import Remainder, Standing
 
 
@@ -67,7 +66,7 @@ class Outlook:
 
     @cached_property
     def up(self) -> list[Host]:
-        return [host for host in self.hosts if host.machine.joined and is_up(host)]
+        return [host for host in self.hosts if cluster_view.serves(self.cluster, host)]
 
     @property
     def control_plane_up(self) -> int:
@@ -96,7 +95,9 @@ class Outlook:
 
     def quorum_of(self, left: Remainder, unknown: list[Host]) -> Look:
         look = _quorum_look(left, sum(host.role == CONTROL_PLANE for host in unknown))
-        return look._replace(tone="neutral") if look == KEPT and self.quorum_is_stale else look
+        # An API server that has stopped answering must not make the quorum look better than before.
+        doubtful = self.quorum_is_stale or (self.cluster.kubernetes and self.cluster.kubernetes.stale)
+        return look._replace(tone="neutral") if look == KEPT and doubtful else look
 
 
 def outlooks(clusters: Sequence[Cluster], **only: str) -> list[Outlook]:

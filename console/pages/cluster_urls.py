@@ -1,6 +1,13 @@
 from django.urls import path
 
-from console.pages import cluster_adoption, cluster_dialogs, cluster_editor, clusters, install_configs
+from console.pages import (
+    cluster_adoption,
+    cluster_dialogs,
+    cluster_editor,
+    cluster_kubernetes,
+    clusters,
+    install_configs,
+)
 
 urlpatterns = [
     # Not under clusters/, where any word may be a name.
@@ -10,6 +17,7 @@ urlpatterns = [
     path("clusters/", clusters.ClusterList.as_view(), name="clusters"),
     path("clusters/<str:name>/", clusters.ClusterDetail.as_view(), name="cluster"),
     path("clusters/<str:name>/edit/", cluster_editor.EditCluster.as_view(), name="cluster-edit"),
+    path("clusters/<str:name>/kubeconfig/", cluster_kubernetes.EditKubernetes.as_view(), name="cluster-kubeconfig"),
     *(
         path(f"clusters/<str:name>/{verb}/", cluster_dialogs.AskOfCluster.as_view(kind=kind), name=f"cluster-{verb}")
         for kind, verb in clusters.VERBS.items()

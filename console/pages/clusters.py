@@ -8,6 +8,7 @@ from django.urls import reverse
 
 from console.filters import ClusterFilters
 from console.fleet.cluster_drawing import draw, losses_of
+from console.fleet.cluster_nodes import node_problems
 from console.fleet.clusters import Outlook, outlooks
 from console.pages.base import Page
 from console.pages.hosts import HISTORY_LENGTH
@@ -116,6 +117,7 @@ class ClusterDetail(OfCluster):
             "outlook": outlook,
             "drawing": draw(outlook, loss),
             "dense": len(outlook.hosts) > MOST_DRAWN_IN_FULL,
+            "node_problems": node_problems(outlook),
             "losses": losses,
             "loss": loss,
             "risks": cluster_view.risks_of(cluster, outlook.standings),
