@@ -25,7 +25,7 @@ class Users(Editable, Removable):
 
 
 class Tokens(Removable):
-    """API tokens. A token acts with its user's roles until it is deleted."""
+    """API tokens. A token acts with its user's roles until it expires or is deleted."""
 
     queryset = Token.objects.none()
     serializer_class = TokenSchema
@@ -40,6 +40,7 @@ class Tokens(Removable):
     @extend_schema(responses={201: IssuedTokenSchema})
     def create(self, request: Request) -> Response:
         """Make a token. Its secret is in this answer and nowhere else."""
-        token, secret = accounts.create_token(self.actor, self.body)
+        asking = request.auth if isinstance(request.auth, Token) else None
+        token, secret = accounts.create_token(self.actor, self.body, by=asking)
         location = self.reverse_action("detail", [token.pk])
         return Response(TokenSchema(token).data | {"token": secret}, 201, headers={"Location": location})

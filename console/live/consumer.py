@@ -15,16 +15,15 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from console.api.authentication import CHALLENGE
 from console.live.batches import HEARTBEAT, RESET, read_batch
 from console.live.hub import Hub, shared_hub
-from console.live.identity import actor_of, has_token, is_from_another_site
+from console.live.identity import Visitor, has_token, is_from_another_site, visitor_of
 from console.problems import DATABASE_ERRORS, Problem, problem_of
-from inventory.access import Actor
 from inventory.errors import InvalidInput
 from inventory.events import kept_range
 
 logger = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 10
-# Signing out leaves no event, so sessions are looked at again this often.
+# For what leaves no event, such as a password that was changed from the command line.
 RECHECK_SECONDS = 30
 SIGNED_OUT, FAULT, TRY_AGAIN_LATER = 1008, 1011, 1013
 
@@ -66,7 +65,7 @@ class RefusingConsumer(AsyncWebsocketConsumer):
 
 
 class EventsConsumer(RefusingConsumer):
-    actor: Actor
+    visitor: Visitor
     cursor: int
     sender: asyncio.Task[None] | None = None
 
@@ -83,9 +82,10 @@ class EventsConsumer(RefusingConsumer):
             await self.refuse(_ANOTHER_SITE)
             return
         try:
+            # The log is read first, so that a revocation either shows now or has an event after the cursor.
+            first, last = await _from_database(kept_range)
             await self._identify()
             since = self._since()
-            first, last = await _from_database(kept_range)
         except Exception as error:
             if not (problem := _STRANGER if isinstance(error, _SignedOut) else problem_of(error)):
                 raise
@@ -107,9 +107,16 @@ class EventsConsumer(RefusingConsumer):
         return int(text) if text else None
 
     async def _identify(self) -> None:
-        if not (actor := await _from_database(actor_of, self.headers)):
+        if not (visitor := await _from_database(visitor_of, self.headers)):
             raise _SignedOut
-        self.actor, self.identified_at = actor, monotonic()
+        self.visitor, self.identified_at = visitor, monotonic()
+
+    async def _identify_again(self) -> None:
+        """A client that has lost a role holds data that it may no longer see, so it starts afresh."""
+        before = self.visitor
+        await self._identify()
+        if self.visitor.has_lost_a_role(before):
+            raise _SignedOut
 
     async def _send_until_closed(self) -> None:
         try:
@@ -136,13 +143,13 @@ class EventsConsumer(RefusingConsumer):
             elif self.cursor < hub.last:
                 frame = await self._next_frame(hub)
             else:
-                await hub.wait_for_news(max(heartbeat_at - monotonic(), 1))
+                await hub.wait_for_news(min(max(heartbeat_at - monotonic(), 1), self.visitor.seconds_left))
             # A heartbeat says that the client is up to date, which a hub that cannot read does not know.
             if not frame and hub.healthy and monotonic() >= heartbeat_at:
                 frame = HEARTBEAT
+            if self.visitor.seconds_left <= 0 or (frame and monotonic() - self.identified_at > RECHECK_SECONDS):
+                await self._identify_again()
             if frame:
-                if monotonic() - self.identified_at > RECHECK_SECONDS:
-                    await self._identify()
                 # This waits for as long as the client does not read.
                 await self.send(frame)
                 heartbeat_at = monotonic() + HEARTBEAT_SECONDS
@@ -153,6 +160,6 @@ class EventsConsumer(RefusingConsumer):
             self.cursor = hub.last
             return RESET
         if batch.changes_access:
-            await self._identify()
-        frame, self.cursor = batch.frame_for(self.actor, self.cursor), batch.last
+            await self._identify_again()
+        frame, self.cursor = batch.frame_for(self.visitor.actor, self.cursor), batch.last
         return frame

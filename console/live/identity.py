@@ -1,5 +1,8 @@
 """Who is at the other end of a websocket."""
 
+import math
+from dataclasses import dataclass
+from datetime import datetime
 from importlib import import_module
 from urllib.parse import urlsplit
 
@@ -8,26 +11,43 @@ from django.contrib import auth
 from django.contrib.auth.models import User
 from django.http import HttpRequest, parse_cookie
 from django.http.request import split_domain_port, validate_host
+from django.utils import timezone
 
-from console.api.authentication import user_with_header
+from console.api.authentication import token_in
 from inventory.access import Actor
+
+
+@dataclass(frozen=True)
+class Visitor:
+    actor: Actor
+    # When the token or the session expires.
+    until: datetime | None
+
+    @property
+    def seconds_left(self) -> float:
+        return (self.until - timezone.now()).total_seconds() if self.until else math.inf
+
+    def has_lost_a_role(self, before: "Visitor") -> bool:
+        return not all(self.actor.may(role, site_id) for role, site_id in before.actor.grants)
 
 
 def has_token(headers: dict[str, str]) -> bool:
     return headers.get("authorization", "").lower().startswith("bearer")
 
 
-def actor_of(headers: dict[str, str]) -> Actor | None:
-    user = user_with_header(headers["authorization"]) if has_token(headers) else _session_user(headers)
-    return Actor.for_user(user) if user else None
+def visitor_of(headers: dict[str, str]) -> Visitor | None:
+    if not has_token(headers):
+        return _session_visitor(headers)
+    token = token_in(headers["authorization"])
+    return Visitor(Actor.for_user(token.user), token.expires_at) if token else None
 
 
-def _session_user(headers: dict[str, str]) -> User | None:
+def _session_visitor(headers: dict[str, str]) -> Visitor | None:
     key = parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME)
     request = HttpRequest()
     request.session = import_module(settings.SESSION_ENGINE).SessionStore(key)
     user = auth.get_user(request)
-    return user if isinstance(user, User) else None
+    return Visitor(Actor.for_user(user), request.session.get_expiry_date()) if isinstance(user, User) else None
 
 
 def is_from_another_site(headers: dict[str, str]) -> bool:

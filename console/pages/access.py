@@ -1,14 +1,17 @@
 """API tokens and, for an admin of all sites, users with their roles."""
 
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
+from django import forms
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import User
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
+from django.utils import timezone
 
 from console.pages.base import Page
 from console.pages.dialogs import Dialog
@@ -20,6 +23,7 @@ from inventory.services.sites import visible_sites
 
 # Followed by a site's name, or by nothing for all sites.
 _ROLE = "role_"
+_TOKEN_DAYS = (1, 7, 30, 90, 365)
 
 
 class Access(Page):
@@ -47,16 +51,34 @@ class _AccessDialog(Dialog):
 
 class TokenForm(ConfirmationForm):
     name = Line("Name", "What will use it.", example="ci", required=True)
+    read_only = forms.BooleanField(
+        label="Read-only", help_text="It can see what you see, and change nothing.", required=False
+    )
+
+    def __init__(self, data: Any, longest: timedelta | None) -> None:
+        super().__init__(data)
+        offered = [*(days for days in _TOKEN_DAYS if days < longest.days), longest.days] if longest else _TOKEN_DAYS
+        choices = [(str(days), f"In {days} day{'s' * (days > 1)}") for days in offered]
+        self.fields["days"] = forms.TypedChoiceField(
+            label="Expires",
+            choices=choices if longest else [*choices, ("", "Never")],
+            coerce=int,
+            required=False,
+            initial=min(90, offered[-1]),
+        )
 
 
 class CreateToken(_AccessDialog):
     template = "console/access/new_token.html"
 
     def form(self, data: Any) -> TokenForm:
-        return TokenForm(data)
+        return TokenForm(data, accounts.longest_token_life(accounts.get_user(self.actor, self.actor.name)))
 
     def submit(self, form: TokenForm) -> str:
-        return accounts.create_token(self.actor, {"name": form.cleaned_data["name"]})[1]
+        given = form.cleaned_data
+        expires_at = timezone.now() + timedelta(days=given["days"]) if given["days"] else None
+        token = {"name": given["name"], "read_only": given["read_only"], "expires_at": expires_at}
+        return accounts.create_token(self.actor, token)[1]
 
     def lead_to(self, secret: str) -> HttpResponse:
         # In this answer alone: a message would put it in a cookie or in the session.
@@ -85,6 +107,7 @@ class DeleteUser(_AccessDialog):
 
     @cached_property
     def person(self) -> User:
+        self.actor.require(Role.ADMIN)
         return accounts.get_user(self.actor, self.kwargs["username"])
 
     def form(self, data: Any) -> ConfirmationForm:

@@ -1,57 +1,85 @@
 """The ways in and out, and setting one's password."""
 
-import hashlib
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib import auth, messages
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.models import User
 from django.contrib.auth.views import LoginView
-from django.core.cache import cache
-from django.http import HttpRequest, HttpResponse
+from django.core.exceptions import NON_FIELD_ERRORS
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_GET
+from django.views.decorators.http import require_GET, require_POST
 
+from console import sessions
 from console.pages.base import Page
 from console.pages.forms import Form
 from inventory.errors import InvalidInput
 from inventory.services import accounts
-
-MAX_WRONG_PASSWORDS = 10
-PAUSE_MINUTES = 5
+from inventory.services import sign_in_limits as limits
 
 
 @login_not_required
 @require_GET  # so that a link checker's HEAD does not use the link up
 def sign_in_by_link(request: HttpRequest, code: str) -> HttpResponse:
+    # A right link works whatever the limits say. It cannot be guessed, and is the way in while someone floods us.
     if user := accounts.redeem_sign_in_code(code):
-        auth.login(request, user)
+        sessions.begin(request, user, "link")
         return redirect("overview")
+    if not sessions.count_failure(request, "link", "wrong_link"):
+        return sessions.TOO_MANY.as_page()
     return render(request, "console/account/used_link.html", status=410)
+
+
+@require_POST
+def sign_out(request: HttpRequest) -> HttpResponse:
+    sessions.end(request)
+    return redirect(settings.LOGIN_URL)
 
 
 class _SignInForm(AuthenticationForm):
     error_messages = AuthenticationForm.error_messages | {"invalid_login": "The user name or the password is wrong."}
 
+    request: HttpRequest
+
     def clean(self) -> dict[str, Any]:
-        # Counted by each web process for itself, which is enough to make guessing slow.
-        guesser = (self.request and self.request.META.get("REMOTE_ADDR"), self.cleaned_data.get("username"))
-        key = f"wrong-passwords-{hashlib.sha256(ascii(guesser).encode()).hexdigest()}"
-        if (wrong := cache.get(key, 0)) >= MAX_WRONG_PASSWORDS:
+        if self.errors:
+            return self.cleaned_data
+        username = self.cleaned_data["username"]
+        named = User.objects.filter(username=username).first()
+        if not (taken := limits.take(limits.for_password(username, sessions.address_of(self.request)))):
+            sessions.record_pause(self.request, "password", named)
             raise forms.ValidationError(
-                f"There were too many wrong passwords. Wait {PAUSE_MINUTES} minutes, or use a sign-in link."
+                f"There were too many wrong passwords. Wait {limits.PAUSE_MINUTES} minutes, or use a sign-in link.",
+                code="paused",
             )
-        cache.set(key, wrong + 1, PAUSE_MINUTES * 60)
-        values = super().clean()
-        if self.get_user():
-            cache.delete(key)
+        try:
+            values = super().clean()
+        except forms.ValidationError:
+            sessions.record_failure(self.request, "password", "wrong_password" if named else "unknown_user", named)
+            raise
+        limits.give_back(taken)
         return values
 
 
 class SignIn(LoginView):
     template_name = "console/account/sign_in.html"
     form_class = _SignInForm
+
+    def get_context_data(self, **given: Any) -> dict[str, Any]:
+        return super().get_context_data(**given) | {"single_sign_on": bool(settings.OIDC)}
+
+    def form_valid(self, form: AuthenticationForm) -> HttpResponse:
+        sessions.begin(self.request, form.get_user(), "password")
+        return HttpResponseRedirect(self.get_success_url())
+
+    def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
+        if form.has_error(NON_FIELD_ERRORS, "paused"):
+            return self.render_to_response(self.get_context_data(form=form), status=429, headers=sessions.RETRY_AFTER)
+        return super().form_invalid(form)
 
 
 def _new_password(label: str, help_text: str = "") -> forms.CharField:

@@ -1,7 +1,6 @@
-from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from console.pages import dialogs, hosts, operations, sign_in
+from console.pages import dialogs, hosts, operations, sign_in, single_sign_on
 
 urlpatterns = [
     path("", include("console.pages.fleet_urls")),
@@ -19,6 +18,8 @@ urlpatterns = [
     path("operations/<uuid:id>/retry/", dialogs.Retry.as_view(), name="operation-retry"),
     path("sign-in/", sign_in.SignIn.as_view(), name="sign-in"),
     path("sign-in/<str:code>/", sign_in.sign_in_by_link, name="sign-in-link"),
-    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("sign-out/", sign_in.sign_out, name="sign-out"),
+    path("sso/", single_sign_on.start, name="sso"),
+    path("sso/callback/", single_sign_on.finish, name="sso-callback"),
     path("password/", sign_in.SetPassword.as_view(), name="password"),
 ]

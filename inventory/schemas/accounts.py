@@ -1,6 +1,9 @@
+from datetime import datetime
+
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
 from django.contrib.auth.validators import ASCIIUsernameValidator
+from django.utils import timezone
 from rest_framework import serializers
 
 from inventory.models import Role, Site
@@ -25,6 +28,9 @@ class UserSchema(Schema):
     is_superuser = serializers.BooleanField(read_only=True, help_text="An admin of all sites, whatever the grants.")
 
     def validate_password(self, password: str) -> str:
+        if password and hasattr(self.instance, "identity"):
+            # It would outlive their account at the provider.
+            raise serializers.ValidationError("This user signs in by single sign-on, and can have no password here.")
         if password:
             validate_password(password, self.instance)
         return password
@@ -40,7 +46,18 @@ class TokenSchema(Schema):
         help_text="By default, whoever asks.",
     )
     name = serializers.CharField(max_length=100)
+    expires_at = serializers.DateTimeField(
+        required=False, allow_null=True, help_text="By default never, or as late as the user or the asking token may."
+    )
+    # The framework takes declared fields off the class, so this does not hide its own `read_only`.
+    read_only = serializers.BooleanField(required=False, help_text="It changes nothing.")  # type: ignore[assignment]
     created_at = serializers.DateTimeField(read_only=True)
+    last_used_at = serializers.DateTimeField(read_only=True, allow_null=True, help_text="To within a minute.")
+
+    def validate_expires_at(self, expires_at: datetime | None) -> datetime | None:
+        if expires_at and expires_at <= timezone.now():
+            raise serializers.ValidationError("This is in the past. Give a later time.")
+        return expires_at
 
 
 class IssuedTokenSchema(TokenSchema):

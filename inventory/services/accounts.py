@@ -2,10 +2,11 @@
 
 import hashlib
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -13,7 +14,7 @@ from django.utils import timezone
 
 from inventory import events
 from inventory.access import SYSTEM, Actor
-from inventory.errors import Conflict, NotFound
+from inventory.errors import Conflict, InvalidInput, NotFound
 from inventory.locks import Lock, hold_until_commit
 from inventory.models import Grant, Role, SignInCode, Token
 from inventory.schemas.accounts import TokenSchema, UserSchema
@@ -23,6 +24,8 @@ from inventory.services.editing import Edit, require_free_name
 ADMINISTRATOR = "admin"
 INSTALLATION_TOKEN = "installation"
 SIGN_IN_LIFETIME = timedelta(hours=24)
+# A busy token would otherwise cost a write for each request.
+LAST_USE_PRECISION = timedelta(minutes=1)
 
 
 def _digest(secret: str) -> str:
@@ -31,7 +34,7 @@ def _digest(secret: str) -> str:
 
 
 def visible_users(actor: Actor) -> QuerySet[User]:
-    users = User.objects.prefetch_related("grants__site").order_by("username")
+    users = User.objects.select_related("identity").prefetch_related("grants__site").order_by("username")
     return users if actor.may(Role.ADMIN) else users.filter(pk=actor.user_id or 0)
 
 
@@ -104,16 +107,40 @@ def get_token(actor: Actor, token_id: UUID | str) -> Token:
 
 
 @transaction.atomic
-def create_token(actor: Actor, data: Any) -> tuple[Token, str]:
-    """The token's row, and its secret, which is never available again."""
+def create_token(actor: Actor, data: Any, *, by: Token | None = None) -> tuple[Token, str]:
+    """The token's row, and its secret, which is never available again. `by` is the token that asks for it."""
+    if isinstance(data, dict) and data.get("user") not in (None, actor.name):
+        # Before the name is looked up, which would tell who is a user.
+        actor.require(Role.ADMIN)
     values = checked(TokenSchema, data)
     user = values.get("user") or get_user(actor, actor.name)
     if user.pk != actor.user_id:
         actor.require(Role.ADMIN)
     secret = f"iy_{secrets.token_urlsafe(32)}"
-    token = Token.objects.create(user=user, name=values["name"], digest=_digest(secret))
+    token = Token(user=user, name=values["name"], digest=_digest(secret), read_only=values.get("read_only", False))
+    token.expires_at = _expiry(values.get("expires_at"), user, by)
+    token.save()
     events.record(actor, "created", token)
     return token, secret
+
+
+def longest_token_life(user: User) -> timedelta | None:
+    """A provider does not say when it has removed someone, so their tokens must end by themselves."""
+    return timedelta(days=settings.OIDC.get("token_days", 1)) if hasattr(user, "identity") else None
+
+
+def _expiry(wanted: datetime | None, user: User, by: Token | None) -> datetime | None:
+    bounds = []
+    if life := longest_token_life(user):
+        bounds.append((timezone.now() + life, f"{user} signs in by single sign-on"))
+    if by and by.expires_at:
+        bounds.append((by.expires_at, "the token that asks for it expires"))
+    if not bounds:
+        return wanted
+    latest, cause = min(bounds)
+    if wanted and wanted > latest:
+        raise InvalidInput({"expires_at": [f"Give {latest:%Y-%m-%d %H:%M} UTC or earlier, since {cause}."]})
+    return wanted or latest
 
 
 @transaction.atomic
@@ -123,8 +150,21 @@ def delete_token(actor: Actor, token_id: UUID | str) -> None:
     token.delete()
 
 
+def valid_token(secret: str) -> Token | None:
+    token = Token.objects.select_related("user").filter(digest=_digest(secret), user__is_active=True).first()
+    return None if token is None or token.expired else token
+
+
 def user_with_token(secret: str) -> User | None:
-    return User.objects.filter(tokens__digest=_digest(secret), is_active=True).first()
+    token = valid_token(secret)
+    return token.user if token else None
+
+
+def note_use(token: Token) -> None:
+    now = timezone.now()
+    if token.last_used_at is None or token.last_used_at <= now - LAST_USE_PRECISION:
+        # Of many requests at once, one writes.
+        Token.objects.filter(pk=token.pk, last_used_at=token.last_used_at).update(last_used_at=now)
 
 
 @transaction.atomic
@@ -146,6 +186,8 @@ def installation_token(previous: str | None) -> str:
 def issue_sign_in_code(actor: Actor, username: str) -> str:
     actor.require(Role.ADMIN)
     user, code, now = get_user(actor, username), secrets.token_urlsafe(32), timezone.now()
+    if hasattr(user, "identity"):
+        raise Conflict(f"{user} signs in by single sign-on. Ask for a local user's link.", code="single_sign_on")
     SignInCode.objects.filter(expires_at__lte=now).delete()
     SignInCode.objects.create(user=user, digest=_digest(code), expires_at=now + SIGN_IN_LIFETIME)
     return code

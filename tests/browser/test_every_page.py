@@ -15,7 +15,7 @@ from tests.console.files import row, table
 from tests.console.managed import troubled_management
 from tests.console.troubled_fleet import troubled_site
 
-NOT_PAGES = {"sign-out", "search", "inbox-count"}
+NOT_PAGES = {"sign-out", "sso", "sso-callback", "search", "inbox-count"}
 # With these, a page shows its most.
 QUERIES = {
     "cluster": "?lose=failure_domain:fra/rack-1",

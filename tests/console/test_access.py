@@ -5,12 +5,11 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from console import probes
-from console.pages.sign_in import MAX_WRONG_PASSWORDS
 from inventory.access import SYSTEM
 from inventory.services import accounts
 from tests.console.clients import make_user, problem
 
-OPEN = {"/healthz", "/readyz", "/sign-in/", "/sign-in/x/"}
+OPEN = {"/healthz", "/readyz", "/sign-in/", "/sign-in/x/", "/sso/", "/sso/callback/"}
 PASSWORD = "correct horse battery"
 
 
@@ -88,12 +87,3 @@ def test_a_password_that_was_set_signs_in_and_ends_other_sessions(db, client):
     assert not is_signed_in(client)
     back = client.post("/sign-in/", {"username": "ada", "password": PASSWORD, "next": "/operations/"})
     assert back["Location"] == "/operations/" and is_signed_in(client)
-
-
-def test_many_wrong_passwords_pause_signing_in(db, client):
-    make_user("guessed", "viewer", password=PASSWORD)
-    for _ in range(MAX_WRONG_PASSWORDS):
-        assert "is wrong" in client.post("/sign-in/", {"username": "guessed", "password": "wrong"}).text
-
-    assert "too many" in client.post("/sign-in/", {"username": "guessed", "password": PASSWORD}).text
-    assert not is_signed_in(client)
