@@ -1,0 +1,6 @@
+"""Which request and which operation the running code serves, for logs and the audit log."""
+
+from contextvars import ContextVar
+
+request_id: ContextVar[str] = ContextVar("request_id", default="")
+operation_id: ContextVar[str] = ContextVar("operation_id", default="")
