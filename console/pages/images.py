@@ -41,7 +41,7 @@ class ImageList(ListPage):
 
 class ImageForm(RecordForm):
     name = Line("Name", example="debian-13", required=True)
-    format = forms.CharField(label="Format", widget=forms.Select(choices=_FORMATS))
+    format = forms.CharField(label="Format", widget=forms.Select(choices=_FORMATS.items()))
     url = Line(
         "URL",
         "http, https, file or oci. The Ironics and the machines must be able to fetch it.",
