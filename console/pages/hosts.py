@@ -12,6 +12,7 @@ from console.pages.listing import ListPage, Menu
 from inventory.actions import HOST_ACTIONS, Action, refusal
 from inventory.errors import InvalidInput, IronyardError
 from inventory.models import FailureDomain, Host, HostState, Intake, Role
+from inventory.services.clusters import visible_clusters
 from inventory.services.hardware import health_history
 from inventory.services.hosts import get_host, visible_hosts
 from inventory.services.ironics import visible_drift, visible_ironics
@@ -73,7 +74,7 @@ class HostList(ListPage):
 
     @cached_property
     def cluster_names(self) -> list[str]:
-        members = self.actor.visible(Host.objects.exclude(cluster=None))
+        members = self.actor.visible(Host.objects.filter(cluster__in=visible_clusters(self.actor)))
         return list(members.order_by("cluster__name").values_list("cluster__name", flat=True).distinct())
 
     def content(self) -> dict[str, Any]:
@@ -81,7 +82,7 @@ class HostList(ListPage):
         return super().content() | {
             "has_site": visible_sites(self.actor).exists,
             "has_ironic": bool(ironics),
-            "clustered": bool(self.cluster_names),
+            "clustered": self.actor.visible(Host.objects.exclude(cluster=None)).exists(),
             "more_filters": MORE_FILTERS,
             "actions": sorted(HOST_ACTIONS.values(), key=lambda action: action.erases_disks),
             "ailing": [ironic for ironic in ironics if ironic.stale or ironic.status != "up"],

@@ -91,7 +91,7 @@ def why_not_retry(actor: Actor, operation: Operation) -> str | None:
     refused: IronyardError | None = retry_refusal(operation)
     if not refused and operation.host:
         refused = refusal(actor, action, operation.host) or quorum_refusal(
-            operation.host, action.kind, operation.params
+            operation.host, action.kind, operation.params, actor=actor
         )
     elif not refused and operation.cluster:
         refused = cluster_refusal(actor, action, operation.cluster)

@@ -6,9 +6,10 @@ from django.utils.safestring import SafeString
 
 from console.fleet.clusters import Look
 from console.templatetags.status import icon
-from inventory.access import Actor
-from inventory.models import Cluster, ClusterState, Role
+from inventory.access import HIDDEN, Actor
+from inventory.models import Cluster, ClusterState, Event
 from inventory.placement import CONTROL_PLANE
+from inventory.schemas.events import data_for
 
 register = template.Library()
 
@@ -49,7 +50,22 @@ def role_mark(role: str, named: bool = True) -> SafeString:
 @register.filter
 def visible_to(cluster: Cluster, actor: Actor) -> bool:
     """A host may be seen by someone who does not see every site of its cluster."""
-    return all(actor.may(Role.VIEWER, site_id) for site_id in cluster.site_ids)
+    return actor.sees_all(cluster.site_ids)
+
+
+@register.simple_tag(takes_context=True)
+def cluster_name(context: template.Context, cluster: Cluster) -> str:
+    """For whoever sees one of its hosts."""
+    if len(cluster.site_ids) < 2:
+        return cluster.name
+    # A dialog is rendered with no actor.
+    actor = context.get("actor") or Actor.for_user(context["request"].user)
+    return cluster.name if actor.sees_all(cluster.site_ids) else HIDDEN
+
+
+@register.filter
+def cluster_in(event: Event, actor: Actor) -> str | None:
+    return data_for(actor, event).get("cluster")
 
 
 @register.filter

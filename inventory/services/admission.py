@@ -6,12 +6,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from inventory import events
-from inventory.access import SYSTEM
+from inventory.access import SYSTEM, Actor
 from inventory.actions import ACTIONS, state_refusal
 from inventory.connections import isolated
 from inventory.errors import Conflict
 from inventory.locks import Lock, hold_until_commit
-from inventory.models import Host, Operation, OperationState
+from inventory.models import Host, Operation, OperationState, Role
 from inventory.quorum import quorum_refusal
 from inventory.routing import Route
 from inventory.services import ownership
@@ -77,7 +77,9 @@ def _consider(operation_id: uuid.UUID, blocked_by: str | None) -> bool:
 
 def _refusal(operation: Operation, host: Host) -> Conflict | None:
     refused = state_refusal(ACTIONS[operation.kind], host)
-    return refused or quorum_refusal(host, operation.kind, operation.params, admitting=True)
+    # The words are kept on the operation, for anyone who sees the host's site.
+    reader = Actor(SYSTEM.name, frozenset({(Role.VIEWER, host.site_id)}))
+    return refused or quorum_refusal(host, operation.kind, operation.params, admitting=True, actor=reader)
 
 
 def _reserve_node(operation: Operation, host: Host, routed: Route | None) -> None:

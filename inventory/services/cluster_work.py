@@ -99,7 +99,8 @@ def batch_of(operation_id: str, step: str) -> Batch | None:
     _require_timely(operation)
     batch = Batch(kind=phase.kind, cluster_operation=operation, step=step, params=_shown_params(operation, step))
     batch.actor, batch.user_id, batch.concurrency = operation.actor, operation.plan["user"], UNLIMITED
-    open_batch(SYSTEM, batch, [item_for(host) for host in hosts])
+    # It names the cluster, so it is for those who see the cluster, even if its hosts are all in one site.
+    open_batch(SYSTEM, batch, [item_for(host) for host in hosts], site_ids=_cluster_of(operation).site_ids)
     return batch
 
 
