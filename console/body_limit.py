@@ -8,7 +8,7 @@ from django.conf import settings
 from django.urls import reverse
 
 from console.api.authentication import CHALLENGE
-from console.live.identity import actor_of
+from console.live.identity import visitor_of
 from console.problems import DATABASE_ERRORS, Problem, problem_of, too_large
 from inventory.formats.limits import MAX_BYTES, MIB
 from inventory.services.imports import NEEDS_A_ROLE, may_import
@@ -53,7 +53,7 @@ class BodyLimit:
 @database_sync_to_async
 def _why_no_upload(headers: dict[bytes, bytes]) -> Problem | None:
     try:
-        actor = actor_of({name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()})
+        actor = visitor_of({name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()})
     except DATABASE_ERRORS as error:
         return problem_of(error)
     if not actor:
