@@ -4,6 +4,7 @@ It is a process of its own because it needs its own umask, and so that Ctrl-C en
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -22,11 +23,20 @@ async def install(spec: str, prefix: Path, cache: Path) -> None:
     await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=sys.stderr.isatty())
 
 
-if __name__ == "__main__":
+def main(spec: str, prefix: str, cache: str) -> int:
     try:
-        asyncio.run(install(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))
+        asyncio.run(install(spec, Path(prefix), Path(cache)))
     except KeyboardInterrupt:
-        sys.exit(130)
+        return 130
     except Exception as error:  # rattler's errors share no base class
         print(" ".join(str(error).split()))
-        sys.exit(1)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    status = main(*sys.argv[1:])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # rattler's threads can crash Python as it shuts down, even after a good install.
+    os._exit(status)

@@ -1,4 +1,4 @@
-"""Find PostgreSQL and Temporal on PATH, or else fetch them once. The lab's Kubernetes is always fetched.
+"""Find PostgreSQL and Temporal on PATH, or else fetch them once. The lab's Kubernetes and helm are always fetched.
 
 `python -m deploy.embedded.programs` gets all that the tests need.
 """
@@ -25,8 +25,7 @@ OLDEST_TEMPORAL_SERVER = (1, 29)
 # Never taken from PATH: their flags and their data change from one minor version to the next.
 FETCHED_ETCD = "3.4"
 FETCHED_KUBERNETES = "1.34"
-# rattler's threads can crash Python as it shuts down, after a good install. So the installer skips the shutdown.
-INSTALLER = "import os, runpy; runpy.run_module('deploy.embedded.conda', run_name='__main__'); os._exit(0)"
+FETCHED_HELM = "4"
 
 
 def postgres_bin_dir(major: int | None = None) -> Path:
@@ -63,6 +62,10 @@ def kube_apiserver_program() -> Path:
 
 def kubectl_program() -> Path:
     return _fetched_program("kubectl", "kubernetes-client", FETCHED_KUBERNETES)
+
+
+def helm_program() -> Path:
+    return _fetched_program("helm", "kubernetes-helm", FETCHED_HELM)
 
 
 def _fetched_program(name: str, package: str, version: str) -> Path:
@@ -145,7 +148,7 @@ def _install(title: str, spec: str, prefix: Path, lock: int) -> None:
         shutil.rmtree(leftover, ignore_errors=True)
     try:
         done = subprocess.run(
-            [sys.executable, "-P", "-c", INSTALLER, spec, str(prefix), str(cache)],
+            [sys.executable, "-P", "-m", "deploy.embedded.conda", spec, str(prefix), str(cache)],
             stdout=subprocess.PIPE,
             text=True,
             umask=0o022,
@@ -165,6 +168,6 @@ def _install(title: str, spec: str, prefix: Path, lock: int) -> None:
 if __name__ == "__main__":
     try:
         print(f"PostgreSQL: {postgres_bin_dir()}\nTemporal: {temporal_program()}")
-        print(f"etcd: {etcd_program()}\nkube-apiserver: {kube_apiserver_program()}")
+        print(f"etcd: {etcd_program()}\nkube-apiserver: {kube_apiserver_program()}\nhelm: {helm_program()}")
     except SetupError as problem:
         sys.exit(str(problem))
