@@ -53,13 +53,13 @@ class BodyLimit:
 @database_sync_to_async
 def _why_no_upload(headers: dict[bytes, bytes]) -> Problem | None:
     try:
-        actor = visitor_of({name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()})
+        visitor = visitor_of({name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()})
     except DATABASE_ERRORS as error:
         return problem_of(error)
-    if not actor:
+    if not visitor:
         detail = "Send a valid token as `Authorization: Bearer TOKEN`, or sign in."
         return Problem(401, "not_authenticated", detail, headers={"WWW-Authenticate": CHALLENGE})
-    return None if may_import(actor) else Problem(403, "forbidden", NEEDS_A_ROLE)
+    return None if may_import(visitor.actor) else Problem(403, "forbidden", NEEDS_A_ROLE)
 
 
 async def _refuse(scope: dict[str, Any], send: Any, problem: Problem) -> None:
