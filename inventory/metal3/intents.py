@@ -11,6 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from inventory.access import Actor
+from inventory.actions import ACTIONS
 from inventory.metal3.resource import RETRY
 from inventory.models import Host, Operation, OperationState, Resource
 from inventory.services.operations import request_operation
@@ -19,7 +20,6 @@ from inventory.services.operations import request_operation
 NEVER_REPEATED = ("interrupted", "superseded", "outcome_unknown")
 FIRST_BACKOFF = timedelta(minutes=1)
 MOST_DOUBLINGS = 9
-TO_RETRY = f"To try again, annotate the resource with {RETRY}."
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Wish:
     params: dict[str, Any] | Callable[[], dict[str, Any]] = field(default_factory=dict, repr=False)
     # Doing it twice does no harm, so a failure is tried again after a while.
     harmless: bool = False
+
+    @property
+    def how_to_retry(self) -> str:
+        warning = ", which erases disks," if ACTIONS[self.kind].erases_disks else ""
+        return f"To ask for {self.kind} again{warning or ','} annotate the resource with {RETRY}."
 
     @property
     def token(self) -> str:
@@ -76,14 +81,13 @@ class Intents:
         if operation is None or operation.state == OperationState.SUCCEEDED:
             if wish.harmless:
                 return self._ask(wish, host, failures=0)
-            return (
-                f"The host is {host.state}, and its {wish.kind} is not repeated unasked. {host.error_detail} {TO_RETRY}"
-            )
+            cause = f"The host is {host.state}, and its {wish.kind} is not repeated unasked. {host.error_detail}"
+            return f"{cause.strip()} {wish.how_to_retry}"
         if operation.error_code == "expired":
             # Nothing was sent, and the resource still wants it.
             return self._ask(wish, host, failures)
         if not wish.harmless or operation.error_code in NEVER_REPEATED or operation.state == OperationState.CANCELLED:
-            return f"{operation.error_detail} {TO_RETRY}"
+            return f"{operation.error_detail} {wish.how_to_retry}"
         due = (operation.finished_at or timezone.now()) + FIRST_BACKOFF * 2 ** min(failures, MOST_DOUBLINGS)
         if (wait := (due - timezone.now()).total_seconds()) <= 0:
             return self._ask(wish, host, failures + 1)
@@ -101,4 +105,5 @@ class Intents:
         operation = request_operation(self._actor, request, key=f"{link.uid}/{link.pk}/{link.asked}")
         link.asked += 1
         link.intents[wish.slot] = {"token": wish.token, "operation": str(operation.pk), "failures": failures}
+        link.intents[wish.slot]["generation"] = link.seen.get("generation")
         return ""

@@ -28,7 +28,6 @@ def detach(turn: Turn, host: Host | None) -> None:
         return
     if host:
         _follow_deprovision(turn, host)
-        turn.link.seen |= {"protected": host.protected}
         _forget(turn, host)
     state = turn.link.state if host else turn.resource.known_state
     turn.outcome.state, turn.outcome.detached = _settled(turn, state, host) or turn.outcome.state, True
@@ -42,9 +41,11 @@ def _follow_deprovision(turn: Turn, host: Host) -> None:
 
 def _settled(turn: Turn, state: str, host: Host | None) -> str:
     """Its last operation may have ended since the state was reported."""
+    if host and host.running and not host.operation_id:
+        return "provisioned" if turn.link.deployed or state == "provisioned" else "externally provisioned"
     if host is None or host.operation_id or state not in ("provisioning", "deprovisioning"):
         return state
-    return {HostState.PROVISIONED: "provisioned", HostState.AVAILABLE: "available"}.get(HostState(host.state), state)
+    return "available" if host.state == HostState.AVAILABLE else state
 
 
 def delete(turn: Turn, host: Host | None) -> None:
@@ -54,7 +55,7 @@ def delete(turn: Turn, host: Host | None) -> None:
             _forget(turn, host)
         outcome.finished = True
         return
-    unasked = host.running and not link.deployed
+    unasked = (host.running and not link.deployed) or (host.state != HostState.NEW and not link.seen.get("met"))
     if host.protected or host.watched or unasked or resource.external or not resource.has_bmc:
         outcome.warnings.append(("LeftAsItIs", f"{host} stays in Ironyard as it is, and its machine is not touched."))
         outcome.finished = True

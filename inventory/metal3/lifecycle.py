@@ -1,10 +1,18 @@
 """What a resource is owed next, and the state to report for it. It reads the host, and asks for nothing."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from inventory.metal3.intents import TO_RETRY, Wish
-from inventory.metal3.resource import INSPECT, IRONIC_LABEL, REBOOT, RUNNING_STATES, BareMetalHost, same_deployment
+from inventory.metal3.intents import Wish
+from inventory.metal3.resource import (
+    INSPECT,
+    IRONIC_LABEL,
+    REBOOT,
+    RETRY,
+    RUNNING_STATES,
+    BareMetalHost,
+    same_deployment,
+)
 from inventory.models import Host, HostState, Resource
 
 _HOLDS_DATA = (HostState.PROVISIONED, HostState.FAILED)
@@ -42,7 +50,8 @@ def registration(link: Resource, resource: BareMetalHost, host: Host) -> Wish | 
     cause += [host.bmc_verify_tls, host.boot_mac, host.conductor_group]
     if host.watched or host.marked_running:
         # Cluster API must still be able to release what it has provisioned.
-        protect = link.seen.get("protected", resource.external or not resource.deployment)
+        its_own = link.seen.get("vouched") and resource.known_state in ("provisioned", "provisioning", "deprovisioning")
+        protect = resource.external or not its_own
         return Wish("register", "adopt", cause, params | {"take": True, "protect": protect}, harmless=True)
     if host.state in (HostState.NEW, HostState.DISCOVERED):
         return Wish("register", "enroll", cause, params, harmless=True)
@@ -58,14 +67,23 @@ def verdict_for(link: Resource, resource: BareMetalHost, host: Host) -> Verdict:
     if host.state == HostState.PROVISIONED:
         if link.deployed:
             return _at_rest("provisioned", link, resource, host)
-        return Verdict(
-            "externally provisioned",
-            problem="It runs a system that this resource did not put there, so it is left alone. Set "
-            "spec.externallyProvisioned; or pause the resource, and deprovision the host in Ironyard.",
-        )
+        return _stranger(resource)
     if link.deployed:
         return Verdict("provisioning", provision_wish(resource))
-    return _preparing(resource, host) or _free(link, resource, host)
+    return _preparing(link, resource, host) or _free(link, resource, host)
+
+
+def _stranger(resource: BareMetalHost) -> Verdict:
+    """The host runs a system that is not known to be this resource's."""
+    alone = "It runs a system that this resource is not known to have put there, so it is left alone."
+    if resource.deployment:
+        way_out = f"To take that for its image, so that clearing the image erases it, annotate it with {RETRY}."
+    elif resource.known_deployment:
+        way_out = f"Its image was cleared while Ironyard was not looking. To erase it, annotate it with {RETRY}."
+    else:
+        way_out = "Set spec.externallyProvisioned; or pause the resource, and deprovision the host in Ironyard."
+    state = "provisioned" if resource.known_deployment else "externally provisioned"
+    return Verdict(state, problem=f"{alone} {way_out}")
 
 
 def deprovisioning(link: Resource, resource: BareMetalHost, host: Host) -> Verdict:
@@ -81,27 +99,36 @@ def holds_data(host: Host) -> bool:
     return host.state in _HOLDS_DATA
 
 
-def _inspection(resource: BareMetalHost, slot: str, cause: Any = None) -> Wish:
-    methods = {"fast": {"method": "redfish"}, "agent": {"method": "agent"}}
-    return Wish(slot, "inspect", cause, methods.get(resource.spec.get("inspectionMode", ""), {}))
+def first_inspection(resource: BareMetalHost) -> Wish:
+    return Wish("inspect", "inspect", resource.spec.get("inspectionMode"))
 
 
-def _preparing(resource: BareMetalHost, host: Host) -> Verdict | None:
-    if resource.inspects and not host.hardware and host.state == HostState.ENROLLED:
-        slot = "reinspect" if INSPECT in resource.annotations else "inspect"
-        return Verdict("inspecting", _inspection(resource, slot, resource.spec.get("inspectionMode")))
+def _inspection(resource: BareMetalHost, host: Host) -> Wish:
+    """Only the agent reports the interface names and addresses that Cluster API's templates look up."""
+    wish = Wish("reinspect", "inspect") if INSPECT in resource.annotations else first_inspection(resource)
+    mode = resource.spec.get("inspectionMode")
+    has_agent = (
+        host.ironic and host.bmc and {"agent", "inspector"} & {*host.ironic.offers(host.bmc.needs.driver, "inspect")}
+    )
+    return replace(wish, params={"method": "redfish" if mode == "fast" else "agent"} if mode or has_agent else {})
+
+
+def _preparing(link: Resource, resource: BareMetalHost, host: Host) -> Verdict | None:
+    if resource.inspects and not host.hardware and host.state == HostState.ENROLLED and not link.seen.get("was free"):
+        return Verdict("inspecting", _inspection(resource, host))
     if host.state in (HostState.ENROLLED, HostState.FAILED):
-        return Verdict("preparing", preparation_wish(resource))
+        return Verdict("preparing", preparation_wish(link, resource))
     return None
 
 
-def preparation_wish(resource: BareMetalHost) -> Wish:
-    return Wish("clean", "clean", None, {"erase": resource.cleans})
+def preparation_wish(link: Resource, resource: BareMetalHost) -> Wish:
+    """A baremetal-operator may leave the node of a free host manageable. It is taken as it is."""
+    return Wish("clean", "clean", None, {"erase": resource.cleans and not link.seen.get("was free")})
 
 
 def _free(link: Resource, resource: BareMetalHost, host: Host) -> Verdict:
     if resource.inspects and INSPECT in resource.annotations:
-        return Verdict("inspecting", _inspection(resource, "reinspect"))
+        return Verdict("inspecting", _inspection(resource, host))
     if resource.deployment and resource.online:
         if "customDeploy" in resource.deployment:
             return Verdict("available", problem="Ironyard cannot provision by spec.customDeploy. Remove it.")
@@ -143,13 +170,3 @@ def _at_rest(state: str, link: Resource, resource: BareMetalHost, host: Host) ->
         return Verdict(state, remarks=[remark])
     action = "on" if on else "off" if hard else "soft_off"
     return Verdict(state, Wish("power", "power", action, {"action": action}, harmless=True))
-
-
-def mismatch(resource: BareMetalHost, host: Host) -> str:
-    """For the first meeting of the two: whether the resource remembers a system that the host's record lacks."""
-    if resource.known_state not in RUNNING_STATES or resource.external or holds_data(host):
-        return ""
-    return (
-        f"Its status says {resource.known_state}, and its host {host} is {host.state}, so it is left alone. If the "
-        f"machine runs a system, pause the resource and forget the host, to have it adopted. Otherwise: {TO_RETRY}"
-    )

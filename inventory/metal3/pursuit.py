@@ -72,7 +72,8 @@ def take_retry(turn: Turn, host: Host) -> bool:
         return False
     if not link.seen.pop("retry", False) or host.operation_id:
         return False
-    if (migration := turn.intents.operation("migrate")) and migration.state != OperationState.SUCCEEDED:
+    migration = turn.intents.operation("migrate")
+    if migration and migration.state != OperationState.SUCCEEDED and migration.ironic_id == host.ironic_id:
         link.seen[IRONIC_LABEL] = ""
     done = ("provision",) if host.state == HostState.PROVISIONED else ()
     turn.intents.forget(*(link.intents.keys() - {*ONE_SHOTS, *done}))
@@ -94,6 +95,9 @@ def watch_over(turn: Turn, host: Host, operation: Operation, wish: Wish | None) 
     else:
         wanted = wish is not None and wish.slot == slot and (slot in ONE_SHOTS or turn.intents.has(wish))
     begun = operation.started_at is not None
+    if slot and not begun and operation.kind in _WORK_STATES:
+        # Its params were fixed by an earlier spec. It is asked for again if it is still wanted.
+        wanted = wanted and turn.link.intents[slot].get("generation") == turn.link.seen.get("generation")
     if slot and not wanted and (not begun or slot == "provision"):
         links.cancel_own(turn.actor, turn.link, operation)
     if begun and operation.kind in _WORK_STATES and (slot or operation.kind != "inspect"):

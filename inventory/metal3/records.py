@@ -25,7 +25,7 @@ from inventory.metal3.resource import (
     BareMetalHost,
     Inputs,
 )
-from inventory.models import BootMode, Host, HostState, Ironic, IronicStatus, Resource, Site
+from inventory.models import BootMode, FormerHost, Host, HostState, Ironic, IronicStatus, Resource, Site
 from inventory.names import as_label, name_problem
 from inventory.services.hosts import create_host, edit_host, lock_host, save_host
 
@@ -35,6 +35,7 @@ _LABELS = {GROUP_LABEL: "conductor_group", DOMAIN_LABEL: "failure_domain"}
 OWN_LABEL = "own label"
 # What the host keeps of its own until the spec has said otherwise, and what each means when it is taken out again.
 _OPTIONAL: dict[str, Any] = {"boot_mode": BootMode.UEFI, "root_device": {}}
+OTHER_MACHINE = "other_machine"
 _SPEC_NAMES = {
     "bmc_address": "spec.bmc.address",
     "boot_mac": "spec.bootMACAddress",
@@ -72,16 +73,15 @@ def keep_record(actor: Actor, link: Resource, resource: BareMetalHost, inputs: I
         host = _attach(actor, link, resource, inputs)
     if host is None or not resource.has_bmc:
         return
-    if (site := resource.labels.get(SITE_LABEL, host.site.name)) != host.site.name and host.ironic_id:
-        raise Conflict(f"Its label {SITE_LABEL} says {site}, and {host} is in {host.site}. Correct the label.")
     wanted = _wanted(resource, inputs)
+    _require_same_machine(host, wanted, inputs)
+    keep_credentials(actor, link, resource, inputs)
+    site = host.site.name if host.ironic_id else resource.labels.get(SITE_LABEL, host.site.name)
     said = sorted(wanted.keys() & _OPTIONAL.keys())
     wanted = {field: _OPTIONAL[field] for field in link.seen.get("said", [])} | wanted
     changes = {field: value for field, value in wanted.items() if getattr(host, field) != value}
     if site != host.site.name:
         changes |= {"site": site, "failure_domain": resource.labels.get(DOMAIN_LABEL)}
-    if "boot_mac" in changes and host.ironic_id and host.macs and changes["boot_mac"] not in host.macs:
-        raise InvalidInput({"boot_mac": [f"{host} has no such NIC, so this may be another machine. Put it back."]})
     labels = {label: resource.labels.get(label, "") for label in _LABELS}
     # Without the domain's label, the inventory's value is written to it.
     news = {label: value for label, value in labels.items() if value != link.seen.get(label, "")}
@@ -96,6 +96,49 @@ def keep_record(actor: Actor, link: Resource, resource: BareMetalHost, inputs: I
                 edit_host(actor, host.pk, changes)
                 current.seen |= labels | {"said": said} | ({OWN_LABEL: None} if DOMAIN_LABEL in news else {})
                 current.save(update_fields=["seen"])
+
+
+def _identity(address: str) -> str | None:
+    with suppress(ValueError):
+        return parse_bmc(address).identity
+    return None
+
+
+def _require_same_machine(host: Host, wanted: dict[str, Any], inputs: Inputs) -> None:
+    identity, registered = _identity(wanted["bmc_address"]), host.state not in (HostState.NEW, HostState.DISCOVERED)
+    if registered and identity and host.bmc_identity not in (None, identity):
+        raise Conflict(
+            f"spec.bmc.address names another BMC than that of {host}, so it may be another machine. Put it back. "
+            "If the BMC has moved, pause the resource and change the host's address in Ironyard too.",
+            code=OTHER_MACHINE,
+        )
+    if registered and host.macs and wanted.get("boot_mac", host.boot_mac) not in (host.boot_mac, *host.macs):
+        detail = f"spec.bootMACAddress: {host} has no such NIC, so this may be another machine. Put it back."
+        raise Conflict(detail, code=OTHER_MACHINE)
+    # The stored password is not sent where the resource's author could not have sent one.
+    if not inputs.credentials and (host.bmc_address, host.bmc_verify_tls) != (
+        wanted["bmc_address"],
+        wanted["bmc_verify_tls"],
+    ):
+        raise Conflict(inputs.credentials_problem)
+
+
+def keep_credentials(actor: Actor, link: Resource, resource: BareMetalHost, inputs: Inputs) -> None:
+    """A rotated password reaches the host whatever else is wrong with the spec."""
+    host = Host.objects.filter(resource=link, bmc_identity=_identity(resource.bmc.get("address") or "") or "").first()
+    if host and inputs.credentials and inputs.credentials != (host.bmc_username, host.bmc_password):
+        edit_host(actor, host.pk, dict(zip(("bmc_username", "bmc_password"), inputs.credentials, strict=True)))
+
+
+def site_remarks(resource: BareMetalHost, host: Host) -> list[str]:
+    if resource.labels.get(SITE_LABEL, host.site.name) == host.site.name or not host.ironic_id:
+        return []
+    return [f"label {SITE_LABEL}: {host} has a node, so it stays in {host.site}."]
+
+
+def remember_host(link: Resource, host: Host) -> None:
+    """For when the host is forgotten, and the resource makes it anew."""
+    link.seen["host"] = {"bmc": host.bmc_identity, "ran": host.running, "protected": host.protected}
 
 
 def _site_of(link: Resource, resource: BareMetalHost) -> Site | None:
@@ -138,8 +181,10 @@ def _attach(actor: Actor, link: Resource, resource: BareMetalHost, inputs: Input
     found = _matching_host(resource, site)
     if not resource.has_bmc and (not found or found.state != HostState.DISCOVERED or found.resource_id):
         return None
+    if resource.has_bmc and not inputs.credentials:
+        raise Conflict(inputs.credentials_problem)
     if found is None:
-        _require_new_host(link, resource, inputs, site)
+        _require_new_host(link, resource, site)
     elif found.cluster:
         raise Conflict(f"Its host {found} is a machine of Ironyard's cluster {found.cluster}. Release it there first.")
     elif found.resource and not _was_moved(found.resource, link, resource):
@@ -153,19 +198,34 @@ def _attach(actor: Actor, link: Resource, resource: BareMetalHost, inputs: Input
     host = lock_host(found.pk) if found else _create(actor, resource, inputs, site)
     if host is None or host.resource_id or host.cluster_id:
         raise Conflict("Its host changed while it was being looked up.", code="operation_open")
+    earlier = current.seen.get("host", {"bmc": host.bmc_identity})
+    same_machine = earlier["bmc"] == host.bmc_identity
+    earlier = earlier if same_machine else {}
     host.resource = link
-    if host.state == HostState.NEW and not host.ironic_id and _runs(resource):
-        host.marked_running = True
+    if host.state == HostState.NEW and not host.ironic_id:
+        runs = resource.external or resource.known_state in RUNNING_STATES or earlier.get("ran") or _last_ran(host)
+        host.marked_running, host.protected = (
+            host.marked_running or bool(runs),
+            host.protected or bool(earlier.get("protected")),
+        )
     save_host(actor, host, "owned")
-    # What was asked for an earlier host says nothing of this one.
-    kept = {key: value for key, value in current.seen.items() if key in ("protected", "online")}
-    link.seen, link.intents = kept | {IRONIC_LABEL: resource.labels.get(IRONIC_LABEL, "")}, {}
-    link.save(update_fields=["seen", "intents"])
+    # Whether its status speaks of this machine. What was asked for an earlier host says nothing of this one.
+    vouched = same_machine and (not found or resource.known_node == str(host.node_uuid) or bool(earlier.get("ran")))
+    link.seen = {"vouched": vouched, IRONIC_LABEL: resource.labels.get(IRONIC_LABEL, "")}
+    link.seen |= {
+        key: current.seen[key]
+        for key in ("online", "generation", "rolled back")
+        if same_machine and key in current.seen
+    }
+    link.deployed, link.intents = None, {}
+    link.save(update_fields=["seen", "deployed", "intents"])
     return host
 
 
-def _runs(resource: BareMetalHost) -> bool:
-    return resource.external or resource.known_state in RUNNING_STATES
+def _last_ran(host: Host) -> bool:
+    """Whether the machine ran a system when its last record was removed."""
+    former = FormerHost.objects.filter(macs__contains=[host.boot_mac or ""]).order_by("-removed_at").first()
+    return bool(former and former.ran_a_system)
 
 
 def _was_moved(old: Resource, link: Resource, resource: BareMetalHost) -> bool:
@@ -174,17 +234,15 @@ def _was_moved(old: Resource, link: Resource, resource: BareMetalHost) -> bool:
     return same_name and not old.in_charge and bool(resource.known_node)
 
 
-def _require_new_host(link: Resource, resource: BareMetalHost, inputs: Inputs, site: Site | None) -> None:
+def _require_new_host(link: Resource, resource: BareMetalHost, site: Site | None) -> None:
     if site is None:
         raise Conflict(f"Give it the label {SITE_LABEL}, or give {link.management_cluster} a default site.")
-    if not inputs.credentials:
-        raise Conflict(inputs.credentials_problem)
     if resource.known_state in BUSY_STATES and RETRY not in resource.annotations:
         raise Conflict(
             f"Its status says {resource.known_state}, and no Ironic has its node, so what is on its disks is not "
             f"known. To erase it and start afresh, annotate it with {RETRY}."
         )
-    if resource.known_node and not link.seen.get("had_host"):
+    if resource.known_node and "host" not in link.seen:
         for ironic in site.ironics.all():
             # Two listings: the first may have begun before the node was made.
             listed = ironic.last_seen and ironic.last_seen > link.created_at + timedelta(seconds=ironic.poll_seconds)

@@ -32,7 +32,7 @@ _ACTED_ON = {
     "userData",
 }
 _PARTLY = {
-    "disablePowerOff": "Ironyard sends no power-off of its own, but Ironic still powers the host off to deploy it.",
+    "disablePowerOff": "Ironyard sends no power-off, not even for a keyed reboot. Ironic still does, to deploy.",
     "preprovisioningNetworkDataName": "It is used in place of a missing networkData, and the agent does not get it.",
     "customDeploy": "Ironyard does not provision while it is set.",
 }
@@ -57,6 +57,11 @@ def _object(text: str | None) -> Json:
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def _deployment_in(part: object) -> Json | None:
+    found = {key: part.get(key) for key in ("image", "customDeploy")} if isinstance(part, dict) else {}
+    return {k: v for k, v in found.items() if isinstance(v, dict) and (v.get("url") or v.get("method"))} or None
 
 
 class BareMetalHost:
@@ -103,8 +108,12 @@ class BareMetalHost:
     @property
     def deployment(self) -> Json | None:
         """What it wants on the disks, in the form of `status.provisioning`."""
-        wanted = {"image": self.spec.get("image") or {}, "customDeploy": self.spec.get("customDeploy") or {}}
-        return {key: value for key, value in wanted.items() if value.get("url") or value.get("method")} or None
+        return _deployment_in(self.spec)
+
+    @property
+    def known_deployment(self) -> Json | None:
+        """What its status says is there."""
+        return _deployment_in(self.known_status.get("provisioning"))
 
     @property
     def inspects(self) -> bool:

@@ -67,11 +67,13 @@ def _operational(outcome: Outcome) -> str:
 
 def _provisioning(resource: BareMetalHost, outcome: Outcome) -> Json:
     host, deployed = outcome.host, outcome.link.deployed
-    node = str(host.node_uuid) if host and host.node_uuid else "" if outcome.detached else resource.known_node
+    # Until the two have met, the status must go on saying what it said.
+    ours = host and host.node_uuid and (outcome.link.seen.get("met") or not resource.known_node)
+    node = str(host.node_uuid) if host and ours else "" if outcome.detached else resource.known_node
     prepared = {key: (resource.status.get("provisioning") or {}).get(key) for key in ("raid", "firmware")}
     found = _said(prepared) | {"state": outcome.state, "ID": node, "image": {"url": ""}}
     if outcome.state in ("provisioned", "deprovisioning"):
-        found |= deployed or resource.deployment or {}
+        found |= deployed or resource.known_deployment or {}
     return found | _said({"bootMode": host and host.boot_mode, "rootDeviceHints": resource.spec.get("rootDeviceHints")})
 
 

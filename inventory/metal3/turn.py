@@ -8,8 +8,9 @@ from inventory.errors import IronyardError
 from inventory.metal3 import links
 from inventory.metal3.deployment import ensure_image
 from inventory.metal3.leaving import delete, detach
+from inventory.metal3.meeting import notice_rollback
 from inventory.metal3.pursuit import PROBLEM_SECONDS, WAITING_SECONDS, Outcome, Turn, words_of
-from inventory.metal3.records import OWN_LABEL, keep_record
+from inventory.metal3.records import OWN_LABEL, keep_credentials, keep_record, remember_host, site_remarks
 from inventory.metal3.resource import CLUSTER_LABEL, CURRENT_IRONIC, DETACHED, DOMAIN_LABEL, BareMetalHost, Inputs
 from inventory.metal3.serving import serve
 from inventory.models import Host, Resource
@@ -19,7 +20,9 @@ def take_turn(link: Resource, resource: BareMetalHost, inputs: Inputs) -> Outcom
     """None if the link has gone meanwhile."""
     actor, obstacle, image = links.actor_for(link.management_cluster), None, None
     try:
-        if not resource.deleting and DETACHED not in resource.annotations:
+        if resource.deleting:
+            keep_credentials(actor, link, resource, inputs)
+        elif DETACHED not in resource.annotations:
             keep_record(actor, link, resource, inputs)
     except IronyardError as error:
         obstacle = error
@@ -36,14 +39,21 @@ def take_turn(link: Resource, resource: BareMetalHost, inputs: Inputs) -> Outcom
 def _take(turn: Turn, obstacle: IronyardError | None) -> Outcome:
     link, resource, outcome = turn.link, turn.resource, turn.outcome
     before = _shown(turn)
+    notice_rollback(turn, outcome.host)
+    if outcome.host:
+        remember_host(link, outcome.host)
+        outcome.remarks += site_remarks(resource, outcome.host)
     if DETACHED in resource.annotations:
         detach(turn, outcome.host)
     elif resource.deleting:
         delete(turn, outcome.host)
     elif outcome.host and resource.has_bmc:
         serve(turn, outcome.host, obstacle)
-    elif not resource.has_bmc and outcome.state != "unmanaged":
-        outcome.problem = "It has no BMC details any more, so its host is left alone. Put spec.bmc back."
+    elif not resource.has_bmc:
+        if outcome.host:
+            links.withdraw(turn.actor, link, outcome.host)
+        if outcome.state != "unmanaged":
+            outcome.problem = "It has no BMC details any more, so its host is left alone. Put spec.bmc back."
     if obstacle and obstacle.code != "operation_open":
         outcome.problem = words_of(obstacle)
     elif obstacle:
@@ -77,5 +87,5 @@ def _note_facts(turn: Turn) -> None:
     if host and resource.labels.get(DOMAIN_LABEL, "") == link.seen.get(DOMAIN_LABEL, ""):
         outcome.labels[DOMAIN_LABEL] = domain = host.failure_domain.name if host.failure_domain else None
         link.seen |= {OWN_LABEL: domain} if domain != resource.labels.get(DOMAIN_LABEL) else {}
-    if host:
-        link.seen |= {"had_host": True} | ({"online": True} if resource.online else {})
+    if host and resource.online and not link.seen.get("rolled back"):
+        link.seen["online"] = True

@@ -66,7 +66,7 @@ def begin_restore(backup_taken_at: datetime) -> Restore:
     for resource in Resource.objects.all():
         # It meets its host anew, and takes what runs there as its own.
         resource.seen = {key: value for key, value in resource.seen.items() if key not in ("met", "leaving", "retry")}
-        resource.deployed, resource.intents = None, {}
+        resource.seen["vouched"], resource.deployed, resource.intents = True, None, {}
         resource.save()
     ManagementCluster.objects.update(status=ManagementStatus.UNKNOWN, status_detail=PAUSED)
     Host.objects.update(last_epoch=F("last_epoch") + _EPOCH_GAP)

@@ -69,7 +69,7 @@ def test_work_on_an_ironic_that_was_silent_waits_until_it_is_compared(records):
 
 def test_rule_1_a_resource_whose_image_changed_after_the_backup_does_not_deprovision(records):
     records.ironic("ams-1")
-    host_in("provisioned")
+    host_in("provisioned", image_name="os")
     resource = Resource(
         management.create_management_cluster(SYSTEM, {"name": "m", "kubeconfig": kubeconfig()}), {"image": IMAGE}
     )

@@ -54,7 +54,9 @@ def own(records, metal3, name, ironic, state="available", spec=None, **fields):
     host = records.host(
         name, state=state, ironic=ironic, site=ironic.site.name, boot_mac=mac(Host.objects.count() + 1), **fields
     )
-    Host.objects.filter(pk=host.pk).update(power="on" if state == "provisioned" else "off")
+    Host.objects.filter(pk=host.pk).update(
+        **{"power": "on", "image_name": "os"} if state == "provisioned" else {"power": "off"}
+    )
     facts = {key: getattr(host, key) for key in ("name", "bmc_address", "bmc_username", "bmc_password", "boot_mac")}
     metal3.add(SimpleNamespace(**facts), {"online": state == "provisioned"} | (spec or {}))
     return host
@@ -75,7 +77,7 @@ def test_at_rest_it_writes_nothing_even_when_it_looks_again(records, metal3, kub
     )
     own(records, metal3, "busy", ironic, "provisioned", {"image": IMAGE})
     metal3.create("no-secret", {"bmc": {"address": "redfish://127.0.0.1/x", "credentialsName": "missing"}})
-    metal3.create("no-bmc", {})
+    metal3.create("no-bmc", {}, annotations={"baremetalhost.metal3.io/status": '{"hardware": {"nics": "unfit"}}'})
     register(kube)
     metal3.wait_for_state("busy", "provisioned")
     metal3.wait_for_state("no-bmc", "unmanaged", operationalStatus="discovered")

@@ -78,7 +78,8 @@ class Resource:
 
 def end(state="succeeded", code="", **host):
     operation, locked = locked_operation(Operation.objects.get(state__in=["queued", "running"]).pk)
-    vars(locked).update(host)
+    for field, value in host.items():
+        setattr(locked, field, value)
     close(SYSTEM, operation, locked, state, code, f"It ended as {code}." if code else "")
 
 
@@ -99,7 +100,7 @@ def host_in(state, **facts):
 
 @pytest.fixture
 def deployed(cluster):
-    host_in("provisioned")
+    host_in("provisioned", image_name="os")
     resource = Resource(cluster, {"image": dict(IMAGE)})
     assert resource.settle() == ("provisioned", [])
     return resource
@@ -342,3 +343,107 @@ def test_a_kubeconfig_is_an_admins_to_give_is_kept_secret_and_gets_a_warning_if_
     assert "marker-token" not in str([list(model.objects.values()) for model in (ManagementCluster, Event)])
     with pytest.raises(InvalidInput, match="same server"):
         register("twice")
+
+
+def status_of_a_deployment(host, state="provisioned"):
+    return {"provisioning": {"state": state, "ID": str(host.node_uuid), "image": IMAGE}, "lastUpdated": "then"}
+
+
+def test_rule_1_a_running_host_is_a_new_resources_to_erase_only_on_a_persons_word(cluster):
+    host_in("provisioned")
+    resource = Resource(cluster, {"image": IMAGE})
+    assert resource.settle() == ("externally provisioned", []) and RETRY in resource.outcome.problem
+
+    resource.annotations[RETRY] = ""
+    assert resource.settle() == ("provisioned", []) and not resource.outcome.problem
+    resource.spec["image"] = None
+    assert resource.settle()[1] == ["deprovision"]
+
+
+def test_a_release_that_was_not_seen_waits_for_a_person_and_then_goes_ahead(cluster):
+    resource = Resource(cluster, status=status_of_a_deployment(host_in("provisioned")))
+    assert resource.settle() == ("provisioned", []) and "To erase it" in resource.outcome.problem
+
+    resource.annotations[RETRY] = ""
+
+    assert resource.settle() == ("deprovisioning", ["deprovision"])
+
+
+def test_rule_1_a_restored_management_cluster_deprovisions_nothing(deployed):
+    deployed.document["metadata"]["generation"] = 5
+    deployed.settle()
+
+    deployed.document["metadata"]["generation"] = 2
+    deployed.spec |= {"image": None, "online": False}
+    deployed.document["status"]["provisioning"] = {"state": "available", "ID": ""}
+
+    assert deployed.settle()[1] == [] and "earlier generation" in deployed.outcome.problem
+
+
+@pytest.mark.parametrize(
+    "facts", [{"state": "new", "ironic": None, "node_uuid": None, "marked_running": True}, {"state": "provisioned"}]
+)
+def test_rule_1_a_running_host_that_is_detached_is_adopted_again_and_stays_protected(cluster, facts):
+    host_in("available")
+    resource = Resource(cluster)
+    resource.settle()
+    Host.objects.update(protected=True, **facts)
+    resource.annotations[DETACHED] = ""
+    resource.settle()
+    end()
+
+    del resource.annotations[DETACHED]
+
+    assert resource.settle() == ("externally provisioned", ["forget", "adopt"]) and Host.objects.get().protected
+
+
+def test_rule_1_a_detached_resource_that_is_pointed_at_another_running_host_does_not_own_its_disks(records, deployed):
+    deployed.annotations[DETACHED] = ""
+    deployed.settle()
+    end()
+    other = records.host("other", state="provisioned", ironic=Ironic.objects.get(), boot_mac="52:54:00:00:00:02")
+    deployed.spec |= {"bootMACAddress": other.boot_mac, "bmc": {"address": other.bmc_address, "credentialsName": "s"}}
+    del deployed.annotations[DETACHED]
+    deployed.settle()
+
+    deployed.spec["image"] = None
+
+    assert deployed.settle()[1] == ["forget"] and Host.objects.get().resource
+
+
+def test_rule_1_a_failed_host_whose_status_says_provisioned_stays_so_whatever_its_checksum(cluster):
+    resource = Resource(cluster, {"image": dict(IMAGE)}, status_of_a_deployment(host_in("failed")))
+    resource.settle()
+
+    resource.spec["image"]["checksum"] = "b" * 64
+
+    assert resource.settle() == ("provisioned", []) and "To erase its disks" in resource.outcome.problem
+
+
+def test_a_free_host_that_is_taken_over_is_neither_inspected_nor_erased(cluster):
+    resource = Resource(cluster, status=status_of_a_deployment(host_in("enrolled"), "available"))
+
+    assert resource.settle()[1] == ["clean"] and Operation.objects.get().params["erase"] is False
+
+
+def test_a_queued_request_follows_a_corrected_spec(deployed):
+    deployed.spec["image"] = None
+    deployed.settle()
+
+    deployed.spec["automatedCleaningMode"], deployed.document["metadata"]["generation"] = "disabled", 2
+
+    assert deployed.settle()[1] == ["deprovision"] and Host.objects.get().operation.params["erase"] is False
+
+
+def test_another_bmc_stops_all_work_and_any_other_mistake_stops_no_remediation(deployed):
+    deployed.spec["bmc"] = {"address": "redfish://127.0.0.1/other", "credentialsName": "s"}
+    deployed.annotations[f"{REBOOT}/remediation"] = '{"mode": "hard"}'
+    assert deployed.settle()[1] == [] and Host.objects.get().bmc_address == "redfish://127.0.0.1/h"
+
+    deployed.spec |= {
+        "bmc": {"address": "redfish://127.0.0.1/h", "credentialsName": "s"},
+        "rootDeviceHints": {"deviceName": "sda"},
+    }
+    deployed.inputs = Inputs(("u", "rotated"), "2")
+
+    assert deployed.settle()[1] == ["off"] and Host.objects.get().bmc_password == "rotated"

@@ -148,6 +148,10 @@ def test_rule_2_a_second_record_of_a_machine_cannot_erase_it(fleet):
     (victim,) = fleet.running(1)
     machine = fleet.machine(victim)
     alias = fleet.host(bmc_address=machine.bmc_url(tls=True), bmc_verify_tls=False, boot_mac=None)
+    with pytest.raises(Conflict, match=victim.name):
+        fleet.request("enroll", alias, ironic="ams-2")
+    # Under another name of its BMC, only an inspection can tell.
+    fleet.edit(alias, bmc_address=alias.bmc_address.replace("127.0.0.1", "localhost"))
     fleet.run("enroll", alias, ironic="ams-2")
 
     assert victim.name in fleet.run("inspect", alias, method="redfish", ends="failed").error_detail

@@ -149,7 +149,7 @@ class Controller:
         listed = all(follower.listings for follower in self._followers)
         if not error and not listed:
             return
-        if not error and (thoroughly or not self._reported):
+        if not error and (thoroughly or (not self._may_work.is_set() and not self._operator)):
             try:
                 self._operator = self._live_operator()
             except KubernetesError as failure:

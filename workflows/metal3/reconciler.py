@@ -1,6 +1,7 @@
 """Reconciling one resource. It is read afresh each time, so that nothing is done on the word of an old copy."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 from inventory.metal3 import links
@@ -21,7 +22,7 @@ from inventory.metal3.turn import take_turn
 from inventory.models import Host, ManagementCluster, Resource
 from workflows.kubernetes.client import Json, Kube, KubernetesError
 from workflows.metal3 import paths, secrets
-from workflows.metal3.reporting import Reporter
+from workflows.metal3.reporting import REFUSALS, Reporter
 
 CONTROL_PLANE_LABEL = "cluster.x-k8s.io/control-plane"
 _MACHINE_API = re.compile(r"infrastructure\.cluster\.x-k8s\.io/v\w+")
@@ -58,8 +59,16 @@ class Reconciler:
         if outcome.finished:
             self._finish(resource, outcome)
             return None
-        resource = self._reporter.report(resource, inputs, outcome)
-        self._amend(resource, outcome)
+        try:
+            resource = self._reporter.report(resource, inputs, outcome)
+        except KubernetesError as error:
+            if error.status in REFUSALS:
+                # A machine that is off for a reboot must still come back.
+                self._amend(resource, outcome.annotations, outcome.labels)
+                Resource.objects.filter(pk=link.pk).update(problem=f"Its status cannot be written. {error}")
+            raise
+        # The status annotation goes only now that the status is written.
+        self._amend(resource, outcome.annotations | {STATUS: None}, outcome.labels)
         return outcome.again_in
 
     def _gone(self, link: Resource | None) -> None:
@@ -69,6 +78,9 @@ class Reconciler:
         if link.uid is None and host:
             self._publish(link, host)
         else:
+            metadata = {"namespace": link.namespace, "name": link.name, "uid": link.uid, "deletionTimestamp": ""}
+            with suppress(KubernetesError):
+                self._release_secret(link, BareMetalHost({"metadata": metadata}))
             links.drop_link(self._actor, link.pk)
             self._reporter.forget(link.uid)
 
@@ -134,9 +146,8 @@ class Reconciler:
         users = self._management.resources.filter(namespace=link.namespace, secret_name=link.secret_name)
         secrets.release(self._kube, resource, link.secret_name, shared=users.exclude(pk=link.pk).exists())
 
-    def _amend(self, resource: BareMetalHost, outcome: Outcome) -> None:
-        """The status annotation goes only now that the status is written."""
-        wanted = {"annotations": outcome.annotations | {STATUS: None}, "labels": outcome.labels}
+    def _amend(self, resource: BareMetalHost, annotations: Json, labels: Json) -> None:
+        wanted = {"annotations": annotations, "labels": labels}
         present = {"annotations": resource.annotations, "labels": resource.labels}
         changes = {
             part: changed

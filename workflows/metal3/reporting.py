@@ -13,6 +13,8 @@ from workflows.kubernetes.client import Json, Kube, KubernetesError
 from workflows.metal3 import paths
 from workflows.metal3.secrets import owner_reference
 
+# Asking again would not help.
+REFUSALS = (400, 403, 404, 422)
 HARDWARE_FINALIZER = "baremetalhost.metal3.io/hardwareData"
 
 
@@ -39,24 +41,49 @@ class Reporter:
     def report(self, resource: BareMetalHost, inputs: Inputs, outcome: Outcome) -> BareMetalHost:
         """Returns the resource as it is after."""
         status = status_of(resource, inputs, outcome, self._earlier_hardware(resource, outcome))
+        try:
+            written = self._write_status(resource, status, outcome)
+        except KubernetesError as error:
+            # Hardware from an annotation may be anything.
+            if error.status != 422 or not status.pop("hardware", None):
+                raise
+            written = self._write_status(resource, status, outcome)
         if "hardware" in status and not resource.deleting:
-            self._publish_hardware(resource, status["hardware"])
-        written, wanted, present = resource, _timeless(status), _timeless(resource.status)
-        if wanted != present and self._statuses.get(resource.uid) != _digest(wanted, present):
-            document = resource.document | {"status": status | {"lastUpdated": moment(timezone.now())}}
-            path = paths.metal3("baremetalhosts", resource.namespace, resource.name)
-            written = BareMetalHost(self._kube.call("PUT", f"{path}/status", document))
-            self._statuses[resource.uid] = _digest(wanted, _timeless(written.status))
-            self._announce_changes(resource, written, outcome)
+            try:
+                self._publish_hardware(resource, status["hardware"])
+            except KubernetesError as error:
+                if error.status not in REFUSALS:
+                    raise
+                self._hardware[resource.uid] = _digest(status["hardware"])
+                self._announce(resource, "Warning", "HardwareDataRefused", str(error))
         for reason, message in outcome.warnings:
             self._announce(resource, "Warning", reason, message)
         return written
+
+    def _write_status(self, resource: BareMetalHost, status: Json, outcome: Outcome) -> BareMetalHost:
+        wanted, present = _timeless(status), _timeless(resource.status)
+        if wanted == present or self._statuses.get(resource.uid) == _digest(wanted, present):
+            return resource
+        document = resource.document | {"status": status | {"lastUpdated": moment(timezone.now())}}
+        path = paths.metal3("baremetalhosts", resource.namespace, resource.name)
+        written = BareMetalHost(self._kube.call("PUT", f"{path}/status", document))
+        self._statuses[resource.uid] = _digest(wanted, _timeless(written.status))
+        self._announce_changes(resource, written, outcome)
+        return written
+
+    def _hardware_data(self, resource: BareMetalHost) -> Json | None:
+        try:
+            return self._kube.get(paths.metal3("hardwaredata", resource.namespace, resource.name))
+        except KubernetesError as error:
+            if error.status not in REFUSALS:
+                raise
+            return None
 
     def _earlier_hardware(self, resource: BareMetalHost, outcome: Outcome) -> Json | None:
         """A running host cannot be inspected, so what a baremetal-operator found is all that there is."""
         if "hardware" in resource.status or (outcome.host and outcome.host.hardware):
             return resource.status.get("hardware")
-        data = self._kube.get(paths.metal3("hardwaredata", resource.namespace, resource.name)) or {}
+        data = self._hardware_data(resource) or {}
         hardware = (data.get("spec") or {}).get("hardware") or resource.known_status.get("hardware")
         return hardware if isinstance(hardware, dict) else None
 
@@ -82,7 +109,7 @@ class Reporter:
         for reason, message in outcome.warnings:
             self._announce(resource, "Warning", reason, message)
         path = paths.metal3("hardwaredata", resource.namespace, resource.name)
-        if data := self._kube.get(path):
+        if data := self._hardware_data(resource):
             if HARDWARE_FINALIZER in (finalizers := data["metadata"].get("finalizers") or []):
                 left = [each for each in finalizers if each != HARDWARE_FINALIZER]
                 self._kube.patch(
