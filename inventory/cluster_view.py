@@ -68,6 +68,7 @@ def domains_of(cluster: Cluster) -> tuple[list[Domain], frozenset[Domain]]:
 
 def member_of(host: Host) -> Member:
     broken = host.state == HostState.FAILED or bool(host.health_problems) or not host.machine.joined
+    broken = broken or host.power == "off" or host.maintenance
     return Member(
         str(host.pk),
         host.name,
@@ -93,10 +94,7 @@ def standings_now(cluster: Cluster, hosts: Sequence[Host]) -> list[Standing]:
     standings = [standing_of(host, host.role) for host in hosts]
     if cluster.state != ClusterState.RUNNING:
         return standings
-    return [
-        replace(standing, member=host.machine.joined, up=serves(cluster, host))
-        for standing, host in zip(standings, hosts, strict=True)
-    ]
+    return [replace(standing, up=serves(cluster, host)) for standing, host in zip(standings, hosts, strict=True)]
 
 
 def what_if(cluster: Cluster, hosts: Sequence[Host]) -> list[Scenario]:

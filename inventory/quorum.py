@@ -14,7 +14,7 @@ from inventory.placement import CONTROL_PLANE, quorum_of
 
 OVERRIDE = "override_quorum"
 # Ironic is done with these long before the machine serves again.
-_RESTARTS = ("rebuild", "reboot")
+_RESTARTS = ("rebuild", "reboot", "on")
 
 
 def takes_down(kind: str, params: dict[str, Any]) -> bool:
@@ -42,12 +42,14 @@ def quorum_refusal(
     if not host.cluster or host.role != CONTROL_PLANE or params.get(OVERRIDE) or not takes_down(kind, params):
         return None
     cluster = host.cluster
-    peers = Host.objects.filter(cluster=cluster, role=CONTROL_PLANE).select_related("machine", "operation")
+    peers = Host.objects.filter(cluster=cluster, role=CONTROL_PLANE).select_related("machine", "operation", "ironic")
     members = [each for each in peers.defer("hardware") if each.machine.joined]
     # One whose power is not known may be serving.
     if not any(each.pk == host.pk and each.power != "off" and each.running for each in members):
         return None
-    quorum = quorum_of(len(members))
+    # etcd goes on counting a member that was erased or forgotten.
+    size = max(len(members), cluster.control_plane)
+    quorum = quorum_of(size)
     if cluster.state != ClusterState.RUNNING and sum(map(is_up, members)) < quorum:
         return None
     booting = _booting(members, cluster.boot_seconds)
@@ -58,7 +60,7 @@ def quorum_refusal(
     down = "".join(f" {each} {why}." for each, why in seen.items())
     named = f"cluster {cluster}" if actor.sees_all(cluster.site_ids) else "its cluster"
     return Conflict(
-        f"This would leave {named} with {left} of its {len(members)} control-plane machines, and its quorum "
+        f"This would leave {named} with {left} of its {size} control-plane machines, and its quorum "
         f'is {quorum}.{down} Bring them back first, or ask again with "{OVERRIDE}": true.',
         code="quorum",
     )
@@ -67,6 +69,8 @@ def quorum_refusal(
 def _booting(members: list[Host], boot_seconds: int) -> set[UUID]:
     since = timezone.now() - timedelta(seconds=boot_seconds)
     ended = Operation.objects.filter(host__in=members, state=OperationState.SUCCEEDED, finished_at__gt=since)
+    # A start of the whole cluster is over when its operation is.
+    ended = ended.filter(item__batch__cluster_operation=None)
     return {
         host_id
         for host_id, kind, params in ended.values_list("host", "kind", "params")
@@ -84,6 +88,8 @@ def _why_down(cluster: Cluster, host: Host, booting: set[UUID], admitting: bool,
         return "is in maintenance"
     if not is_up(host):
         return f"is {host.state}" if not host.running else "is off" if host.power else "has no known power state"
+    if host.stale:
+        return "may be down, since its Ironic does not answer"
     if cluster.is_known_not_ready(host):
         return "has a Node that is not Ready"
     return "has just restarted, and may still be booting" if host.pk in booting else ""

@@ -57,6 +57,8 @@ class Cluster(models.Model):
     state = models.CharField(max_length=20, choices=ClusterState, default=ClusterState.RESERVED)
     # Its first control-plane machine has been provisioned, so that later ones join and found nothing.
     founded = models.BooleanField(default=False)
+    # By host id: the role, number, domain and slot of each machine that left unerased, and may still use its address.
+    vacated = models.JSONField(default=dict)
     operation = models.OneToOneField("Operation", models.SET_NULL, null=True, related_name="+")
     actor = models.CharField(max_length=150)
     idempotency_key = models.CharField(max_length=255, null=True)

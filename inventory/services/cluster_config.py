@@ -41,7 +41,22 @@ def config_drives(cluster: Cluster, hosts: Sequence[Host]) -> dict[Host, dict[st
         except ValidationError as error:
             cause = str(error.detail[0]).replace("This", "it", 1)  # type: ignore[index]
             raise InvalidInput({field: [f"As it comes out for {host}, {cause}"]}) from None
+    _refuse_shared_addresses(cluster, drives)
     return drives
+
+
+def _refuse_shared_addresses(cluster: Cluster, drives: dict[Host, dict[str, Any]]) -> None:
+    holders: dict[str, object] = {cluster.api_vip: "the API"}
+    for host, drive in drives.items():
+        networks = (drive.get("network_data") or {}).get("networks")
+        listed = (
+            [each.get("ip_address") for each in networks if isinstance(each, dict)]
+            if isinstance(networks, list)
+            else []
+        )
+        for address in (str(each).partition("/")[0] for each in listed if each):
+            if (holder := holders.setdefault(address, host)) != host:
+                raise InvalidInput({"templates": [f"They give {host} the same IP address as {holder}."]})
 
 
 def _fields_for(host: Host, sources: dict[str, str]) -> dict[str, str]:
@@ -76,7 +91,7 @@ def _texts(cluster: Cluster, sources: dict[str, str], jobs: list[tuple[Host, str
 
 
 def _seen_by_all(cluster: Cluster, tokens: dict[str, str]) -> dict[str, Any]:
-    machines = [_machine(host) | {"name": host.name} | _place(host) for host in cluster_view.hosts_of(cluster)]
+    machines = [_machine(host) | {"name": host.name} | place_of(host) for host in cluster_view.hosts_of(cluster)]
     facts: dict[str, Any] = {field: getattr(cluster, field) for field in ("name", "control_plane", "workers")}
     if cluster.api_vip:
         facts |= {"api_vip": cluster.api_vip, "api_url": f"https://{bracketed(cluster.api_vip)}:{API_PORT}"}
@@ -90,12 +105,16 @@ def _seen_by_all(cluster: Cluster, tokens: dict[str, str]) -> dict[str, Any]:
 def _seen_for(host: Host, tokens: dict[str, str]) -> dict[str, Any]:
     facts = {field: getattr(host, field) for field in ("name", "boot_mac", "macs", "labels", "serial", "hardware")}
     only_control_plane = {"control_plane_token": tokens["control_plane_token"]} if host.role == CONTROL_PLANE else {}
-    return {"host": facts | {"id": str(host.pk)} | _place(host), "machine": _machine(host)} | only_control_plane
+    return {"host": facts | {"id": str(host.pk)} | place_of(host), "machine": _machine(host)} | only_control_plane
 
 
-def _place(host: Host) -> dict[str, str]:
+def place_of(host: Host) -> dict[str, str]:
     domain = cluster_view.domain_of(host)
-    return {"site": domain.site, "failure_domain": domain.name, "zone": "-".join(filter(None, domain))[:63]}
+    return {
+        "site": domain.site,
+        "failure_domain": domain.name,
+        "zone": "-".join(filter(None, domain))[:63].rstrip("-_."),
+    }
 
 
 def _machine(host: Host) -> dict[str, Any]:
@@ -117,7 +136,7 @@ def _network_data(text: str) -> Any:
 def rejoining_params(host: Host) -> dict[str, Any]:
     """A rebuild keeps a host's user data. The founder's would found a second cluster beside the first."""
     cluster = host.cluster
-    if not cluster or not host.machine.founder:
+    if not cluster or not (host.machine.founder and host.machine.joined):
         return {}
     if not cluster.hosts.filter(role=CONTROL_PLANE, machine__joined=True).exclude(pk=host.pk).exists():
         return {}

@@ -48,14 +48,17 @@ def make_plan(actor: Actor, action: Action, cluster: Cluster, params: Params) ->
 
 def unprovisioned(cluster: Cluster) -> list[Host]:
     """Those that `provision_cluster` would erase."""
-    return [host for host in cluster_view.hosts_of(cluster) if not host.running and not host.watched]
+    # A failed host whose node is active may be serving. Adopting it says that it is.
+    return [h for h in cluster_view.hosts_of(cluster) if not (h.running or h.watched or h.node_state == "active")]
 
 
 def _provision(actor: Actor, cluster: Cluster, params: Params) -> HostLists:
     replaced = set(cluster.hosts.values_list("machine__replaces", flat=True))
     if hosts := [host for host in unprovisioned(cluster) if host.pk not in replaced]:
         return {"provision": hosts}
-    raise Conflict(f"Every machine of {cluster} is provisioned already.", code="wrong_state")
+    raise Conflict(
+        f"Every machine of {cluster} runs a system. Adopt, rebuild or replace any that is failed.", code="wrong_state"
+    )
 
 
 def _scale(actor: Actor, cluster: Cluster, params: Params) -> HostLists:
@@ -68,7 +71,8 @@ def _scale(actor: Actor, cluster: Cluster, params: Params) -> HostLists:
     # A retry names hosts that have left since.
     named = [members[key] for key in dict.fromkeys(params.get("release", [])) if key in members]
     _check_releases(cluster, list(members.values()), proposed, named, params)
-    newcomers = [host for host in unprovisioned(cluster) if not host.machine.joined and host not in named]
+    newcomers = [host for host in unprovisioned(cluster) if host.state == HostState.AVAILABLE and host not in named]
+    newcomers = [host for host in newcomers if not host.machine.joined]
     return {"provision": newcomers if cluster.state == ClusterState.RUNNING else [], "release": named}
 
 
@@ -155,10 +159,7 @@ def _fix_config_drives(cluster: Cluster, hosts: list[Host]) -> None:
     for host in hosts:
         if host.protected:
             raise Conflict(f"{host} is protected, and would be erased. Unprotect or replace it.", code="protected")
-    if not cluster.hosts.filter(role=CONTROL_PLANE, machine__joined=True).exists():
-        cluster.founded = False
-    # A second founder would start a second cluster.
-    founder = None if cluster.founded else next((host for host in hosts if host.role == CONTROL_PLANE), None)
+    founder = _founder(cluster, [host for host in hosts if host.role == CONTROL_PLANE])
     for host in hosts:
         host.machine.founder = host == founder
     for host, drive in config_drives(cluster, hosts).items():
@@ -167,6 +168,22 @@ def _fix_config_drives(cluster: Cluster, hosts: list[Host]) -> None:
             _require_ignition(cluster, host.role, drive.get("user_data"))
         host.machine.config_drive = drive
         host.machine.save(update_fields=["founder", "config_drive_sealed"])
+
+
+def _founder(cluster: Cluster, control_plane: list[Host]) -> Host | None:
+    """A second founder would start a second cluster, with the same tokens and address."""
+    if not cluster.founded:
+        return next(iter(control_plane), None)
+    # Its own provision may be repeated, since that overwrites whatever it founded.
+    if unfinished := next((h for h in control_plane if h.machine.founder and not h.machine.joined), None):
+        return unfinished
+    if control_plane and not cluster.hosts.filter(role=CONTROL_PLANE, machine__joined=True).exists():
+        raise Conflict(
+            f"{cluster} was founded once, and has no control-plane machine left for new ones to join. Make sure that "
+            "the old ones are off, then delete the cluster and create it anew.",
+            code="no_control_plane",
+        )
+    return None
 
 
 def _require_ignition(cluster: Cluster, role: str, user_data: str | None) -> None:

@@ -16,7 +16,7 @@ from inventory.errors import Conflict, InvalidInput, NotFound
 from inventory.identity import names_one_machine, own_macs
 from inventory.locks import Channel, Lock, hold_until_commit, notify
 from inventory.look_alikes import look_alike_refusal, rival_for_bmc
-from inventory.models import BatchItem, FailureDomain, FormerHost, Host, HostState, Role, Site
+from inventory.models import BatchItem, FailureDomain, FormerHost, Host, HostState, Machine, Role, Site
 from inventory.schemas.base import checked
 from inventory.schemas.hosts import CredentialsSchema, HostSchema
 from inventory.services.editing import Edit
@@ -141,6 +141,9 @@ def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
         and (refused := look_alike_refusal(host, before=before.bmc))
     ):
         raise InvalidInput({"bmc_address": [refused.detail]}, code=refused.code)
+    if host.cluster_id and "protected" in edit.assigned:
+        # It is a person's choice from now on, which the cluster does not lift.
+        Machine.objects.filter(host=host).update(protected_by_cluster=False)
     if machine_replaced(before, host):
         as_former(actor, before).save()
     if changes := edit.changes():
@@ -229,6 +232,11 @@ def _refuse_unsafe_edit(host: Host, edited: set[str]) -> None:
         raise Conflict(
             f"{', '.join(moving)} cannot change while {host.operation.kind} operation {host.operation.pk} is open. "
             "Wait for it, or cancel it.",
+            code="operation_open",
+        )
+    if host.cluster and host.cluster.operation_id and edited & _IDENTITY:
+        raise Conflict(
+            f"The cluster of {host} has an operation open, so it must stay the same machine. Wait for it, or cancel it.",
             code="operation_open",
         )
     if host.operation and host.agent_only and any(field.startswith("bmc_") for field in edited):

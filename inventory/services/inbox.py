@@ -26,6 +26,8 @@ def ignore_hosts(actor: Actor, data: Any) -> list[UUID]:
             raise Conflict(
                 f"{host} is past the inbox, so nothing was ignored. Leave it out, or forget it.", code="wrong_state"
             )
+        if host.resource and host.resource.in_charge:
+            raise Conflict(f"{host} belongs to {host.resource}, so nothing was ignored.", code="owned_by_resource")
     remove_hosts(actor, hosts, ignored=True)
     return chosen
 

@@ -11,7 +11,10 @@ def settle_machine(host: Host, operation: Operation) -> None:
         return
     machine = Machine.objects.get(host=host)
     if host.state == HostState.AVAILABLE:
-        machine.joined = False
+        machine.founder, machine.joined = machine.founder and not machine.joined, False
+    elif host.state == HostState.FAILED and machine.founder and operation.error_code != "deploy_failed":
+        # Only Ironic's own word shows that the founder never ran.
+        Cluster.objects.filter(pk=host.cluster_id).update(founded=True)
     elif host.state == HostState.PROVISIONED:
         if machine.founder and not machine.joined:
             Cluster.objects.filter(pk=host.cluster_id).update(founded=True)

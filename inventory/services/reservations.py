@@ -26,6 +26,7 @@ from inventory.placement import (
     place,
 )
 from inventory.resilience import Standing
+from inventory.services.deployments import store_deployment, stored_deployment
 from inventory.services.hosts import all_hosts, lock_hosts, save_host
 
 NAMED_FOR_A_REASON = 20
@@ -78,7 +79,7 @@ def _choice(host: Candidate | Member, role: str, reason: str) -> dict[str, Any]:
 
 def _why_released(member: Member) -> str:
     which = "it is not in good order" if member.expendable[0] else "it was added last"
-    return f"{member.domain} has the most of {ROLE_WORDS[member.role]} that can go, and {which}."
+    return f"No domain has more of {ROLE_WORDS[member.role]} to give up than {member.domain}, and {which}."
 
 
 def _with_claims(hosts: QuerySet[Host]) -> QuerySet[Host]:
@@ -192,6 +193,9 @@ def enlist(actor: Actor, cluster: Cluster, joining: Iterable[tuple[Host, str]]) 
     for host in cluster_view.hosts_of(cluster):
         numbers[host.role].add(host.machine.number)
         slots[cluster_view.domain_of(host)].add(host.machine.slot)
+    for role, number, domain, slot in _still_vacated(cluster).values():
+        numbers[role].add(number)
+        slots[Domain(*domain)].add(slot)
     machines = []
     for host, role in joining:
         number, slot = _next_free(numbers[role]), _next_free(slots[cluster_view.domain_of(host)])
@@ -199,6 +203,13 @@ def enlist(actor: Actor, cluster: Cluster, joining: Iterable[tuple[Host, str]]) 
         host.cluster, host.role = cluster, role
         save_host(actor, host, "joined_cluster")
     return machines
+
+
+def _still_vacated(cluster: Cluster) -> dict[str, Any]:
+    erased = {
+        str(pk) for pk in Host.objects.filter(pk__in=cluster.vacated, uncleaned=False).values_list("pk", flat=True)
+    }
+    return {host_id: place for host_id, place in cluster.vacated.items() if host_id not in erased}
 
 
 def _next_free(taken: set[int]) -> int:
@@ -209,9 +220,21 @@ def _next_free(taken: set[int]) -> int:
 
 def release(actor: Actor, cluster: Cluster, host_ids: Iterable[Any]) -> None:
     """They stay as they are. One that runs a system stays provisioned, and so is offered to no other cluster."""
-    for host in lock_hosts(list(host_ids)):
-        if host.cluster_id == cluster.pk:
-            Machine.objects.filter(host=host).delete()
-            host.cluster, host.role = None, ""
-            host.uncleaned = host.uncleaned or host.running or host.state == HostState.FAILED
-            save_host(actor, host, "left_cluster")
+    cluster.vacated = _still_vacated(cluster)
+    for host in (each for each in lock_hosts(list(host_ids)) if each.cluster_id == cluster.pk):
+        if host.running or host.state == HostState.FAILED:
+            host.uncleaned = True
+            cluster.vacated[str(host.pk)] = [
+                host.role,
+                host.machine.number,
+                cluster_view.domain_of(host),
+                host.machine.slot,
+            ]
+            # A rebuild keeps its user data, with which it would join the cluster again, or found a second.
+            if drive := (deployment := stored_deployment(host)).get("config_drive"):
+                store_deployment(host, deployment | {"config_drive": drive | {"user_data": None}})
+        Machine.objects.filter(replaces=host).update(replaces=None)
+        Machine.objects.filter(host=host).delete()
+        host.cluster, host.role = None, ""
+        save_host(actor, host, "left_cluster")
+    cluster.save(update_fields=["vacated"])

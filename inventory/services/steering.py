@@ -99,6 +99,7 @@ def retry_refusal(operation: Operation) -> Conflict | None:
     return None
 
 
+@transaction.atomic
 def retry_operation(actor: Actor, operation_id: UUID | str, *, key: str | None = None) -> Operation:
     """Ask again for what a failed or cancelled operation asked, with its user data and today's image."""
     operation = get_operation(actor, operation_id)
@@ -106,4 +107,9 @@ def retry_operation(actor: Actor, operation_id: UUID | str, *, key: str | None =
         raise refused
     params = operation.params | operation.secret_params.get("params", {})
     request = {"kind": operation.kind, operation.subject_type: operation.subject_id, "params": params}
-    return request_operation(actor, request, key=key)
+    again = request_operation(actor, request, key=key)
+    if any(set(again.plan.get(part, [])) - set(operation.plan.get(part, [])) for part in ("provision", "release")):
+        raise Conflict(
+            "The cluster has changed, so this would now touch other hosts. Ask for it anew.", code="plan_changed"
+        )
+    return again

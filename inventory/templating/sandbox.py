@@ -4,15 +4,17 @@ time or memory. `inventory.templating.render` is its only caller."""
 import functools
 import ipaddress
 import json
+import re
 import resource
 import sys
 import traceback
-from typing import Any
+from typing import Any, NoReturn
 
 import jinja2
 import jinja2.sandbox
 
 MEMORY_BYTES = 512 * 1024**2
+_TYPES = ("str", "dict", "list", "int", "NoneType")
 MAX_TEXT = 1024**2
 MAX_ALL_TEXTS = 64 * 1024**2
 
@@ -29,6 +31,17 @@ def address(network: str, offset: int) -> str:
     return str(addresses[offset])
 
 
+def is_address(text: str) -> bool:
+    try:
+        return ipaddress.ip_address(text) is not None
+    except ValueError:
+        return False
+
+
+def refuse(cause: str) -> NoReturn:
+    raise jinja2.TemplateError(repr(cause))
+
+
 def _environment() -> jinja2.Environment:
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
         undefined=jinja2.StrictUndefined,
@@ -37,6 +50,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"address": address, "netmask": lambda network: str(ipaddress.ip_network(network).netmask)}
+    environment.tests["address"], environment.globals["refuse"] = is_address, refuse
     return environment
 
 
@@ -49,12 +63,23 @@ def _rendered(template: jinja2.Template, context: dict[str, Any]) -> str:
     return "".join(parts)
 
 
-def _cause(error: Exception) -> str:
-    """Python's own messages may quote a secret."""
+def _quotes_only(source: str, message: str) -> bool:
+    return all(
+        text in source or (text.isidentifier() and text in _TYPES) for _, text in re.findall(r"(['\"])(.*?)\1", message)
+    )
+
+
+def _cause(error: Exception, source: str) -> str:
+    """It quotes nothing that is not in the template, since any value may be a secret."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"]
     line = getattr(error, "lineno", None) or (lines[-1] if lines else None)
     if isinstance(error, jinja2.TemplateError | TooMuch):
-        words = str(getattr(error, "message", None) or error)[:200]
+        words = str(getattr(error, "message", None) or error)
+        if not isinstance(error, jinja2.TemplateSyntaxError):
+            quoted = words.rpartition("has no attribute ")[2].rpartition("has no element ")[2]
+            known = quoted.strip("'\"") in source if quoted != words else _quotes_only(source, words)
+            words = words if known else "it names something that is not there"
+        words = words[:300]
     else:
         words = "it needs too much memory" if isinstance(error, MemoryError) else type(error).__name__
     return f"{f'line {line}: ' if line else ''}{words.rstrip('.')}"
@@ -74,7 +99,8 @@ def main() -> None:
             if (length := length + len(texts[-1])) > MAX_ALL_TEXTS:
                 raise TooMuch("it gives more than 64 MiB for all machines together")
     except Exception as error:
-        json.dump({"error": _cause(error), "job": min(len(texts), len(request["jobs"]) - 1)}, sys.stdout)
+        job = min(len(texts), len(request["jobs"]) - 1)
+        json.dump({"error": _cause(error, request["templates"][request["jobs"][job][0]]), "job": job}, sys.stdout)
     else:
         json.dump({"texts": texts}, sys.stdout)
 

@@ -124,7 +124,8 @@ def test_a_domains_network_data_replaces_the_roles(records):
         ("{{ '192.0.2.0/30' | address(7) }}", "outside its network"),
         ("#cloud-config\n[{{ join_token }}", "not valid YAML"),
         ('{"ignition": {{ host.name }} }', "not valid JSON"),
-        ("{{ host[join_token] }}", "has no attribute '\\*+'"),
+        ("{{ host[join_token] }}", "names something that is not there"),
+        ("{{ refuse(join_token) }}", "names something that is not there"),
     ],
 )
 def test_a_bad_template_is_refused_with_its_cause_and_reserves_nothing(records, monkeypatch, template, cause):
@@ -135,3 +136,19 @@ def test_a_bad_template_is_refused_with_its_cause_and_reserves_nothing(records, 
         cluster(control_plane=0, workers=1, worker_user_data=template)
 
     assert not Machine.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"api_vip": "api.example"}, "an IP address"),
+        ({"api_vip": "192.0.2.11"}, "same IP address as the API"),
+        ({"variables": VARIABLES | {"dns": []}}, "needs variables.dns"),
+        ({"variables": VARIABLES | {"subnets": {"ams/rack-1": "192.0.2.0/24"}}}, "same IP address as ams-"),
+    ],
+)
+def test_the_example_refuses_what_would_not_boot(records, fields, cause):
+    free_hosts(records)
+
+    with pytest.raises(InvalidInput, match=cause):
+        cluster(workers=3, example="k3s", **{"api_vip": "192.0.2.5", "variables": VARIABLES} | fields)

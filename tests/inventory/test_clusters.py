@@ -9,11 +9,13 @@ from django.utils import timezone
 
 from inventory import events
 from inventory.access import SYSTEM
+from inventory.actions import ACTIONS
 from inventory.connections import borrowed_connection
 from inventory.errors import Conflict, Forbidden, InvalidInput, NotFound
 from inventory.models import Cluster, Host, Ironic, Machine, Operation
-from inventory.services import batches, clusters, hosts, images, operations, sites, steering
+from inventory.services import batches, clusters, hosts, images, operations, reservations, sites, steering
 from inventory.services.admission import admit_queued
+from inventory.services.closing import close, locked_operation
 from tests.inventory.clustered import as_running, ask, cluster, free_hosts, hosts_of
 from tests.inventory.conftest import Records
 
@@ -282,3 +284,87 @@ def test_one_operation_at_a_time(running):
     assert str(first.pk) in refused("operation_open", ask, "start_cluster", running)
     refused("operation_open", clusters.delete_cluster, SYSTEM, "k")
     assert operations.get_operation(SYSTEM, first.pk).site.name == "ams"
+
+
+def finish(operation, code="", erased=True):
+    """End a host's operation as if its erasing call had been sent."""
+    operation.steps.update(intents={"call": {"erases": erased}})
+    close(SYSTEM, *locked_operation(operation.pk), "failed" if code else "succeeded", code)
+
+
+@pytest.mark.parametrize("loss", ["stale", "erased", "forgotten", "just powered on"])
+def test_the_quorum_counts_a_machine_that_is_not_known_to_serve_as_down(records, running, loss):
+    first, second, _ = hosts_of(running, "control_plane")
+    Host.objects.update(protected=False)
+    if loss == "stale":
+        silent = records.ironic("ams-2")
+        Ironic.objects.filter(pk=silent.pk).update(failing_since=timezone.now())
+        Host.objects.filter(pk=first.pk).update(ironic=silent)
+    elif loss == "just powered on":
+        finish(records.request("power", first, action="on"), erased=False)
+    else:
+        finish(records.request("deprovision" if loss == "erased" else "forget", first))
+
+    assert "1 of its 3" in refused("quorum", records.request, "power", second, action="off")
+
+
+def test_a_host_that_was_replaced_once_gets_a_new_replacement_and_keeps_its_address_until_it_is_erased(running):
+    old = hosts_of(running, "worker")[0]
+    number = old.machine.number
+    steering.cancel_operation(SYSTEM, ask("replace_machine", running, host=str(old.pk)).pk)
+
+    reservations.release(SYSTEM, running, [old.pk])
+    clusters.edit_cluster(SYSTEM, "k", {"workers": 4})
+
+    assert not Machine.objects.exclude(replaces=None).exists()
+    assert number not in [host.machine.number for host in hosts_of(running, "worker")]
+
+
+def test_rule_1_neither_a_scale_nor_a_provision_rewrites_a_failed_machine_that_may_be_running(running):
+    doubtful = hosts_of(running, "worker")[0]
+    Host.objects.filter(pk=doubtful.pk).update(state="failed", node_state="active")
+    Machine.objects.filter(host=doubtful).update(joined=False)
+
+    refused("wrong_state", ask, "provision_cluster", running)
+    assert str(doubtful.pk) not in ask("scale_cluster", running, workers=4).plan["provision"]
+
+
+def test_rule_1_a_retry_touches_no_host_that_the_first_attempt_lacked(running):
+    first = steering.cancel_operation(SYSTEM, ask("delete_cluster", running, deprovision=True).pk)
+    clusters.edit_cluster(SYSTEM, "k", {"workers": 4})
+
+    refused("plan_changed", steering.retry_operation, SYSTEM, first.pk)
+    assert Cluster.objects.get().operation is None
+
+
+def test_rule_1_a_persons_protection_holds_and_a_planned_host_stays_the_same_machine(running):
+    first = hosts_of(running, "control_plane")[0]
+    for protected in (False, True):
+        hosts.edit_host(SYSTEM, first.pk, {"protected": protected})
+    refused("protected", ask, "delete_cluster", running, deprovision=True)
+
+    ask("stop_cluster", running)
+
+    refused("operation_open", hosts.edit_host, SYSTEM, first.pk, {"bmc_address": "redfish://127.0.0.1/another"})
+
+
+@pytest.mark.parametrize(("code", "founds"), [("deploy_failed", True), ("outcome_unknown", False)])
+def test_the_replacement_of_a_founder_founds_only_if_that_one_surely_never_ran(records, code, founds):
+    free_hosts(records)
+    made = cluster()
+    steering.cancel_operation(SYSTEM, ask("provision_cluster", made).pk)
+    for host in hosts_of(made, "control_plane"):
+        params = {"image": made.image}
+        asked = operations.accept_for_host(SYSTEM, ACTIONS["provision"], host, params, for_cluster=True)
+        finish(asked, code if host.machine.founder else "")
+
+    replacing = ask("replace_machine", made, host=str(hosts_of(made, "control_plane")[0].pk))
+
+    assert Machine.objects.get(host=replacing.plan["provision"][0]).founder == founds
+
+
+def test_a_cluster_that_has_lost_its_whole_control_plane_is_not_founded_again(records, running):
+    for host in hosts_of(running, "control_plane"):
+        records.request("forget", host)
+
+    refused("no_control_plane", ask, "scale_cluster", running, workers=4)

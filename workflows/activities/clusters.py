@@ -17,6 +17,7 @@ _STATES = {
     "provision_workers": ClusterState.RUNNING,
     "stop_control_plane": ClusterState.STOPPED,
     "start_control_plane": ClusterState.RUNNING,
+    "start_workers": ClusterState.RUNNING,
 }
 # One dead machine must not keep a cluster from stopping before the power goes, or from starting after.
 _CARRIES_ON = ("stop_workers", "stop_control_plane", "start_control_plane")

@@ -8,7 +8,7 @@ from django.utils import timezone
 from inventory import cluster_view
 from inventory.models import ClusterConnection, ConnectionStatus, Host
 from inventory.pause import PAUSED, is_paused
-from inventory.services.cluster_config import _place
+from inventory.services.cluster_config import place_of
 from inventory.workload import observations
 from inventory.workload.identities import identities
 from inventory.workload.matching import Matches, match
@@ -81,7 +81,7 @@ class Looker:
         """Why a Node lacks its labels, or nothing."""
         problem = ""
         for host in (host for host in hosts if str(host.pk) in matches.links):
-            node, place = matches.links[str(host.pk)][0], _place(host)
+            node, place = matches.links[str(host.pk)][0], place_of(host)
             wanted = {ZONE: place["zone"], REGION: place["site"]}
             if not wanted.items() <= node.labels.items():
                 patch = {"metadata": {"resourceVersion": node.version, "labels": wanted}}
