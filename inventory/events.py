@@ -28,6 +28,7 @@ from inventory.models import (
     Role,
     Site,
     Token,
+    Webhook,
 )
 from inventory.schemas.accounts import TokenSchema, UserSchema
 from inventory.schemas.batches import BatchSchema
@@ -40,6 +41,7 @@ from inventory.schemas.management import ManagementClusterSchema, ResourceSchema
 from inventory.schemas.operations import OperationSchema
 from inventory.schemas.restores import RestoreSchema
 from inventory.schemas.sites import SiteSchema
+from inventory.schemas.webhooks import WebhookSchema
 
 # For each kind of object: its public form, and the field of that form that identifies it.
 _FORMS: dict[type[Model], tuple[Any, str]] = {
@@ -59,6 +61,7 @@ _FORMS: dict[type[Model], tuple[Any, str]] = {
     Restore: (RestoreSchema, "id"),
     User: (UserSchema, "username"),
     Token: (TokenSchema, "id"),
+    Webhook: (WebhookSchema, "name"),
 }
 _NAMES: dict[type[Model], str] = {
     DiscoveryRule: "discovery_rule",
@@ -67,7 +70,7 @@ _NAMES: dict[type[Model], str] = {
     Resource: "bare_metal_host",
 }
 STRANGER = "(not signed in)"
-_ADMINS_ONLY = ("user", "token")
+_ADMINS_ONLY = ("user", "token", "webhook")
 
 
 @cache

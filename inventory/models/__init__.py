@@ -8,6 +8,7 @@ from inventory.models.images import Image, ImageFormat, Mirror
 from inventory.models.installation import KeyCheck, Restore
 from inventory.models.ironics import Auth, Conductor, Fencing, Ironic, IronicStatus
 from inventory.models.metal3 import ManagementCluster, ManagementStatus, Resource
+from inventory.models.monitoring import Delivery, DeliveryState, Heartbeat, Topic, Webhook, WebhookCursor
 from inventory.models.operations import OPEN_STATES, Operation, OperationState, Step, StepState
 from inventory.models.ownership import Drift, DriftKind, Tombstone
 from inventory.models.sites import FailureDomain, Site
@@ -24,6 +25,8 @@ __all__ = [
     "ClusterState",
     "Conductor",
     "ConnectionStatus",
+    "Delivery",
+    "DeliveryState",
     "DiscoveryRule",
     "Drift",
     "DriftKind",
@@ -33,6 +36,7 @@ __all__ = [
     "FormerHost",
     "Grant",
     "HealthRecord",
+    "Heartbeat",
     "Host",
     "HostArchive",
     "HostState",
@@ -61,4 +65,7 @@ __all__ = [
     "StepState",
     "Token",
     "Tombstone",
+    "Topic",
+    "Webhook",
+    "WebhookCursor",
 ]
