@@ -11,5 +11,6 @@ _django = get_asgi_application()
 # These import models, so they wait until Django is set up.
 from console.body_limit import BodyLimit  # noqa: E402
 from console.live.routing import websockets  # noqa: E402
+from console.request_ids import RequestIds  # noqa: E402
 
-application = ProtocolTypeRouter({"http": BodyLimit(_django), "websocket": websockets})
+application = ProtocolTypeRouter({"http": RequestIds(BodyLimit(_django)), "websocket": websockets})

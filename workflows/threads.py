@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import Context
 from typing import Any, TypeVar
 
 from inventory.connections import borrowed_connection
+from inventory.context import operation_id
 
 THREADS_PER_IRONIC = 8
 DATABASE_THREADS = 4
@@ -33,7 +35,10 @@ class Threads:
 
 
 async def _run(pool: ThreadPoolExecutor, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-    job = pool.submit(borrowed_connection()(work), *arguments)
+    # A pool's thread inherits no context, and must keep none for its next job.
+    context = Context()
+    context.run(operation_id.set, operation_id.get())
+    job = pool.submit(context.run, borrowed_connection()(work), *arguments)
     result = asyncio.wrap_future(job)
     try:
         return await asyncio.shield(result)

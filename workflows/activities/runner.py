@@ -14,6 +14,7 @@ from django.utils import timezone
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from inventory import context
 from inventory.actions import ACTIONS
 from inventory.errors import IronyardError, OperationFailed, OperationOver
 from inventory.models import Ironic, Operation, OperationState, Step
@@ -69,6 +70,7 @@ class StepRunner:
     def _activity(self, name: str) -> Callable[..., Any]:
         @activity.defn(name=name)
         async def step(operation_id: str) -> None:
+            context.operation_id.set(operation_id)
             beating = asyncio.create_task(_keep_beating())
             try:
                 await self.run(operation_id, name)
@@ -108,6 +110,7 @@ class StepRunner:
 
     @activity.defn(name=BEGIN_WIND_DOWN)
     async def begin_wind_down(self, operation_id: str, ending: Ending) -> list[StepCall]:
+        context.operation_id.set(operation_id)
         arguments = (operation_id, ending.state, ending.code, ending.detail)
         with suppress(Operation.DoesNotExist):
             return [step_call(name) for name in await self._threads.on_database(progress.begin_wind_down, *arguments)]
@@ -115,6 +118,7 @@ class StepRunner:
 
     @activity.defn(name=END_OPERATION)
     async def end_operation(self, operation_id: str) -> Ending:
+        context.operation_id.set(operation_id)
         with suppress(Operation.DoesNotExist):
             operation = await self._threads.on_database(progress.end_operation, operation_id)
             return Ending(operation.state, operation.error_code, operation.error_detail)

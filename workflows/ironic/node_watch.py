@@ -1,6 +1,7 @@
 """Waiting for nodes to change. All who wait on one Ironic share one loop, and hold no thread."""
 
 import asyncio
+import contextvars
 import logging
 import time
 from contextlib import suppress
@@ -48,7 +49,8 @@ class NodeWatch:
         waiters = self._waiters.setdefault(ironic.pk, [])
         waiters.append(waiter)
         if ironic.pk not in self._loops or self._loops[ironic.pk].done():
-            self._loops[ironic.pk] = asyncio.create_task(self._watch(waiters))
+            # It serves every operation, so it must not log as the first one.
+            self._loops[ironic.pk] = asyncio.create_task(self._watch(waiters), context=contextvars.Context())
         try:
             with suppress(TimeoutError):
                 await asyncio.wait_for(waiter.changed.wait(), timeout)
