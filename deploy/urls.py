@@ -1,10 +1,12 @@
 from django.urls import include, path
 
 from console import probes, problems
+from console.api.metrics import Metrics
 
 urlpatterns = [
     path("healthz", probes.health),
     path("readyz", probes.readiness),
+    path("metrics", Metrics.as_view()),
     path("", include("console.api.urls")),
     path("", include("console.pages.urls")),
 ]

@@ -21,6 +21,7 @@ from console.api import (
     management,
     operations,
     restores,
+    webhooks,
 )
 from console.problems import Problem
 
@@ -70,6 +71,7 @@ for prefix, collection in {
     "events": events.Events,
     "users": accounts.Users,
     "tokens": accounts.Tokens,
+    "webhooks": webhooks.Webhooks,
 }.items():
     router.register(prefix, collection, basename=f"api-{prefix}")
 

@@ -7,6 +7,7 @@ urlpatterns = [
     path("", include("console.pages.discovery_urls")),
     path("", include("console.pages.cluster_urls")),
     path("", include("console.pages.management_urls")),
+    path("", include("console.pages.monitoring_urls")),
     path("", include("console.pages.work_urls")),
     path("hosts/", hosts.HostList.as_view(), name="hosts"),
     path("hosts/<uuid:id>/", hosts.HostDetail.as_view(), name="host"),

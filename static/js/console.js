@@ -6,6 +6,7 @@ import { followEvents } from "./live.js";
 import { manageRacks } from "./racks.js";
 import { manageSearch } from "./search.js";
 import { manageSelection } from "./selection.js";
+import { watchWorkers } from "./workers.js";
 
 const content = document.getElementById("content");
 
@@ -17,3 +18,4 @@ manageSelection(document.getElementById("selection"));
 manageSearch(document.querySelector("#find input"));
 manageRacks(document.getElementById("racks"), document.getElementById("cell-caption"));
 followEvents(content);
+watchWorkers(document.getElementById("no-worker"));

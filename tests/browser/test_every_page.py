@@ -6,7 +6,7 @@ from django.urls import URLResolver, reverse
 from console.pages.imports import previewed
 from console.pages.urls import urlpatterns
 from inventory.access import SYSTEM, Actor
-from inventory.services import accounts, batches, inbox
+from inventory.services import accounts, batches, inbox, webhooks
 from tests.console import fleet
 from tests.console.clients import make_user
 from tests.console.clustered import free_hosts, running
@@ -15,7 +15,7 @@ from tests.console.files import row, table
 from tests.console.managed import troubled_management
 from tests.console.troubled_fleet import troubled_site
 
-NOT_PAGES = {"sign-out", "sso", "sso-callback", "search", "inbox-count"}
+NOT_PAGES = {"sign-out", "sso", "sso-callback", "search", "inbox-count", "worker-status"}
 # With these, a page shows its most.
 QUERIES = {
     "cluster": "?lose=failure_domain:fra/rack-1",
@@ -55,7 +55,10 @@ def fill():
     upload = previewed(Actor.for_user(accounts.ensure_administrator()), "hosts.csv", content, "ams")
     free_hosts("fra", each=3)
     cluster = running(sites=["fra"], workers=3)
+    webhooks.create_webhook(SYSTEM, {"name": "on-call", "url": "http://127.0.0.1:1/"})
+    webhooks.send_test(SYSTEM, "on-call")
     return {
+        "webhook": ["on-call"],
         "cluster": [cluster.name],
         "management": [troubled_management().name],
         "import": [upload.key],

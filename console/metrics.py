@@ -1,0 +1,148 @@
+"""Prometheus metrics. Each scrape reads them from the database, so every web process gives the same answer."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django.db.models import Count, F, Min, Q, Sum
+from django.utils import timezone
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from console.fleet.freshness import is_silent
+from inventory.access import Actor
+from inventory.actions import ACTIONS
+from inventory.models import (
+    OPEN_STATES,
+    Delivery,
+    DeliveryState,
+    Host,
+    HostState,
+    IronicStatus,
+    ManagementStatus,
+    OperationState,
+    Role,
+)
+from inventory.notices import TEST
+from inventory.pause import is_paused
+from inventory.recoverability import UNRECOVERABLE
+from inventory.services.deliveries import backlog
+from inventory.services.heartbeats import live_workers
+from inventory.services.ironics import visible_ironics
+from inventory.services.management import visible_management_clusters
+from inventory.services.operations import visible_operations
+from inventory.services.sites import visible_sites
+
+DURATION_BUCKETS = (1, 5, 15, 60, 300, 600, 1200, 1800, 3600, 7200)
+OUTCOMES = [state for state in OperationState.values if state not in OPEN_STATES]
+RECENT = timedelta(hours=1)
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"ironyard_{name}", meaning, labels=labels)
+
+
+def _single(name: str, meaning: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"ironyard_{name}", meaning, value)
+
+
+class FleetMetrics(Collector):
+    """What one actor may see. Zeros are written out, since an alert cannot compare a series that is absent."""
+
+    def __init__(self, actor: Actor) -> None:
+        self.actor, self.now = actor, timezone.now()
+        self.operations = visible_operations(actor).prefetch_related(None).order_by()
+
+    def collect(self) -> Iterator[Metric]:
+        yield _single("workers", "Workers with a current heartbeat.", live_workers().count())
+        yield _single("paused", "1 between a restore and its acceptance.", is_paused())
+        for part in (self._hosts, self._ironics, self._queue, self._outcomes, self._durations, self._management):
+            yield from part()
+        if self.actor.may(Role.VIEWER):
+            yield from self._webhooks()
+
+    def _age(self, moment: datetime | None) -> float:
+        return max(0, round((self.now - moment).total_seconds(), 1)) if moment else 0
+
+    def _hosts(self) -> Iterator[Metric]:
+        hosts = _gauge("hosts", "Hosts, by their last stable state.", "site", "state")
+        unhealthy = _gauge("hosts_unhealthy", "Hosts that have a health problem.", "site")
+        unrecoverable = _gauge("hosts_unrecoverable", "Managed hosts whose BMC password Ironyard lacks.", "site")
+        counts = {state: Count("pk", filter=Q(state=state)) for state in HostState.values}
+        counts |= {"sick": Count("pk", filter=~Q(health_problems=[])), "lost": Count("pk", filter=UNRECOVERABLE)}
+        rows = {row["site"]: row for row in self.actor.visible(Host.objects.all()).values("site").annotate(**counts)}
+        for site_id, site in visible_sites(self.actor).prefetch_related(None).values_list("pk", "name"):
+            row = rows.get(site_id, dict.fromkeys(counts, 0))
+            for state in HostState.values:
+                hosts.add_metric([site, state], row[state])
+            unhealthy.add_metric([site], row["sick"])
+            unrecoverable.add_metric([site], row["lost"])
+        yield from (hosts, unhealthy, unrecoverable)
+
+    def _ironics(self) -> Iterator[Metric]:
+        status = _gauge("ironic_status", "1 for the status that it has.", "site", "ironic", "status")
+        age = _gauge("ironic_data_age_seconds", "Since its last good listing, or its creation.", "site", "ironic")
+        stale = _gauge("ironic_stale", "1 while what is known of it is only last known.", "site", "ironic")
+        lost = _gauge("ironic_lost_database", "1 while all managed nodes are gone from it.", "site", "ironic")
+        ready = _gauge("ironic_standby_ready", "1 if its standby could take every managed host.", "site", "ironic")
+        for ironic in visible_ironics(self.actor):
+            labels = [ironic.site.name, ironic.name]
+            for each in IronicStatus.values:
+                status.add_metric([*labels, each], ironic.status == each)
+            age.add_metric(labels, self._age(ironic.last_seen or ironic.created_at))
+            stale.add_metric(labels, ironic.stale)
+            lost.add_metric(labels, ironic.lost_database)
+            if ironic.standby and "standby" in ironic.outlook:
+                ready.add_metric(labels, ironic.outlook["standby"]["ready"])
+        yield from (status, age, stale, lost, ready)
+
+    def _queue(self) -> Iterator[Metric]:
+        counted = self.operations.filter(state__in=OPEN_STATES).values_list("state")
+        rows = {state: rest for state, *rest in counted.annotate(Count("pk"), Min("created_at"))}
+        unfinished = _gauge("operations_open", "Operations that are queued, running or waiting for a person.", "state")
+        for state in OPEN_STATES:
+            unfinished.add_metric([state.value], rows.get(state, [0])[0])
+        depth, oldest = rows.get(OperationState.QUEUED, [0, None])
+        yield unfinished
+        yield _single("queue_depth", "Operations that wait to start.", depth)
+        yield _single("queue_oldest_age_seconds", "How long the oldest has been queued.", self._age(oldest))
+
+    def _outcomes(self) -> Iterator[Metric]:
+        total = CounterMetricFamily("ironyard_operations", "Operations that have ended.", labels=["kind", "outcome"])
+        recent = _gauge("operations_last_hour", "Operations that ended in the last hour.", "kind", "outcome")
+        counted = self.operations.filter(state__in=OUTCOMES).values_list("kind", "state")
+        counted = counted.annotate(ever=Count("pk"), lately=Count("pk", filter=Q(finished_at__gte=self.now - RECENT)))
+        rows = {(kind, state): counts for kind, state, *counts in counted}
+        for labels in sorted({(kind, outcome) for kind in ACTIONS for outcome in OUTCOMES} | rows.keys()):
+            ever, lately = rows.get(labels, [0, 0])
+            total.add_metric(labels, ever)
+            recent.add_metric(labels, lately)
+        yield from (total, recent)
+
+    def _durations(self) -> Iterator[Metric]:
+        durations = HistogramMetricFamily(
+            "ironyard_operation_duration_seconds", "From start to end, of those that succeeded.", labels=["kind"]
+        )
+        done = self.operations.filter(state=OperationState.SUCCEEDED, started_at__isnull=False)
+        done = done.alias(took=F("finished_at") - F("started_at"))
+        within = {f"le{top}": Count("pk", filter=Q(took__lte=timedelta(seconds=top))) for top in DURATION_BUCKETS}
+        for row in done.values("kind").annotate(count=Count("pk"), sum=Sum("took"), **within).order_by("kind"):
+            buckets = [(floatToGoString(top), row[f"le{top}"]) for top in DURATION_BUCKETS]
+            durations.add_metric([row["kind"]], [*buckets, ("+Inf", row["count"])], row["sum"].total_seconds())
+        yield durations
+
+    def _management(self) -> Iterator[Metric]:
+        meaning = "1 for the status that it has; unknown if it has not been asked lately."
+        status = _gauge("management_cluster_status", meaning, "management_cluster", "status")
+        for management in visible_management_clusters(self.actor):
+            present = ManagementStatus.UNKNOWN if is_silent(management) else management.status
+            for each in ManagementStatus.values:
+                status.add_metric([management.name, each], present == each)
+        yield status
+
+    def _webhooks(self) -> Iterator[Metric]:
+        waiting = backlog().aggregate(count=Count("pk"), oldest=Min("created_at"))
+        failed = Delivery.objects.filter(state=DeliveryState.FAILED, webhook__enabled=True).exclude(type=TEST)
+        yield _single("webhook_backlog", "Deliveries that no receiver has taken yet.", waiting["count"])
+        yield _single("webhook_oldest_age_seconds", "How long the oldest has waited.", self._age(waiting["oldest"]))
+        yield _single("webhook_given_up", "Deliveries whose every attempt failed.", failed.count())

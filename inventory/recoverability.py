@@ -1,0 +1,8 @@
+"""`Host.recoverable`, as a query."""
+
+from django.db.models import Q
+
+# Its node could not be rebuilt in another Ironic.
+UNRECOVERABLE = Q(managed=True, ironic__isnull=False) & (
+    Q(node_has_password=True, bmc_password_sealed="") | Q(agent_only=True)
+)
