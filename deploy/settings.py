@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from console.settings import *  # noqa: F403
-from deploy import environment, keys, logs, single_sign_on
+from deploy import environment, keys, logs, single_sign_on, temporal_cluster
 from deploy.embedded.addresses import Addresses
 from deploy.embedded.paths import DataDir, default_data_dir
 
@@ -54,9 +54,12 @@ AUTH_PASSWORD_VALIDATORS = [
 
 TEMPORAL_ADDRESS = environment.text("TEMPORAL_ADDRESS", _last_run.temporal if _last_run else "127.0.0.1:7233")
 TEMPORAL_NAMESPACE = environment.text("TEMPORAL_NAMESPACE", "default")
+TEMPORAL_SECURITY = temporal_cluster.security()
 TEMPORAL_TASK_QUEUE = environment.text("TEMPORAL_TASK_QUEUE", "ironyard")
 _own_temporal_ui = _last_run.temporal_ui_url if _last_run and _last_run.temporal == TEMPORAL_ADDRESS else ""
 TEMPORAL_UI_URL = environment.text("TEMPORAL_UI_URL", _own_temporal_ui).rstrip("/")
+WORKER_PROBE_ADDRESS = environment.text("LISTEN", "127.0.0.1").strip("[]")
+WORKER_PROBE_PORT = environment.number("WORKER_PROBE_PORT", 0, least=0)
 QUEUE_EXPIRY_SECONDS = environment.number("QUEUE_EXPIRY_SECONDS", 3600)
 
 PUBLIC_URL = environment.origin(

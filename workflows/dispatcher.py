@@ -27,6 +27,7 @@ from inventory.services.intake import advance_intakes
 from workflows import temporal
 from workflows.activities.runner import step_call
 from workflows.contracts import Ending, Plan
+from workflows.temporal_connection import TemporalUnusable
 from workflows.threads import Threads
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ class Dispatcher:
     def __init__(self, threads: Threads) -> None:
         # Set once Temporal has been reached. Until then, requests only wait or expire.
         self.client: Client | None = None
+        self.unconnected: TemporalUnusable | None = None
         self.wake = asyncio.Event()
         self._threads = threads
         self._following: dict[str, asyncio.Task[None]] = {}
@@ -94,12 +96,14 @@ class Dispatcher:
     async def _obstacle(self) -> str | None:
         if await self._threads.on_database(is_paused):
             return PAUSED
-        return None if await self._temporal_answers() else TEMPORAL_DOWN
-
-    async def _temporal_answers(self) -> bool:
-        with suppress(RPCError):
-            return self.client is not None and await self.client.service_client.check_health(timeout=RPC_TIMEOUT)
-        return False
+        problem = self.unconnected
+        if self.client:
+            try:
+                await temporal.check(self.client)
+                return None
+            except TemporalUnusable as error:
+                problem = error
+        return str(problem) if problem and not problem.passing else TEMPORAL_DOWN
 
     async def _follow(self, client: Client, operation_id: str) -> None:
         """A workflow that ends and leaves its operation open was terminated, so another winds the operation down."""

@@ -4,11 +4,12 @@ import asyncio
 import gc
 import logging
 import signal
+import time
+from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
 from temporalio.client import Client
-from temporalio.service import RPCError
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
@@ -18,6 +19,8 @@ from workflows.definitions.operation import OperationWorkflow
 from workflows.dispatcher import Dispatcher
 from workflows.metal3.controller import controllers
 from workflows.observer.schedule import Observer
+from workflows.probes import serving_probes
+from workflows.temporal_connection import TemporalUnusable
 from workflows.threads import Threads
 from workflows.workload.loop import workload_loops
 
@@ -28,6 +31,10 @@ MAX_STEPS = 10_000
 # A cancellation reaches a step in the answer to a heartbeat.
 HEARTBEAT_INTERVAL = timedelta(seconds=2)
 STOP_SECONDS = 5
+# Under `up` a short wait for Temporal is normal, and not worth a line.
+QUIET_SECONDS = 5
+REMINDER_SECONDS = 60
+REFUSED_SECONDS = 3
 WORKFLOWS = [OperationWorkflow]
 # The sandbox imports a workflow's modules anew for each run. This one holds only names and frozen dataclasses.
 SANDBOX = SandboxRestrictions.default.with_passthrough_modules("workflows.contracts")
@@ -54,10 +61,11 @@ async def work(stop: asyncio.Event) -> None:
         watcher.start()
     dispatching = asyncio.create_task(dispatcher.run())
     try:
-        if client := await _connect(stop):
-            dispatcher.client = client
-            dispatcher.wake.set()
-            await _serve(client, StepRunner(threads), stop)
+        async with serving_probes(lambda: dispatcher.client is not None):
+            if client := await _connect(stop, dispatcher):
+                dispatcher.client = client
+                dispatcher.wake.set()
+                await _serve(client, StepRunner(threads), stop)
     finally:
         dispatching.cancel()
         stopping = [asyncio.to_thread(watcher.stop, STOP_SECONDS) for watcher in watchers]
@@ -65,16 +73,21 @@ async def work(stop: asyncio.Event) -> None:
         threads.close()
 
 
-async def _connect(stop: asyncio.Event) -> Client | None:
-    failures = 0
+async def _connect(stop: asyncio.Event, dispatcher: Dispatcher) -> Client | None:
+    """Never gives up, since the observer works meanwhile and the cause can be mended from outside."""
+    began, said, said_at = time.monotonic(), "", 0.0
     while not stop.is_set():
         try:
             return await temporal.connect()
-        except (RuntimeError, RPCError) as error:
-            failures += 1
-            if failures % 60 == 10:
-                logger.warning("Waiting for Temporal at %s: %s", settings.TEMPORAL_ADDRESS, error)
-            await asyncio.sleep(0.5)
+        except TemporalUnusable as problem:
+            dispatcher.unconnected = problem
+            now = time.monotonic()
+            is_news = str(problem) != said or now - said_at > REMINDER_SECONDS
+            if is_news and (not problem.passing or now - began > QUIET_SECONDS):
+                logger.warning("Operations wait. %s", problem)
+                said, said_at = str(problem), now
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), 0.5 if problem.passing else REFUSED_SECONDS)
     return None
 
 

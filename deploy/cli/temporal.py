@@ -23,15 +23,20 @@ def temporal(data: DataDir, arguments: tuple[str, ...]) -> None:
 
 
 def _pointed_at(data: DataDir) -> dict[str, str]:
-    from deploy import environment
+    from deploy import environment, temporal_cluster
     from deploy.embedded.addresses import Addresses
     from deploy.embedded.processes import recorded_processes
     from deploy.embedded.temporal import cli_environment
 
     if address := environment.text("TEMPORAL_ADDRESS"):
-        # The user's own TEMPORAL_* variables stay, for the cluster's TLS and API key.
+        # The user's own TEMPORAL_* variables stay, unless one of ours says otherwise.
         namespace = environment.text("TEMPORAL_NAMESPACE", "default")
-        return {**os.environ, "TEMPORAL_ADDRESS": address, "TEMPORAL_NAMESPACE": namespace}
+        return {
+            **os.environ,
+            "TEMPORAL_ADDRESS": address,
+            "TEMPORAL_NAMESPACE": namespace,
+            **temporal_cluster.cli_variables(),
+        }
     addresses, server = Addresses.load(data), recorded_processes(data).get("temporal")
     if addresses is None or server is None or not server.is_alive():
         raise SetupError(f"Ironyard is not running in {data.root}. Start `ironyard up`, or give its --data-dir.")

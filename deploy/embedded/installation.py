@@ -14,7 +14,7 @@ from django.core.management import call_command
 from django.db import Error as DatabaseError
 from django.db import connections
 
-from deploy import environment
+from deploy import environment, temporal_cluster
 from deploy.embedded.addresses import Addresses
 from deploy.embedded.child import Child
 from deploy.embedded.files import make_private_directory, write_private
@@ -126,7 +126,7 @@ class Installation:
 @contextlib.contextmanager
 def open_installation(data: DataDir, listener: Listener, purpose: str) -> Iterator[Installation]:
     """Take the data directory over from whatever ran there before. Leaving the block stops every child."""
-    for variable in ("DATABASE_URL", "TEMPORAL_ADDRESS"):
+    for variable in ("DATABASE_URL", "TEMPORAL_ADDRESS", *temporal_cluster.VARIABLES):
         if environment.text(variable):
             raise SetupError(
                 f"IRONYARD_{variable} is set, but `{purpose}` runs its own PostgreSQL and Temporal. "
