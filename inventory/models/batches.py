@@ -28,6 +28,7 @@ class Batch(models.Model):
     step = models.CharField(max_length=50, blank=True)
     site_ids = ArrayField(models.BigIntegerField())
     actor = models.CharField(max_length=150)
+    reason = models.TextField(blank=True, default="", db_default="")
     # Each operation is asked for with the grants that this user has by then.
     user = models.ForeignKey(User, models.DO_NOTHING, null=True, db_constraint=False, related_name="+")
     idempotency_key = models.CharField(max_length=255, null=True)

@@ -21,11 +21,15 @@ class Event(models.Model):
     data = models.JSONField(encoder=DjangoJSONEncoder)
     # For an edit: field, then its value before and after.
     changes = models.JSONField(encoder=DjangoJSONEncoder, default=dict)
+    reason = models.TextField(blank=True, default="", db_default="")
+    # Empty for what no HTTP request caused.
+    request_id = models.TextField(blank=True, default="", db_default="")
 
     class Meta:
         indexes = [
             models.Index(fields=["id"], condition=models.Q(seq=None), name="event_unnumbered"),
             models.Index(fields=["object", "object_id", "seq"], name="event_by_object"),
+            models.Index(fields=["time"], name="event_by_time"),
         ]
 
     def __str__(self) -> str:

@@ -43,6 +43,7 @@ class Operation(models.Model):
     secret_params_sealed = models.TextField(blank=True)
     secret_params = Sealed[dict[str, Any]](dict)
     actor = models.CharField(max_length=150)
+    reason = models.TextField(blank=True, default="", db_default="")
     idempotency_key = models.CharField(max_length=255, null=True)
     request_digest = models.CharField(max_length=64, blank=True)
 
