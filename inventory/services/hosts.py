@@ -236,7 +236,7 @@ def _refuse_unsafe_edit(host: Host, edited: set[str]) -> None:
         )
     if host.cluster and host.cluster.operation_id and edited & _IDENTITY:
         raise Conflict(
-            f"The cluster of {host} has an operation open, so it must stay the same machine. Wait for it, or cancel it.",
+            f"The cluster of {host} is busy, so it must stay the same machine. Wait for it, or cancel it.",
             code="operation_open",
         )
     if host.operation and host.agent_only and any(field.startswith("bmc_") for field in edited):
