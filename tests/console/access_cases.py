@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from console.pages.imports import previewed
 from inventory.access import SYSTEM, Actor
-from inventory.models import Conductor, Drift, Restore
-from inventory.services import accounts, batches, inbox, operations
+from inventory.models import Batch, Conductor, Drift, Operation, Restore
+from inventory.services import accounts, batches, inbox, operations, webhooks
 from tests.console import fleet, managed
 from tests.console.clients import make_user
 from tests.console.clustered import free_hosts, running
@@ -21,7 +21,7 @@ from tests.console.discovered import found, make_rule
 MARK = "qzx"
 SITE, IRONIC, CLUSTER, RULE = f"{MARK}-site", f"{MARK}-site-1", f"{MARK}-cluster", f"{MARK}-rule"
 MANAGEMENT, USER = f"{MARK}-management", f"{MARK}-user"
-STANDBY = f"{MARK}-site-2"
+STANDBY, WEBHOOK = f"{MARK}-site-2", f"{MARK}-webhook"
 OTHER_SITE, IMAGE = "fra", "os"
 
 
@@ -70,16 +70,17 @@ def world(uploader):
     batch = batches.request_batch(SYSTEM, {"kind": "inspect", "hosts": [str(busy.pk)]})
     ended = batches.request_batch(SYSTEM, {"kind": "inspect", "hosts": [str(host.pk)]})
     ended.items.update(state="failed")
-    type(ended).objects.filter(pk=ended.pk).update(state="failed")
+    Batch.objects.filter(pk=ended.pk).update(state="failed")
     failover = {"kind": "failover", "ironic": standby.name, "params": {"target": IRONIC}}
     waiting = operations.request_operation(SYSTEM, failover)
-    type(waiting).objects.filter(pk=waiting.pk).update(state="waiting")
+    Operation.objects.filter(pk=waiting.pk).update(state="waiting")
     discovered, ignored = found(ironic, 1), found(ironic, 2)
     inbox.ignore_hosts(SYSTEM, {"hosts": [str(ignored.pk)]})
     make_rule(RULE, SITE)
     Conductor.objects.create(ironic=ironic, hostname=f"{MARK}-conductor", conductor_group="b", alive=True)
     Drift.objects.create(ironic=ironic, host=busy, node_uuid=busy.pk, kind="changed", detail=f"{busy} differs.")
     managed.owned_host(managed.make_management(MANAGEMENT), f"{MARK}-owned", SITE)
+    webhooks.create_webhook(SYSTEM, {"name": WEBHOOK, "url": URL})
     make_user(USER, "viewer", SITE)
     token, _ = accounts.create_token(SYSTEM, {"user": USER, "name": f"{MARK}-token"})
     now = timezone.now()
@@ -111,6 +112,8 @@ FILTERED = Case(SIGNED_IN)
 CASES = {
     "/healthz": Case(NOTHING),
     "/readyz": Case(NOTHING),
+    "/metrics": FILTERED,
+    # Tried with a real server, in test_websocket.py and test_behind_a_proxy.py.
     "/ws/v1/events/": FILTERED,
     "sign-in": Case(NOTHING, NOTHING),
     "sign-in-link": Case(NOTHING, at="wrong"),
@@ -172,6 +175,11 @@ CASES = {
     "api-restores-detail": Case(VIEWER_OF_ALL, at="{restore}"),
     "api-restores-differences": Case(VIEWER_OF_ALL, at="{restore}"),
     "api-restores-accept": Case(None, ADMIN_OF_ALL, "{restore}"),
+    "api-webhooks-list": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, body={"name": "new", "url": URL}),
+    "api-webhooks-detail": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, WEBHOOK, {"url": URL}),
+    "api-webhooks-deliveries": Case(ADMIN_OF_ALL, at=WEBHOOK),
+    "api-webhooks-retry": Case(None, ADMIN_OF_ALL, WEBHOOK),
+    "api-webhooks-test": Case(None, ADMIN_OF_ALL, WEBHOOK),
     "api-events-list": Case(SIGNED_IN, query="limit=1000"),
     "api-users-list": Case(SIGNED_IN, ADMIN_OF_ALL, body={"username": "new"}),
     "api-users-detail": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, USER, {"grants": []}),
@@ -248,6 +256,13 @@ CASES = {
     "image-new": Case(SIGNED_IN, ADMIN_OF_ALL, body=NEW_IMAGE),
     "image-edit": Case(ANY_ROLE, ADMIN_OF_ALL, IMAGE, NEW_IMAGE),
     "image-delete": Case(ANY_ROLE, ADMIN_OF_ALL, IMAGE, {"typed_name": IMAGE}),
+    "webhooks": Case(ADMIN_OF_ALL),
+    "webhook-new": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, body={"name": "new", "url": URL}),
+    "webhook-edit": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, WEBHOOK, {"name": "new", "url": URL}),
+    "webhook-test": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, WEBHOOK),
+    "webhook-retry": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, WEBHOOK),
+    "webhook-delete": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, WEBHOOK, {"typed_name": WEBHOOK}),
+    "worker-status": FILTERED,
     "audit": FILTERED,
     "access": FILTERED,
     "token-new": Case(SIGNED_IN, SIGNED_IN, body={"name": "new"}),
