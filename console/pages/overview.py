@@ -10,10 +10,11 @@ from console.fleet.attention import concerns
 from console.fleet.census import Census
 from console.fleet.first_run import stages
 from console.pages.base import Page
-from inventory.models import OPEN_STATES, Operation
+from inventory.models import OPEN_STATES
 from inventory.services.clusters import visible_clusters
 from inventory.services.hosts import visible_hosts
 from inventory.services.ironics import visible_ironics
+from inventory.services.operations import visible_operations
 from inventory.services.sites import visible_sites
 
 
@@ -30,7 +31,7 @@ class Overview(Page):
             "stages": guide,
             "stages_done": sum(stage.done for stage in guide),
             "next_stage": next((stage for stage in guide if not stage.done), None),
-            "open_operations": self.actor.visible(Operation.objects.filter(state__in=OPEN_STATES)).count(),
+            "open_operations": visible_operations(self.actor).filter(state__in=OPEN_STATES).count(),
         }
 
 

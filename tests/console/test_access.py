@@ -32,7 +32,7 @@ def test_nothing_is_open_to_strangers_but_the_probes_and_the_sign_in_pages(db, c
     for path in paths - OPEN:
         for method in ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"):
             refused = client.generic(method, path)
-            if path.startswith("/api/") and path != "/api/v1/docs/":
+            if path.startswith(("/api/", "/metrics")) and path != "/api/v1/docs/":
                 problem(refused, 401, "not_authenticated")
                 assert refused["WWW-Authenticate"].startswith("Bearer")
             else:
