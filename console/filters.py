@@ -13,7 +13,7 @@ from django.http import QueryDict
 from inventory.access import SYSTEM
 from inventory.actions import ACTIONS
 from inventory.errors import InvalidInput
-from inventory.models import ClusterRole, ClusterState, DriftKind, HostState, IronicStatus, OperationState, Site
+from inventory.models import ClusterRole, ClusterState, DriftKind, Event, HostState, IronicStatus, OperationState, Site
 
 HOST_ORDER = ("name", "id")
 OPERATION_ORDER = ("-created_at", "-id")
@@ -166,21 +166,29 @@ class EventFilters(filters.FilterSet):
     id = filters.CharFilter("object_id", help_text="The object's id or name.")
     type = filters.CharFilter(help_text="Such as host.edited.")
     actor = filters.CharFilter()
+    after = filters.IsoDateTimeFilter("time", "gte", help_text="From this time on. With no zone, it is UTC.")
+    before = filters.IsoDateTimeFilter("time", "lt", help_text="Only events before this time.")
+    site = filters.CharFilter(method="in_site", help_text="A site's name, even of one that was deleted.")
+    reason = filters.CharFilter(lookup_expr="icontains", help_text="Part of the reason.")
+    request_id = filters.CharFilter()
+    routine = _TruthFilter(method="with_routine", help_text="False to leave out the system's own `*.updated` events.")
+
+    def in_site(self, events: QuerySet[Any], name: str, site: str) -> QuerySet[Any]:
+        former = Event.objects.filter(object="site", object_id=site).values_list("site_id", flat=True)
+        ids = list({*former, *Site.objects.filter(name=site).values_list("pk", flat=True)})
+        return events.filter(Q(site_id__in=ids) | Q(site_id=None, site_ids__overlap=ids))
+
+    def with_routine(self, events: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
+        return events if wanted else events.exclude(actor=SYSTEM.name, type__endswith=".updated")
 
 
 class AuditFilters(EventFilters):
-    routine = _TruthFilter(method="keep_all", help_text="True to include the system's own `*.updated` events.")
-
-    def keep_all(self, events: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
-        return events
+    """The page leaves routine updates out, unless they or a type are asked for."""
 
     def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        events, asked = super().filter_queryset(queryset), self.form.cleaned_data
-        return (
-            events
-            if asked["routine"] or asked["type"]
-            else events.exclude(actor=SYSTEM.name, type__endswith=".updated")
-        )
+        asked = self.form.cleaned_data
+        asked["routine"] = bool(asked["routine"] or asked["type"])
+        return super().filter_queryset(queryset)
 
 
 class ImageFilters(filters.FilterSet):

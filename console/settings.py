@@ -13,6 +13,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "console.middleware.SignInMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "console.reasons.ReasonMiddleware",
     "console.middleware.RefusalMiddleware",
 ]
 

@@ -3,4 +3,6 @@
 from contextvars import ContextVar
 
 request_id: ContextVar[str] = ContextVar("request_id", default="")
+# Set it with `inventory.reasons.because`.
+reason: ContextVar[str] = ContextVar("reason", default="")
 operation_id: ContextVar[str] = ContextVar("operation_id", default="")

@@ -8,7 +8,8 @@ from django.contrib.auth.models import User
 from django.db import connection, transaction
 from django.db.models import Max, Min, Model, Q, QuerySet
 
-from inventory.access import Actor
+from inventory import context
+from inventory.access import SYSTEM, Actor
 from inventory.locks import Channel, Lock, hold_until_commit, notify
 from inventory.models import (
     Batch,
@@ -105,6 +106,8 @@ def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dic
             **_audience(subject),
             data=data,
             changes=changes or {},
+            reason=_reason(actor, subject),
+            request_id=context.request_id.get(),
         )
         for subject, data in zip(subjects, map(public_form, subjects), strict=True)
     ]
@@ -112,12 +115,20 @@ def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dic
     notify(Channel.EVENTS)
 
 
+def _reason(actor: Actor, subject: Model) -> str:
+    """What Ironyard does for an operation or a batch has that one's reason. A person who steers it has their own."""
+    carries_on = actor.name == SYSTEM.name and isinstance(subject, Operation | Batch)
+    return context.reason.get() or (getattr(subject, "reason", "") if carries_on else "")
+
+
 def record_sign_in(verb: str, user: User | None, facts: dict[str, str]) -> None:
     """A failure has no author, and with no user it names nobody: what was typed as a name may be a password."""
     name = user.username if user else ""
     actor = STRANGER if verb == "sign_in_failed" else name
     data = {"username": name or None, **facts}
-    Event.objects.create(actor=actor, type=f"user.{verb}", object="user", object_id=name, data=data)
+    Event.objects.create(
+        actor=actor, type=f"user.{verb}", object="user", object_id=name, data=data, request_id=context.request_id.get()
+    )
     notify(Channel.EVENTS)
 
 

@@ -5,12 +5,21 @@ from typing import Any
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension, OpenApiSerializerFieldExtension
 from drf_spectacular.openapi import AutoSchema
-from drf_spectacular.utils import PolymorphicProxySerializer, inline_serializer
+from drf_spectacular.utils import OpenApiParameter, PolymorphicProxySerializer, inline_serializer
 from rest_framework import serializers
 
 from console.problems import CONTENT_TYPE
+from console.reasons import HEADER
 from inventory.actions import ACTIONS
+from inventory.reasons import MAX_LENGTH
 from inventory.schemas.params import PARAMS
+
+_REASON = OpenApiParameter(
+    HEADER,
+    {"type": "string", "maxLength": MAX_LENGTH},
+    OpenApiParameter.HEADER,
+    description="Why, for the audit log. An operation or a batch keeps it, and its children inherit it.",
+)
 
 
 class ProblemSchema(serializers.Serializer):
@@ -30,6 +39,9 @@ class ProblemSchema(serializers.Serializer):
 class Description(AutoSchema):
     def get_serializer_name(self, serializer: Any, direction: Any) -> str:
         return type(serializer).__name__.removesuffix("Schema").removesuffix("Field")
+
+    def get_override_parameters(self) -> list[Any]:
+        return [*super().get_override_parameters(), *([] if self.method == "GET" else [_REASON])]
 
     def get_operation(self, *args: Any, **options: Any) -> Any:
         if operation := super().get_operation(*args, **options):

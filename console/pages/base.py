@@ -13,6 +13,7 @@ from console.fleet.freshness import seconds_until_stale
 from console.fleet.inbox import in_inbox
 from inventory.access import Actor
 from inventory.events import kept_range
+from inventory.pause import is_paused
 
 
 class Page(View):
@@ -35,4 +36,5 @@ class Page(View):
         _, since = kept_range()
         frame = {"since": since, "actor": self.actor, "section": self.section, "temporal_ui": settings.TEMPORAL_UI_URL}
         frame |= {"fresh_for": seconds_until_stale(), "inbox_count": in_inbox(self.actor).count()}
+        frame["paused"] = is_paused()
         return render(self.request, self.template, frame | self.content() | given, status=status)

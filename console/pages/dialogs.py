@@ -14,10 +14,12 @@ from console.pages.forms import FORMS, ActionForm, ConfirmationForm
 from console.pages.operations import why_not_cancel, why_not_confirm, why_not_retry
 from console.problems import problem_of
 from console.templatetags.status import current_step
+from inventory import context
 from inventory.actions import ACTIONS, AGENT_ONLY_STEPS, HOST_ACTIONS, Action, refusal
 from inventory.errors import IronyardError, NotFound
 from inventory.models import Host, Operation
 from inventory.quorum import OVERRIDE
+from inventory.reasons import MAX_LENGTH, because, checked_reason
 from inventory.services import operations, steering
 from inventory.services.deployments import stored_deployment
 from inventory.services.hosts import get_host
@@ -42,7 +44,10 @@ class Dialog(Page):
         if not form.is_valid():
             return self._show_form(form, 400)
         try:
-            return self.lead_to(self.submit(form))
+            # Maintenance asks for a reason of its own, which then serves for both.
+            why = request.POST.get("why") or request.POST.get("reason", "")[:MAX_LENGTH]
+            with because(checked_reason(why, "why") or context.reason.get()):
+                return self.lead_to(self.submit(form))
         except IronyardError as refused:
             form.show_refusal(refused)
             problem = problem_of(refused)

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from console.pages import access, audit, batches, bulk, credentials, host_editor, images, imports
+from console.pages import access, audit, batches, bulk, credentials, host_editor, images, imports, restore
 
 urlpatterns = [
     path("hosts/new/", host_editor.HostEditor.as_view(), name="host-new"),
@@ -21,6 +21,8 @@ urlpatterns = [
     path("images/<str:name>/edit/", images.ImageEditor.as_view(), name="image-edit"),
     path("images/<str:name>/delete/", images.DeleteImage.as_view(), name="image-delete"),
     path("audit/", audit.AuditLog.as_view(), name="audit"),
+    path("restore/", restore.RestoreReport.as_view(), name="restore"),
+    path("restore/accept/", restore.AcceptRestore.as_view(), name="restore-accept"),
     path("access/", access.Access.as_view(), name="access"),
     path("access/tokens/new/", access.CreateToken.as_view(), name="token-new"),
     path("access/tokens/<uuid:id>/revoke/", access.RevokeToken.as_view(), name="token-revoke"),

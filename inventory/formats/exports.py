@@ -93,6 +93,11 @@ def _cell(value: Any, column: str) -> str:
     return f"'{value}" if like_a_placeholder or value.startswith(_FORMULA_STARTS) else value
 
 
+def whole_cell(value: Any) -> str:
+    """A cell that is no formula and loses nothing: text that could not be made harmless is given as JSON."""
+    return _cell([value], "")[1:-1] if isinstance(value, str) and _FORMULA_INSIDE.search(value) else _cell(value, "")
+
+
 class _Text(str):
     """Always quoted, since the YAML of Kubernetes takes more words for numbers and truths than ours does."""
 

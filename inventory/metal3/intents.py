@@ -14,6 +14,7 @@ from inventory.access import Actor
 from inventory.actions import ACTIONS
 from inventory.metal3.resource import RETRY
 from inventory.models import Host, Operation, OperationState, Resource
+from inventory.reasons import because
 from inventory.services.operations import request_operation
 
 # After these, nobody knows what the machine has done.
@@ -102,7 +103,9 @@ class Intents:
             "host": str(host.pk),
             "params": wish.params() if callable(wish.params) else wish.params,
         }
-        operation = request_operation(self._actor, request, key=f"{link.uid}/{link.pk}/{link.asked}")
+        again = f", again after {failures} failed" if failures else ""
+        with because(f"The BareMetalHost {link.namespace}/{link.name} calls for it ({wish.slot}{again})."):
+            operation = request_operation(self._actor, request, key=f"{link.uid}/{link.pk}/{link.asked}")
         link.asked += 1
         link.intents[wish.slot] = {"token": wish.token, "operation": str(operation.pk), "failures": failures}
         link.intents[wish.slot]["generation"] = link.seen.get("generation")

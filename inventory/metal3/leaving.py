@@ -6,6 +6,7 @@ from inventory.metal3.lifecycle import Verdict
 from inventory.metal3.pursuit import Turn, pursue, take_retry, watch_over
 from inventory.metal3.resource import DETACHED
 from inventory.models import Host, HostState
+from inventory.reasons import because
 from inventory.services.operations import request_operation
 
 
@@ -14,7 +15,8 @@ def _forget(turn: Turn, host: Host) -> None:
     if host.watched:
         links.let_go(turn.actor, turn.link, host)
     else:
-        request_operation(turn.actor, {"kind": "forget", "host": str(host.pk)})
+        with because(f"The BareMetalHost {turn.link.namespace}/{turn.link.name} has given the host up."):
+            request_operation(turn.actor, {"kind": "forget", "host": str(host.pk)})
 
 
 def detach(turn: Turn, host: Host | None) -> None:

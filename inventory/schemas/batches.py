@@ -25,6 +25,7 @@ class BatchSchema(Schema):
         source="works_for_id", read_only=True, allow_null=True, help_text="The operation that it works for."
     )
     actor = serializers.CharField(read_only=True)
+    reason = serializers.CharField(read_only=True, help_text="Why it was asked for: the `Ironyard-Reason` header.")
     created_at = serializers.DateTimeField(read_only=True)
     finished_at = serializers.DateTimeField(read_only=True, allow_null=True)
 

@@ -20,6 +20,8 @@ class EventSchema(serializers.Serializer):
     id = serializers.CharField(source="object_id", help_text="The object's id or name.")
     data = serializers.DictField(help_text="The object as the API showed it then.")  # type: ignore[assignment]
     changes = serializers.DictField(help_text="For an edit: each changed field's `before` and `after`.")
+    reason = serializers.CharField(help_text="Why, if that was said.")
+    request_id = serializers.CharField(help_text="Of the HTTP request that caused it, if one did.")
 
     def to_representation(self, event: Event) -> dict[str, Any]:
         form = super().to_representation(event)

@@ -62,6 +62,7 @@ class OperationSchema(Schema):
     error = ErrorField()
     workflow_id = serializers.CharField(source="id", read_only=True)
     actor = serializers.CharField(read_only=True)
+    reason = serializers.CharField(read_only=True, help_text="Why it was asked for: the `Ironyard-Reason` header.")
     created_at = serializers.DateTimeField(read_only=True)
     expires_at = serializers.DateTimeField(read_only=True, help_text="It fails if it has not started by then.")
     started_at = serializers.DateTimeField(read_only=True, allow_null=True)

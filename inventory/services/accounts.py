@@ -183,6 +183,7 @@ def installation_token(previous: str | None) -> str:
     return create_token(SYSTEM, {"user": administrator.username, "name": INSTALLATION_TOKEN})[1]
 
 
+@transaction.atomic
 def issue_sign_in_code(actor: Actor, username: str) -> str:
     actor.require(Role.ADMIN)
     user, code, now = get_user(actor, username), secrets.token_urlsafe(32), timezone.now()
@@ -190,6 +191,7 @@ def issue_sign_in_code(actor: Actor, username: str) -> str:
         raise Conflict(f"{user} signs in by single sign-on. Ask for a local user's link.", code="single_sign_on")
     SignInCode.objects.filter(expires_at__lte=now).delete()
     SignInCode.objects.create(user=user, digest=_digest(code), expires_at=now + SIGN_IN_LIFETIME)
+    events.record(actor, "sign_in_link_issued", user)
     return code
 
 

@@ -10,6 +10,7 @@ from inventory.access import SYSTEM
 from inventory.errors import Conflict
 from inventory.models import OPEN_STATES, Fencing, Ironic, IronicStatus, StepState
 from inventory.pause import is_paused, uncompared_ironics
+from inventory.reasons import because
 from inventory.services.closing import locked_operation
 from inventory.services.operations import request_operation
 from inventory.services.steering import cancel_operation
@@ -36,7 +37,7 @@ def consider_failover(seen: Ironic) -> str:
         return (
             "Most Ironics fell silent at once, which points at Ironyard's own link. Fail over by hand if that is wrong."
         )
-    with suppress(Conflict):
+    with suppress(Conflict), because(f"Automatic failover: {ironic} has not answered since {since:%F %T} UTC."):
         request_operation(SYSTEM, {"kind": "failover", "ironic": ironic.name})
     return ""
 

@@ -15,6 +15,7 @@ from inventory.actions import ACTIONS
 from inventory.connections import isolated
 from inventory.errors import Conflict, IronyardError
 from inventory.models import OPEN_STATES, Batch, BatchItem, Host, Ironic, Operation, OperationState
+from inventory.reasons import because
 from inventory.routing import route
 from inventory.services import takeover
 from inventory.services.batches import STOPPED, count_items
@@ -179,7 +180,7 @@ def _give_turn(batch_id: UUID, item_id: int, target: Ironic | None) -> None:
         return
     else:
         try:
-            with transaction.atomic():
+            with transaction.atomic(), because(batch.reason):
                 item.operation = _create_operation(batch, item, host, target)
         except IronyardError as refused:
             item.state, item.error_code, item.error_detail = OperationState.FAILED, refused.code, refused.detail

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Count, QuerySet
 from django.utils import timezone
 
-from inventory import events
+from inventory import context, events
 from inventory.access import Actor
 from inventory.actions import ACTIONS, Action, refusal
 from inventory.errors import Conflict, IronyardError, NotFound
@@ -84,6 +84,7 @@ def item_for(host: Host) -> BatchItem:
 def open_batch(actor: Actor, batch: Batch, items: Sequence[BatchItem], *, site_ids: Sequence[int] = ()) -> None:
     batch.site_ids = sorted({*site_ids, *(item.host.site_id for item in items if item.host)})
     batch.counts = dict.fromkeys(OperationState.values, 0) | {OperationState.QUEUED.value: len(items)}
+    batch.reason = batch.works_for.reason if batch.works_for else context.reason.get()
     batch.save()
     for item in items:
         item.batch = batch

@@ -16,6 +16,7 @@ from inventory.locks import Lock, hold_until_commit
 from inventory.models import Batch, Cluster, ClusterState, Host, HostState, Operation
 from inventory.placement import CONTROL_PLANE, WORKER
 from inventory.quorum import OVERRIDE
+from inventory.reasons import because
 from inventory.services import clusters, reservations
 from inventory.services.batches import item_for, open_batch
 from inventory.services.closing import locked_operation
@@ -140,9 +141,10 @@ def release_machines(operation_id: str) -> int:
     hold_until_commit(Lock.PLACEMENT)
     operation = Operation.objects.get(pk=operation_id)
     actor, leaving = Actor(operation.actor, frozenset()), operation.plan.get("release", [])
-    if operation.cluster and operation.kind == "delete_cluster":
-        clusters.dissolve(actor, operation.cluster)
-    elif operation.cluster and leaving:
-        reservations.release(actor, operation.cluster, leaving)
-        events.record(actor, "updated", operation.cluster)
+    with because(operation.reason):
+        if operation.cluster and operation.kind == "delete_cluster":
+            clusters.dissolve(actor, operation.cluster)
+        elif operation.cluster and leaving:
+            reservations.release(actor, operation.cluster, leaving)
+            events.record(actor, "updated", operation.cluster)
     return len(leaving)

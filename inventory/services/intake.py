@@ -18,6 +18,7 @@ from inventory.locks import Channel, Lock, hold_until_commit, notify
 from inventory.look_alikes import rival_for_bmc
 from inventory.models import OPEN_STATES, DiscoveryRule, FailureDomain, Host, Intake, RuleAction
 from inventory.names import as_label
+from inventory.reasons import because
 from inventory.services.hosts import lock_host, save_host
 from inventory.services.likeness import likenesses, not_told_apart
 from inventory.services.operations import accept_for_host, checked_params
@@ -134,6 +135,7 @@ def _ask_for_next(host: Host, intake: Intake) -> bool:
         raise Conflict("It could not go on in time.")
     action = ACTIONS[kinds[kinds.index(latest.kind) + 1 if latest else 0]]
     params = {"image": str(rule.image), "user_data": rule.user_data or None} if action.kind == "provision" else {}
-    intake.operation = accept_for_host(actor, action, host, checked_params(actor, action, params))
+    with because(f"It was discovered, and matches the rule {rule.name}, whose action is {rule.action}."):
+        intake.operation = accept_for_host(actor, action, host, checked_params(actor, action, params))
     intake.save()
     return True

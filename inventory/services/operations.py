@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 
-from inventory import events
+from inventory import context, events
 from inventory.access import Actor
 from inventory.actions import ACTIONS, Action, ironic_refusal, planned_steps, refusal, sighting_of
 from inventory.encryption import MASK
@@ -185,6 +185,7 @@ def _queue(
     operation.subject_type, operation.subject_name, sites = action.subject, subject.name, _sites_of(subject)
     operation.site = sites[0] if len(sites) == 1 else None
     operation.expires_at = timezone.now() + queue_patience(action)
+    operation.reason = context.reason.get()
     operation.save()
     Step.objects.bulk_create(
         Step(operation=operation, position=position, name=name, title=STEPS[name].title)

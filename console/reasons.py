@@ -1,0 +1,30 @@
+"""The reason that a request gives in its header."""
+
+from contextlib import suppress
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.utils.deprecation import MiddlewareMixin
+
+from console.problems import Problem
+from inventory import context
+from inventory.errors import InvalidInput
+from inventory.reasons import checked_reason
+
+HEADER = "Ironyard-Reason"
+
+
+class ReasonMiddleware(MiddlewareMixin):
+    def process_request(self, request: HttpRequest) -> HttpResponse | None:
+        text = request.headers.get(HEADER, "")
+        # Headers arrive as Latin-1, and most clients send UTF-8.
+        with suppress(UnicodeError):
+            text = text.encode("latin-1").decode()
+        try:
+            context.reason.set(checked_reason(text, HEADER))
+        except InvalidInput as refused:
+            return Problem(400, refused.code, refused.detail, refused.errors).answer(request)
+        return None
+
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        context.reason.set("")
+        return response
