@@ -97,4 +97,5 @@ SERVESTATIC_USE_MANIFEST = False
 LOGGING = logs.logging_config(
     environment.choice("LOG_LEVEL", "info", ["debug", "info", "warning", "error"]).upper(),
     access_log=environment.flag("ACCESS_LOG"),
+    form=environment.choice("LOG_FORMAT", "text", ["text", "json"]),
 )

@@ -16,6 +16,7 @@ from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
+from inventory import context
 from inventory.connections import direct_connection_params
 from inventory.locks import Channel
 from inventory.models import Operation, OperationState
@@ -107,6 +108,7 @@ class Dispatcher:
 
     async def _follow(self, client: Client, operation_id: str) -> None:
         """A workflow that ends and leaves its operation open was terminated, so another winds the operation down."""
+        context.operation_id.set(operation_id)
         try:
             await self._see_through(client, operation_id, operation_id, None)
             await self._see_through(client, operation_id, f"{operation_id}-wind-down", TERMINATED)

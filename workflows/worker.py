@@ -17,11 +17,13 @@ from workflows import temporal
 from workflows.activities.runner import StepRunner
 from workflows.definitions.operation import OperationWorkflow
 from workflows.dispatcher import Dispatcher
+from workflows.heartbeat import keep_beating
 from workflows.metal3.controller import controllers
 from workflows.observer.schedule import Observer
 from workflows.probes import serving_probes
 from workflows.temporal_connection import TemporalUnusable
 from workflows.threads import Threads
+from workflows.webhooks.courier import Courier
 from workflows.workload.loop import workload_loops
 
 logger = logging.getLogger(__name__)
@@ -55,11 +57,11 @@ def run_worker() -> None:
 
 
 async def work(stop: asyncio.Event) -> None:
-    threads, watchers = Threads(), (Observer(), controllers(), workload_loops())
+    threads, watchers = Threads(), (Observer(), controllers(), workload_loops(), Courier())
     dispatcher = Dispatcher(threads)
     for watcher in watchers:
         watcher.start()
-    dispatching = asyncio.create_task(dispatcher.run())
+    dispatching, beating = asyncio.create_task(dispatcher.run()), asyncio.create_task(keep_beating())
     try:
         async with serving_probes(lambda: dispatcher.client is not None):
             if client := await _connect(stop, dispatcher):
@@ -68,8 +70,9 @@ async def work(stop: asyncio.Event) -> None:
                 await _serve(client, StepRunner(threads), stop)
     finally:
         dispatching.cancel()
+        beating.cancel()
         stopping = [asyncio.to_thread(watcher.stop, STOP_SECONDS) for watcher in watchers]
-        await asyncio.gather(dispatching, *stopping, return_exceptions=True)
+        await asyncio.gather(dispatching, beating, *stopping, return_exceptions=True)
         threads.close()
 
 
