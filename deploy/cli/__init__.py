@@ -6,6 +6,7 @@ import click
 
 from deploy.cli.backup import backup, restore
 from deploy.cli.demo import demo
+from deploy.cli.doctor import doctor
 from deploy.cli.export import export
 from deploy.cli.imports import import_file
 from deploy.cli.lab import lab
@@ -49,6 +50,7 @@ class OneLineErrors(click.Group):
         restore,
         rotate_key,
         sign_in,
+        doctor,
         manage,
         lab,
     ],

@@ -43,6 +43,15 @@ def require_right_key() -> None:
         ) from None
 
 
+def unreadable_secrets() -> Iterator[str]:
+    """Table and column of each secret that no key opens."""
+    for model, column, _, ciphertext in _sealed_values():
+        try:
+            unseal(ciphertext)
+        except WrongKey:
+            yield f"{model._meta.db_table}.{column.removesuffix(_SUFFIX)}"
+
+
 def move_to_first_key() -> Tally:
     """It can run beside the other processes, and again after an interruption."""
     moved, unreadable = 0, []

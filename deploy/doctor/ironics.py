@@ -1,0 +1,100 @@
+"""Calls every Ironic at once, with GETs alone, and adds what the records say of it."""
+
+import threading
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from deploy.doctor.findings import Finding, Status, guarded
+from inventory.errors import WrongKey
+from inventory.models import Host, HostState, Ironic
+from inventory.recoverability import UNRECOVERABLE
+from inventory.services.readiness import readiness
+from workflows.ironic.client import IronicClient
+from workflows.ironic.errors import IronicError, Refused
+
+CALL_SECONDS = 5
+# For all the calls together, since an answer that trickles never meets a call's timeout.
+ALL_SECONDS = 20
+MOST_NAMED = 5
+_REACH = "Check that it runs, its URL, and the network from here. If it is lost for good, fail it over."
+_POWER_SYNC = Finding(
+    "ironics",
+    Status.ADVICE,
+    "By default an Ironic forces each machine to the power state on its record. Its API does not show this setting.",
+    "Set `force_power_state_during_sync = false` under [conductor] in each ironic.conf.",
+)
+
+
+def check() -> Iterator[Finding]:
+    ironics = list(Ironic.objects.select_related("standby").order_by("name"))
+    if not ironics:
+        yield Finding("ironics", Status.ADVICE, "None is registered.", "Add a site and its Ironic in the console.")
+        return
+    ours = Host.objects.filter(managed=True, node_uuid__isnull=False).exclude(state=HostState.NEW)
+    with_nodes = set(ours.values_list("ironic", flat=True).distinct())
+    answers: dict[int, list[Finding]] = {}
+
+    def ask(ironic: Ironic) -> None:
+        answers[ironic.pk] = guarded(_name(ironic), partial(_call, ironic, ironic.pk in with_nodes))
+
+    threads = [threading.Thread(target=ask, args=[ironic], daemon=True) for ironic in ironics]
+    for thread in threads:
+        thread.start()
+    deadline = time.monotonic() + ALL_SECONDS
+    for ironic, thread in zip(ironics, threads, strict=True):
+        thread.join(max(0, deadline - time.monotonic()))
+        late = Finding(_name(ironic), Status.FAULT, f"It did not answer within {ALL_SECONDS} s.", _REACH)
+        yield from answers.get(ironic.pk, [late])
+        yield from guarded(_name(ironic), partial(_preparedness, ironic))
+    yield _POWER_SYNC
+
+
+def _name(ironic: Ironic) -> str:
+    return f"ironic {ironic}"
+
+
+def _call(ironic: Ironic, should_have_nodes: bool) -> Iterator[Finding]:
+    found, empty = partial(Finding, _name(ironic)), False
+    try:
+        client = IronicClient(ironic, timeout=CALL_SECONDS)
+        version = client.negotiate()
+        # The version needs no credentials. Nodes do.
+        empty = client.get("/v1/nodes", limit=1, fields="uuid").get("nodes") == []
+        drivers = client.drivers()
+    except WrongKey:
+        yield found(Status.FAULT, "No key opens its password.", "Put the right key back, or set the password again.")
+    except Refused as error:
+        remedy = "Upgrade it." if error.status == 406 else "Edit its URL and credentials, or its policy for them."
+        yield found(Status.FAULT, str(error), remedy)
+    except IronicError as error:
+        yield found(Status.FAULT, str(error), _REACH)
+    else:
+        if drivers:
+            yield found(Status.OK, f"It answers with API {version}, and offers {', '.join(sorted(drivers))}.")
+        else:
+            yield found(Status.FAULT, "It offers no driver.", "Start its conductors, and check enabled_hardware_types.")
+    if ironic.lost_database or (empty and should_have_nodes):
+        remedy = "Restore Ironic's database, or choose Recover on its page, which reboots nothing."
+        yield found(Status.FAULT, "It has lost its database: all of Ironyard's nodes are gone from it.", remedy)
+
+
+def _preparedness(ironic: Ironic) -> Iterator[Finding]:
+    found = partial(Finding, _name(ironic))
+    for group in ironic.outlook.get("groups", []):
+        detail = f"No live conductor serves {group['hosts']} of its hosts, in group '{group['conductor_group']}'."
+        yield found(Status.FAULT, detail, "Start one, or choose Regroup on its page.")
+    if ironic.standby is None:
+        if ironic.hosts.filter(managed=True).exists():
+            yield found(Status.ADVICE, "It has no standby.", "Set one, to learn beforehand if a failover would work.")
+    elif (report := readiness(ironic, ironic.standby)).ready:
+        yield found(Status.OK, f"Its standby {ironic.standby} could take every managed host.")
+    else:
+        # With automatic failover, somebody counts on it.
+        detail = f"Its standby {ironic.standby} is not ready. {' '.join(report.problems[:3])}"
+        remedy = "Mend those causes, which its page lists by host, or choose another standby."
+        yield found(Status.FAULT if ironic.auto_failover else Status.ADVICE, detail, remedy)
+    if names := list(ironic.hosts.filter(UNRECOVERABLE).order_by("name").values_list("name", flat=True)):
+        listed = ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
+        detail = f"Without a BMC password, these hosts cannot be moved or recovered: {listed}."
+        yield found(Status.ADVICE, detail, "Set their credentials. /hosts/?recoverable=false lists them.")
