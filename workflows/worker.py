@@ -21,6 +21,7 @@ from workflows.heartbeat import keep_beating
 from workflows.metal3.controller import controllers
 from workflows.observer.schedule import Observer
 from workflows.probes import serving_probes
+from workflows.retention import apply_retention
 from workflows.temporal_connection import TemporalUnusable
 from workflows.threads import Threads
 from workflows.webhooks.courier import Courier
@@ -62,6 +63,7 @@ async def work(stop: asyncio.Event) -> None:
     for watcher in watchers:
         watcher.start()
     dispatching, beating = asyncio.create_task(dispatcher.run()), asyncio.create_task(keep_beating())
+    pruning = asyncio.create_task(apply_retention(threads))
     try:
         async with serving_probes(lambda: dispatcher.client is not None):
             if client := await _connect(stop, dispatcher):
@@ -71,8 +73,9 @@ async def work(stop: asyncio.Event) -> None:
     finally:
         dispatching.cancel()
         beating.cancel()
+        pruning.cancel()
         stopping = [asyncio.to_thread(watcher.stop, STOP_SECONDS) for watcher in watchers]
-        await asyncio.gather(dispatching, beating, *stopping, return_exceptions=True)
+        await asyncio.gather(dispatching, beating, pruning, *stopping, return_exceptions=True)
         threads.close()
 
 

@@ -32,6 +32,7 @@ def web(port: int, listen: str, tls_cert: str | None, tls_key: str | None, publi
         forwarded_allow_ips=environment.words("TRUSTED_PROXIES") or ["127.0.0.1", "::1"],
         lifespan="off",
         ws_per_message_deflate=False,  # it doubles the CPU time of each frame
+        ws_max_size=4096,  # clients have nothing to say, and a message is held in memory whole
         log_config=None,  # ours hides sign-in codes
         server_header=False,
         timeout_graceful_shutdown=5,

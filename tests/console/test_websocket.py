@@ -201,6 +201,48 @@ def test_a_database_outage_is_a_503_and_events_flow_again_after_it(server, root,
         assert wait_for(listeners) != before
 
 
+def test_a_nested_message_is_ignored_and_a_large_one_is_refused_by_its_header(server, root):
+    with follow(server, root) as client:
+        client.send("[" * 4000)
+        fleet.make_site("after")
+        assert receive_until(client, "after")
+
+        # A masked text frame that announces 1 MiB, and sends none of it.
+        client.socket.sendall(b"\x81\xff" + (2**20).to_bytes(8) + bytes(4))
+        with pytest.raises(ConnectionClosed) as closed:
+            receive_until(client, "never")
+        assert closed.value.rcvd.code == 1009
+
+
+@pytest.mark.parametrize("route", ["imports", "install-configs"])
+def test_a_multipart_body_that_is_too_large_too_nested_or_in_too_many_parts_is_refused(server, root, route):
+    def post(**body):
+        refused = requests.post(f"{server.url}/api/v1/{route}/", timeout=20, **{"headers": root} | body)
+        assert refused.headers["Content-Type"] == "application/problem+json"
+        return refused.status_code
+
+    fleet.make_site(), fleet.make_image("os")
+    form = {"site": "ams"} | ({"image": "os"} if route == "install-configs" else {})
+    multipart = root | {"Content-Type": "multipart/form-data; boundary=0"}
+    nested = "".join(f"--{n}\r\nContent-Type: multipart/mixed; boundary={n + 1}\r\n\r\n" for n in range(5000))
+
+    # The answer comes although no byte of the body does.
+    assert post(headers=multipart, auth=announcing(2**31)) == 413
+    assert post(headers=multipart, data=nested) == 400
+    assert post(files=[("file", b"x")] * 2000) == 400
+    assert post(files={"file": b"x"}, data={f"field-{n}": "x" for n in range(2000)}) == 400
+    for content in (b'{"hosts": ' + b"[" * 100_000, b"hosts: " + b"[" * 100_000):
+        assert post(files={"file": content}, data=form) == 400
+
+
+def announcing(size):
+    def with_length(request):
+        request.headers["Content-Length"] = str(size)
+        return request
+
+    return with_length
+
+
 def test_a_body_is_measured_whether_or_not_it_states_its_length(server, root, settings):
     def post(body):
         return requests.post(f"{server.url}/api/v1/sites/", body, headers=root | {"Content-Type": "application/json"})
