@@ -35,7 +35,7 @@ def link():
 
 
 def sign_ins():
-    return Event.objects.filter(type__startswith="user.sign").order_by("id")
+    return Event.objects.filter(object="user", data__has_key="address").order_by("id")
 
 
 def test_wrong_passwords_pause_one_address_and_trying_on_does_not_lengthen_the_pause():
