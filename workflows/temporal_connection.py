@@ -52,7 +52,7 @@ def explained(error: Exception) -> TemporalUnusable:
     if status == RPCStatusCode.NOT_FOUND:
         return TemporalUnusable(
             f"{temporal} has no namespace {namespace}. Correct IRONYARD_TEMPORAL_NAMESPACE, or run "
-            "`ironyard temporal -- operator namespace create --retention 720h`."
+            f"`ironyard temporal -- operator namespace create --namespace {namespace} --retention 720h`."
         )
     if says("NotValidForName"):
         return TemporalUnusable(

@@ -122,6 +122,7 @@ def test_each_fault_is_one_line(configure, changes, words):
 
 def test_the_command_for_a_missing_namespace_works(configure):
     variables = configure(NAMESPACE="to-be-made")
+    assert run_ironyard("temporal", "--", "workflow", "count", **variables).returncode == 1
     done = run_ironyard(*shlex.split(re.search("`ironyard (.*?)`", refusal())[1]), **variables)
     assert done.returncode == 0, done.stderr
     asyncio.run(connect())
