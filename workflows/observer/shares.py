@@ -9,6 +9,11 @@ from inventory.locks import Lock
 
 # Every worker holds this key shared, so that they can count each other. No row has it as its id.
 _PRESENCE = 0
+# Otherwise a worker whose machine vanishes keeps its locks for two hours. The worker itself gives them up sooner.
+_FREE_AFTER_A_MINUTE = (
+    "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3; "
+    "SET tcp_user_timeout = 60000"
+)
 
 
 class Shares:
@@ -28,7 +33,10 @@ class Shares:
 
     def _claim(self, row_ids: set[int], at_work: set[int]) -> set[int]:
         if self._database is None:
-            self._database = psycopg.connect(**direct_connection_params(), autocommit=True)
+            params = direct_connection_params()
+            params.setdefault("tcp_user_timeout", 25_000)
+            self._database = psycopg.connect(**params, autocommit=True)
+            self._database.execute(_FREE_AFTER_A_MINUTE)
             self._ask("SELECT pg_advisory_lock_shared(%s, %s)", _PRESENCE)
         workers = self._ask(
             "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND classid = %s AND objid = %s "
