@@ -28,6 +28,7 @@ from inventory.models import (
     Role,
 )
 from inventory.placement import CONTROL_PLANE
+from inventory.recoverability import UNRECOVERABLE
 from inventory.services.clusters import visible_clusters
 from inventory.services.ironics import visible_drift
 from inventory.services.management import visible_management_clusters, visible_resources
@@ -284,9 +285,8 @@ def _hosts(actor: Actor) -> Iterator[Concern]:
         "A BMC reports trouble or cannot be reached, the power does not obey, or a part is gone.",
         Link("List them", f"{listed}?healthy=false"),
     )
-    lacks_password = Q(node_has_password=True, bmc_password_sealed="") | Q(agent_only=True)
     yield from _some_hosts(
-        hosts.filter(lacks_password, managed=True, ironic__isnull=False),
+        hosts.filter(UNRECOVERABLE),
         "unrecoverable",
         ("warning", "key"),
         "Without its BMC password, Ironyard cannot move a host or fail it over.",
