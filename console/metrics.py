@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import Count, F, Min, Q, Sum
 from django.utils import timezone
@@ -70,7 +71,8 @@ class FleetMetrics(Collector):
         unrecoverable = _gauge("hosts_unrecoverable", "Managed hosts whose BMC password Ironyard lacks.", "site")
         counts = {state: Count("pk", filter=Q(state=state)) for state in HostState.values}
         counts |= {"sick": Count("pk", filter=~Q(health_problems=[])), "lost": Count("pk", filter=UNRECOVERABLE)}
-        rows = {row["site"]: row for row in self.actor.visible(Host.objects.all()).values("site").annotate(**counts)}
+        counted = self.actor.visible(Host.objects.all()).values("site").annotate(**counts)
+        rows: dict[int, Any] = {row["site"]: row for row in counted}
         for site_id, site in visible_sites(self.actor).prefetch_related(None).values_list("pk", "name"):
             row = rows.get(site_id, dict.fromkeys(counts, 0))
             for state in HostState.values:
@@ -110,11 +112,11 @@ class FleetMetrics(Collector):
     def _outcomes(self) -> Iterator[Metric]:
         total = CounterMetricFamily("ironyard_operations", "Operations that have ended.", labels=["kind", "outcome"])
         recent = _gauge("operations_last_hour", "Operations that ended in the last hour.", "kind", "outcome")
-        counted = self.operations.filter(state__in=OUTCOMES).values_list("kind", "state")
-        counted = counted.annotate(ever=Count("pk"), lately=Count("pk", filter=Q(finished_at__gte=self.now - RECENT)))
-        rows = {(kind, state): counts for kind, state, *counts in counted}
+        ended = self.operations.filter(state__in=OUTCOMES).values_list("kind", "state")
+        counted = ended.annotate(ever=Count("pk"), lately=Count("pk", filter=Q(finished_at__gte=self.now - RECENT)))
+        rows = {(kind, state): (ever, lately) for kind, state, ever, lately in counted}
         for labels in sorted({(kind, outcome) for kind in ACTIONS for outcome in OUTCOMES} | rows.keys()):
-            ever, lately = rows.get(labels, [0, 0])
+            ever, lately = rows.get(labels, (0, 0))
             total.add_metric(labels, ever)
             recent.add_metric(labels, lately)
         yield from (total, recent)
@@ -126,7 +128,8 @@ class FleetMetrics(Collector):
         done = self.operations.filter(state=OperationState.SUCCEEDED, started_at__isnull=False)
         done = done.alias(took=F("finished_at") - F("started_at"))
         within = {f"le{top}": Count("pk", filter=Q(took__lte=timedelta(seconds=top))) for top in DURATION_BUCKETS}
-        for row in done.values("kind").annotate(count=Count("pk"), sum=Sum("took"), **within).order_by("kind"):
+        rows: Any = done.values("kind").annotate(count=Count("pk"), sum=Sum("took"), **within)
+        for row in rows.order_by("kind"):
             buckets = [(floatToGoString(top), row[f"le{top}"]) for top in DURATION_BUCKETS]
             durations.add_metric([row["kind"]], [*buckets, ("+Inf", row["count"])], row["sum"].total_seconds())
         yield durations

@@ -1,7 +1,7 @@
 """Opens the installation as far as it can be opened, and runs each check that can then run."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 
@@ -49,7 +49,7 @@ def examine(data: DataDir) -> Iterator[Finding]:
             return
         elsewhere = "Start `ironyard worker`, or read its log."
         start_worker = start if stopped else "Read the output of `ironyard up`." if embedded else elsewhere
-        checks = (
+        checks: tuple[Callable[[], Iterator[Finding]], ...] = (
             records.key,
             partial(records.worker, start_worker),
             records.restore,

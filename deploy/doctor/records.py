@@ -45,8 +45,7 @@ def worker(how_to_start: str) -> Iterator[Finding]:
 
 def restore() -> Iterator[Finding]:
     if pending := Restore.objects.filter(accepted_at=None).last():
-        path = f"/api/v1/restores/{pending.pk}"
-        remedy = f"As an administrator, read {path}/differences/, then POST {path}/accept/."
+        remedy = f"As an administrator, read the report at {settings.PUBLIC_URL}/restore/, then accept it."
         detail = f"Ironyard is paused, since it was restored from a backup of {pending.backup_taken_at:%F %R} UTC."
         yield Finding("restore", Status.FAULT, detail, remedy)
     else:

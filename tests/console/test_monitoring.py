@@ -37,7 +37,7 @@ def busy_fleet():
     fleet.observe_ironic("ams-1", standby=fleet.make_ironic("fra-1", "fra"), outlook=ready)
     fleet.observe_ironic("fra-1", status="down", last_seen=now - timedelta(hours=2))
     first, second = (fleet.make_host(name, state="available", ironic=ironic) for name in "ab")
-    fleet.make_host("c", state="provisioned", ironic=ironic, bmc_password="", health_problems=[{"severity": "warning"}])
+    fleet.make_host("c", state="provisioned", ironic=ironic, bmc_password="", health="Critical")
     fleet.fail_at(fleet.ask("inspect", first), "inspect")
     done = fleet.run_steps(fleet.ask("inspect", second))
     Operation.objects.filter(pk=done.pk).update(started_at=now - timedelta(seconds=40), finished_at=now)

@@ -1,0 +1,18 @@
+from inventory.access import SYSTEM
+from inventory.services import webhooks
+from inventory.services.heartbeats import live_workers
+from tests.support.fleet import WorkerThread
+from tests.support.receiver import Receiver
+from tests.support.waiting import wait_for
+
+
+def test_a_worker_beats_and_sends_webhooks_without_temporal_and_signs_off(transactional_db):
+    with Receiver() as receiver:
+        webhooks.send_test(SYSTEM, webhooks.create_webhook(SYSTEM, {"name": "on-call", "url": receiver.url}).name)
+        worker = WorkerThread()
+        worker.start()
+        try:
+            wait_for(lambda: live_workers().exists() and receiver.messages, "a heartbeat and a message")
+        finally:
+            worker.stop()
+    assert not live_workers().exists()
