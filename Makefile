@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTHONS := $(if $(PYTHON),$(PYTHON),python3 python3.14 python3.13 python3.12 python3.11 python)
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make pins'
 
-.PHONY: help demo test lint install pins
+.PHONY: help demo test lint install pins openapi
 
 help:
 	@echo "make demo      Run Ironyard with a lab and a fleet; its data is in .data/ (ARGS='--port 8080')"
@@ -12,6 +12,7 @@ help:
 	@echo "make lint      Check style, types, import rules and migrations"
 	@echo "make install   Only set up .venv, with the development tools"
 	@echo "make pins      Bring requirements/ in line with pyproject.toml (ARGS=--upgrade)"
+	@echo "make openapi   Rewrite docs/openapi.json from the code"
 
 demo: .venv/demo.installed
 	@exec $(BIN)/ironyard demo --data-dir .data $(ARGS)
@@ -32,6 +33,9 @@ install: .venv/dev.installed
 pins: | .venv/dev.installed
 	$(COMPILE) pyproject.toml --extra lab --output-file requirements/demo.txt $(ARGS)
 	$(COMPILE) --group dev --constraint requirements/demo.txt --output-file requirements/dev.txt $(ARGS)
+
+openapi: .venv/dev.installed
+	$(BIN)/python manage.py spectacular --validate --fail-on-warn --format openapi-json --file docs/openapi.json
 
 # pip rather than uv, because it follows the index and certificates that the user has already configured.
 .venv/demo.installed: requirements/demo.txt pyproject.toml | $(BIN)/pip

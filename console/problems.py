@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
@@ -60,6 +60,8 @@ def problem_of(error: Exception) -> Problem | None:
         return too_large()
     if isinstance(error, TooManyFieldsSent):
         return Problem(400, "bad_request", "The request has too many parameters. Send fewer.")
+    if isinstance(error, TooManyFilesSent):
+        return Problem(400, "bad_request", "The request has too many files. Send fewer.")
     return None
 
 

@@ -1,5 +1,6 @@
 """What the schema generator cannot work out from the views alone."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -50,10 +51,19 @@ class Description(AutoSchema):
                 operation["responses"][status] = {"description": meaning, "content": content}
         return operation
 
+    def _insert_field_validators(self, field: Any, schema: dict[str, Any]) -> None:
+        super()._insert_field_validators(field, schema)
+        # The generator offers the blank as a second form. Where the first takes it too, `oneOf` would refuse it.
+        first = schema.get("oneOf", [{}])[0]
+        if "pattern" in first and re.search(first["pattern"], "") and not first.get("minLength"):
+            schema.update(schema.pop("oneOf")[0])
+
     def _problems(self) -> dict[str, str]:
         problems = {"400": "Bad input. Nothing was changed.", "401": "No valid token or session."}
         if self.method != "GET":
             problems |= {"403": "A role is lacking.", "409": "The present state forbids it."}
+        if self.method in ("POST", "PATCH"):
+            problems |= {"413": "The body is too large.", "415": "The body is of another media type."}
         if "{" in self.path:
             problems["404"] = "There is no such object, or you may not see it."
         return dict(sorted(problems.items())) | {"default": "Any other failure, such as 503 without the database."}
