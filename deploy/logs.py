@@ -56,6 +56,13 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(line)
 
 
+def relayed(process: str, line: str) -> str:
+    """A child's line as `up` passes it on: with the child's name, and still JSON if it was."""
+    if line.startswith('{"time": '):
+        return f'{{"process": {json.dumps(process)}, {line[1:]}'
+    return f"{process}: {line}"
+
+
 def logging_config(level: str, *, access_log: bool, form: str = "text") -> dict[str, Any]:
     at_least_warning = "ERROR" if level == "ERROR" else "WARNING"
     return {

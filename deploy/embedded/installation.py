@@ -28,6 +28,7 @@ from deploy.embedded.temporal import NAMESPACE, Temporal
 from deploy.errors import SetupError
 from deploy.keys import ensure_keys
 from deploy.listener import Listener
+from deploy.logs import relayed
 from deploy.sign_in import administrator_token, sign_in_url
 from deploy.startup import check_key, set_up_django
 
@@ -59,7 +60,7 @@ class Installation:
         """Supervise `ironyard ARGUMENTS`."""
         # -P, or a directory named "deploy" in the current one would be taken for ours.
         child = Child(name, [sys.executable, "-P", "-u", "-m", "deploy.cli", *arguments], probe=probe)
-        child.on_line = lambda line: say(f"{name}: {line}")
+        child.on_line = lambda line: say(relayed(name, line))
         self._supervisor.start(child)
 
     def start(self) -> None:

@@ -6,7 +6,7 @@ import re
 import pytest
 import requests
 
-from deploy.logs import JsonFormatter, RedactingFormatter
+from deploy.logs import JsonFormatter, RedactingFormatter, relayed
 from inventory.context import operation_id
 from tests.console.server import Server
 from tests.support.waiting import wait_for
@@ -21,6 +21,12 @@ def record(message, error=None):
 def test_rule_6_neither_format_logs_a_secret(formatter):
     for text in ("/sign-in/s3cr3t/", "/sso/callback/?code=s3cr3t", "Bearer 0123456789s3cr3t0", "whsec_s3cr3t"):
         assert "s3cr3t" not in formatter.format(record(text, ValueError(text)))
+
+
+def test_up_names_the_process_of_each_line_and_keeps_json_whole():
+    assert relayed("web", "Started") == "web: Started"
+    line = json.loads(relayed("web", JsonFormatter().format(record("Started"))))
+    assert (line["process"], line["message"]) == ("web", "Started")
 
 
 def test_a_pools_thread_logs_under_the_operation_of_its_job_and_no_other():
