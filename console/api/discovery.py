@@ -3,7 +3,7 @@
 from console import filters
 from console.api.base import Editable, Removable
 from inventory.models import DiscoveryRule, FormerHost
-from inventory.schemas.discovery import DiscoveryRuleSchema, IgnoredMachineSchema
+from inventory.schemas.discovery import DiscoveryRuleSchema, FormerHostSchema, IgnoredMachineSchema
 from inventory.services import discovery_rules, inbox
 
 
@@ -33,3 +33,12 @@ class IgnoredMachines(Removable):
     visible = inbox.visible_ignored
     find = inbox.get_ignored
     remove = inbox.stop_ignoring
+
+
+class FormerHosts(IgnoredMachines):
+    """How machines whose records are gone are known again. Once one is deleted, a discovery rule may erase it."""
+
+    serializer_class = FormerHostSchema  # type: ignore[assignment]
+    visible = inbox.visible_former_hosts
+    find = inbox.get_former_host
+    remove = inbox.delete_former_host

@@ -58,6 +58,7 @@ for prefix, collection in {
     "hosts": fleet.Hosts,
     "discovery-rules": discovery.DiscoveryRules,
     "ignored-machines": discovery.IgnoredMachines,
+    "former-hosts": discovery.FormerHosts,
     "imports": imports.Imports,
     "exports": imports.Exports,
     "clusters": clusters.Clusters,

@@ -70,7 +70,15 @@ def _take(turn: Turn, obstacle: IronyardError | None) -> Outcome:
 
 def _shown(turn: Turn) -> tuple[object, ...]:
     link = turn.link
-    return (link.governs, link.state, link.problem, list(link.remarks), link.consumer, link.control_plane)
+    return (
+        link.governs,
+        link.state,
+        link.problem,
+        list(link.remarks),
+        link.consumer,
+        link.cluster_name,
+        link.control_plane,
+    )
 
 
 def _note_facts(turn: Turn) -> None:

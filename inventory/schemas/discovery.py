@@ -102,3 +102,15 @@ class IgnoredMachineSchema(serializers.Serializer):
     serial = serializers.CharField(allow_null=True)
     ignored_by = serializers.CharField(source="removed_by")
     ignored_at = serializers.DateTimeField(source="removed_at")
+
+
+class FormerHostSchema(serializers.Serializer):
+    id = serializers.UUIDField(help_text="The id that it had as a host.")
+    name = serializers.CharField()
+    site = serializers.CharField(allow_null=True)
+    macs = serializers.ListField(child=serializers.CharField())
+    serial = serializers.CharField(allow_null=True)
+    bmc_host = serializers.CharField(allow_null=True)
+    ran_a_system = serializers.BooleanField(help_text="Or was protected.")
+    removed_by = serializers.CharField()
+    removed_at = serializers.DateTimeField()

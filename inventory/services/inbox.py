@@ -50,3 +50,22 @@ def stop_ignoring(actor: Actor, machine_id: UUID | str) -> None:
     machine.ignored = False
     machine.save()
     events.record(actor, "unignored", machine)
+
+
+def visible_former_hosts(actor: Actor) -> QuerySet[FormerHost]:
+    return actor.visible(FormerHost.objects.select_related("site").order_by("name", "id"))
+
+
+def get_former_host(actor: Actor, former_id: UUID | str) -> FormerHost:
+    if former := visible_former_hosts(actor).filter(pk=former_id).first():
+        return former
+    raise NotFound(f"There is no former host with the id {former_id}.")
+
+
+@transaction.atomic
+def delete_former_host(actor: Actor, former_id: UUID | str) -> None:
+    """Rules may then erase that machine, and it no longer keeps them from others that it cannot be told from."""
+    former = get_former_host(actor, former_id)
+    actor.require(Role.ADMIN, former.site)
+    events.record(actor, "deleted", former)
+    former.delete()

@@ -145,6 +145,8 @@ CASES = {
     "api-hosts-actions": Case(VIEWER, at="{host}"),
     "api-discovery-rules-list": Case(SIGNED_IN, ADMIN, body=NEW_RULE),
     "api-discovery-rules-detail": Case(VIEWER, ADMIN, RULE),
+    "api-former-hosts-list": FILTERED,
+    "api-former-hosts-detail": Case(VIEWER, ADMIN, "{ignored}"),
     "api-ignored-machines-list": FILTERED,
     "api-ignored-machines-detail": Case(VIEWER, OPERATOR, "{ignored}"),
     "api-imports-list": Case(None, OPERATOR, body=UPLOAD),

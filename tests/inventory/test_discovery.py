@@ -283,4 +283,16 @@ def test_rule_1_a_rule_stops_short_of_erasing_when_anything_goes_otherwise(ams, 
     advance_intakes()
 
     assert list(host.operations.values_list("kind", "actor")) == [("enroll", "(rule all)")]
+    assert "matches the rule all" in host.operations.get().reason
     assert not Intake.objects.exists()
+
+
+def test_an_admin_can_drop_a_former_host_that_holds_the_rules_back(records, ams):
+    former = records.host(running=True)
+    records.request("forget", former)
+    provisioning_rule()
+    assert "did not provision" in discover(ams, report(mac(1))).discovery_note
+
+    inbox.delete_former_host(SYSTEM, former.pk)
+
+    assert discover(ams, report(mac(2), serial="SN2", bmc="192.0.2.10")).pk == Intake.objects.get().pk

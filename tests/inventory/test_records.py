@@ -172,3 +172,10 @@ def test_a_node_that_a_recovery_is_building_or_gave_up_is_not_taken_for_the_host
 
     assert set(Host.objects.values_list("node_state", flat=True)) == {"available"}
     assert list(ironic.drift.values_list("host", "kind")) == [(given_up.pk, "missing")]
+
+
+def test_long_and_short_spellings_of_an_ironics_ipv6_address_are_one(records):
+    records.ironic("short", url="http://[::1]:6385")
+
+    with pytest.raises(InvalidInput, match="short has this URL"):
+        records.ironic("long", url="http://[0:0:0:0:0:0:0:1]:6385/")

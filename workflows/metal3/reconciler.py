@@ -35,6 +35,9 @@ class Reconciler:
 
     def reconcile(self, namespace: str, name: str) -> float | None:
         """Returns in how many seconds it is due again, if not only on a change."""
+        if not ManagementCluster.objects.filter(pk=self._management.pk, edition=self._management.edition).exists():
+            # It was edited or removed, and this controller is about to be stopped.
+            return None
         known = links.named(self._management, namespace, name).first()
         document = self._kube.get(paths.metal3("baremetalhosts", namespace, name))
         if document is None:
