@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import UTC
 from typing import Any
 
 import django_filters as filters
@@ -9,6 +10,7 @@ from django import forms
 from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast, Coalesce, Lower
 from django.http import QueryDict
+from django_filters.fields import IsoDateTimeField
 
 from inventory.access import SYSTEM
 from inventory.actions import ACTIONS
@@ -58,6 +60,19 @@ class _TruthFilter(filters.BooleanFilter):
 
 class _WholeNumberFilter(filters.NumberFilter):
     field_class = forms.IntegerField
+
+
+class _TimeField(IsoDateTimeField):
+    def to_python(self, value: Any) -> Any:
+        # PostgreSQL takes smaller offsets than Python does.
+        try:
+            return (time := super().to_python(value)) and time.astimezone(UTC)
+        except OverflowError:
+            raise forms.ValidationError("Give a time between the years 1 and 9999.") from None
+
+
+class _TimeFilter(filters.IsoDateTimeFilter):
+    field_class = _TimeField
 
 
 def _as_stored_macs(text: str) -> list[str]:
@@ -166,8 +181,8 @@ class EventFilters(filters.FilterSet):
     id = filters.CharFilter("object_id", help_text="The object's id or name.")
     type = filters.CharFilter(help_text="Such as host.edited.")
     actor = filters.CharFilter()
-    after = filters.IsoDateTimeFilter("time", "gte", help_text="From this time on. With no zone, it is UTC.")
-    before = filters.IsoDateTimeFilter("time", "lt", help_text="Only events before this time.")
+    after = _TimeFilter("time", "gte", help_text="From this time on. With no zone, it is UTC.")
+    before = _TimeFilter("time", "lt", help_text="Only events before this time.")
     site = filters.CharFilter(method="in_site", help_text="A site's name, even of one that was deleted.")
     reason = filters.CharFilter(lookup_expr="icontains", help_text="Part of the reason.")
     request_id = filters.CharFilter()

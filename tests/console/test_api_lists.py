@@ -8,8 +8,18 @@ from django.utils.http import urlsafe_base64_encode
 
 from console.api.urls import router
 from inventory.access import SYSTEM
-from inventory.models import Batch, Cluster, Conductor, Drift, FormerHost, ManagementCluster, Operation, Resource
-from inventory.services import batches, images, ironics
+from inventory.models import (
+    Batch,
+    Cluster,
+    Conductor,
+    Drift,
+    FormerHost,
+    ManagementCluster,
+    Operation,
+    Resource,
+    Restore,
+)
+from inventory.services import batches, images, ironics, webhooks
 from tests.console import fleet
 from tests.console.clients import problem, token_for
 from tests.console.discovered import make_rule
@@ -42,6 +52,9 @@ def add_one_of_everything(number):
     Cluster.objects.create(name=f"cluster-{number}", site_ids=[ironic.site_id])
     management = ManagementCluster.objects.create(name=f"management-{number}", default_site=ironic.site)
     Resource.objects.create(management_cluster=management, namespace="same-name", name="same-name")
+    now = timezone.now()
+    Restore.objects.create(backup_taken_at=now, accepted_at=now, closed_operations=0, uncompared=[])
+    webhooks.create_webhook(SYSTEM, {"name": f"webhook-{number}", "url": "http://127.0.0.1:1/"})
     token_for(f"user-{number}", "viewer", site)
 
 

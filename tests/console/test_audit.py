@@ -120,7 +120,8 @@ def test_events_are_filtered_by_time(api):
     fleet.make_site("new")
 
     assert [event["id"] for event in listed(api, object="site", after="2020-01-01T12:01")] == ["new"]
-    assert [event["id"] for event in listed(api, object="site", before="2020-01-01T14:01+02:00")] == ["old"]
+    assert [event["id"] for event in listed(api, object="site", before="2020-01-02T10:01+22:00")] == ["old"]
+    problem(api.get("/api/v1/events/", {"after": "0001-01-01T00:00+01:00"}), 400, "invalid")
     problem(api.get("/api/v1/events/export/?after=yesterday"), 400, "invalid")
     problem(api.get("/api/v1/events/export/?format=pdf"), 400, "invalid")
 

@@ -40,6 +40,7 @@ def test_it_acts_only_after_down_after_seconds(main):
 
     failover = asked_for(main)
     assert (failover.kind, failover.target.name, failover.actor) == ("failover", "standby", SYSTEM.name)
+    assert failover.reason.startswith("Automatic failover: main has not answered since")
 
 
 def test_it_does_nothing_unless_it_is_turned_on(main):
