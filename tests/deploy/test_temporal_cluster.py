@@ -5,7 +5,7 @@ import re
 import shlex
 import subprocess
 import uuid
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 from google.protobuf.duration_pb2 import Duration
@@ -125,7 +125,13 @@ def test_the_command_for_a_missing_namespace_works(configure):
     assert run_ironyard("temporal", "--", "workflow", "count", **variables).returncode == 1
     done = run_ironyard(*shlex.split(re.search("`ironyard (.*?)`", refusal())[1]), **variables)
     assert done.returncode == 0, done.stderr
-    asyncio.run(connect())
+
+    def connects():
+        with suppress(TemporalUnusable):
+            return asyncio.run(connect())
+
+    # Temporal remembers for a moment that the namespace was not there.
+    wait_for(connects, "the new namespace", 20)
 
 
 def test_a_key_that_is_revoked_later_is_noticed(configure, gate):
