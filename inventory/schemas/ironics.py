@@ -1,4 +1,6 @@
 import ssl
+from contextlib import suppress
+from ipaddress import IPv6Address
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -81,7 +83,11 @@ class IronicSchema(Schema):
         url = urlsplit(text)
         if url.query or url.fragment:
             raise serializers.ValidationError("Give the API's root, with no query or fragment.")
-        return f"{url.scheme}://{url.netloc.lower()}{url.path.rstrip('/').removesuffix('/v1')}"
+        place = url.netloc.lower()
+        if url.hostname and ":" in url.hostname:
+            with suppress(ValueError):
+                place = place.replace(url.hostname, str(IPv6Address(url.hostname)), 1)
+        return f"{url.scheme}://{place}{url.path.rstrip('/').removesuffix('/v1')}"
 
     def validate_ca_certificate(self, pem: str) -> str:
         if "PRIVATE KEY" in pem:

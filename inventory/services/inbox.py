@@ -56,16 +56,16 @@ def visible_former_hosts(actor: Actor) -> QuerySet[FormerHost]:
     return actor.visible(FormerHost.objects.select_related("site").order_by("name", "id"))
 
 
-def get_former_host(actor: Actor, former_id: UUID | str) -> FormerHost:
-    if former := visible_former_hosts(actor).filter(pk=former_id).first():
+def get_former_host(actor: Actor, machine_id: UUID | str) -> FormerHost:
+    if former := visible_former_hosts(actor).filter(pk=machine_id).first():
         return former
-    raise NotFound(f"There is no former host with the id {former_id}.")
+    raise NotFound(f"There is no former host with the id {machine_id}.")
 
 
 @transaction.atomic
-def delete_former_host(actor: Actor, former_id: UUID | str) -> None:
+def delete_former_host(actor: Actor, machine_id: UUID | str) -> None:
     """Rules may then erase that machine, and it no longer keeps them from others that it cannot be told from."""
-    former = get_former_host(actor, former_id)
+    former = get_former_host(actor, machine_id)
     actor.require(Role.ADMIN, former.site)
     events.record(actor, "deleted", former)
     former.delete()
