@@ -23,10 +23,17 @@ def chromium():
             (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"There is no browser. {INSTALL}")
         # It may resolve no name, so that not even its own background requests leave the machine.
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+        # Each of these starts processes that no test needs.
+        spare = "BackForwardCache,RenderDocument,SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup"
+        lean = [
+            "--disable-gpu",
+            "--disable-software-rasterizer",
+            f"--disable-features={spare},InitialWebUI,PaintHolding",
+        ]
         with pytest.MonkeyPatch.context() as patch:
             # Django would take that loop for async code, though nothing else runs on it during a query.
             patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-            browser = playwright.chromium.launch(executable_path=program, args=offline)
+            browser = playwright.chromium.launch(executable_path=program, args=offline + lean)
             yield browser
             browser.close()
 
