@@ -28,6 +28,8 @@ from inventory.services.imports import import_file
 from inventory.services.imports_report import ImportRefused
 
 _HOW_TO_SEND = "Send the file as multipart/form-data, as `curl -F file=@hosts.csv -F site=SITE` does."
+# The YAML is a stream of any number of documents, which a schema cannot say.
+_CONTENTS = {"csv": OpenApiTypes.BINARY, "json": OpenApiTypes.OBJECT, "bmh": OpenApiTypes.ANY}
 
 
 class UploadSchema(ImportOptionsSchema):
@@ -82,7 +84,7 @@ class Exports(_Files):
 
     @extend_schema(
         parameters=[ExportOptionsSchema],
-        responses={(200, each.content_type): OpenApiTypes.BINARY for each in FORMATS.values()},
+        responses={(200, each.content_type): _CONTENTS[name] for name, each in FORMATS.items()},
         filters=True,
     )
     def list(self, request: Request) -> HttpResponse:

@@ -14,7 +14,7 @@ from hypothesis.errors import Unsatisfiable
 
 from inventory.access import SYSTEM
 from inventory.hardware import normal_hardware
-from inventory.models import Host
+from inventory.models import FormerHost, Host, Site
 from inventory.services import accounts, webhooks
 from tests.console import access_cases as fleet
 from tests.console.server import Server
@@ -42,6 +42,7 @@ def seeded_fleet(user):
     keys |= {"discovery-rules": fleet.RULE, "management-clusters": fleet.MANAGEMENT, "users": fleet.USER}
     keys |= {"hosts": ids["host"], "ignored-machines": ids["ignored"], "operations": ids["waiting"]}
     keys |= {"batches": ids["batch"], "restores": ids["restore"], "tokens": ids["token"], "webhooks": "hook"}
+    keys["former-hosts"] = str(FormerHost.objects.create(name="former", site=Site.objects.get(name=fleet.SITE)).pk)
     references = {"site": fleet.SITE, "sites": [fleet.SITE], "image": fleet.IMAGE, "user": fleet.USER}
     references |= {"host": ids["serving"], "hosts": [ids["host"]], "ironic": fleet.IRONIC, "target": fleet.STANDBY}
     return keys, references | {"cluster": fleet.CLUSTER, "url": fleet.URL, "checksum": "a" * 64}
@@ -49,8 +50,10 @@ def seeded_fleet(user):
 
 def aim(case, keys, references):
     """Random names would all be turned away at the door."""
+    collection = case.path.split("/")[3]
     for name in case.path_parameters or {}:
-        case.path_parameters[name] = keys[case.path.split("/")[3]]
+        assert collection in keys, f"Give seeded_fleet() a row of {collection}."
+        case.path_parameters[name] = keys[collection]
     if isinstance(case.body, dict):
         for part in (case.body, case.body.get("params")):
             if isinstance(part, dict):
