@@ -9,6 +9,12 @@ import pytest
 
 INSTALL = "Install Chromium, or run `.venv/bin/playwright install --with-deps chromium`."
 LOGS_OF_AN_OUTAGE = ("WebSocket connection to", "htmx:sendError", "htmx:afterRequest")
+# Our list of disabled features replaces Playwright's, so it must name those that use the network by themselves.
+NETWORKED = "MediaRouter,OptimizationHints,NetworkTimeServiceQuerying,PreconnectToSearch,HttpsUpgrades,AimEnabled"
+SPARE = (
+    "BackForwardCache,RenderDocument,SpareRendererForSitePerProcess,PaintHolding,"
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI"
+)
 
 
 @pytest.fixture(scope="module")
@@ -23,13 +29,7 @@ def chromium():
             (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"There is no browser. {INSTALL}")
         # It may resolve no name, so that not even its own background requests leave the machine.
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        # Each of these starts processes that no test needs.
-        spare = "BackForwardCache,RenderDocument,SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup"
-        lean = [
-            "--disable-gpu",
-            "--disable-software-rasterizer",
-            f"--disable-features={spare},InitialWebUI,PaintHolding",
-        ]
+        lean = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={NETWORKED},{SPARE}"]
         with pytest.MonkeyPatch.context() as patch:
             # Django would take that loop for async code, though nothing else runs on it during a query.
             patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
