@@ -1,6 +1,7 @@
 """Secrets at rest. A column holds ciphertext, which is opened only when code asks for the secret."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -11,7 +12,19 @@ from django.conf import settings
 from inventory.errors import WrongKey
 
 MASK = "******"
-SECRET_KEY_WORDS = ("password", "secret", "token", "passphrase", "private_key", "kg_key", "community", "priv_key")
+SECRET_KEY_WORDS = (
+    "password",
+    "secret",
+    "token",
+    "passphrase",
+    "private_key",
+    "kg_key",
+    "community",
+    "priv_key",
+    "auth_key",
+)
+# A URL with a password or a query, which may be a signature.
+_SECRET_URL = re.compile(r"://[^/]*@|://.*\?")
 
 T = TypeVar("T")
 
@@ -67,7 +80,9 @@ def is_secret_key(key: str) -> bool:
 
 
 def masked(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: MASK if is_secret_key(key) else value for key, value in values.items()}
+    return {
+        key: MASK if is_secret_key(key) or _SECRET_URL.search(str(value)) else value for key, value in values.items()
+    }
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:

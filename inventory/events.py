@@ -157,7 +157,7 @@ def _sites_of(subject: Model) -> Sequence[int | None]:
     return [getattr(subject, "site_id", None)]
 
 
-def number_events() -> None:
+def number_events(gap: int = 0) -> None:
     """Number the committed events that have no number. Readers call this; writers never wait for it."""
     if not Event.objects.filter(seq=None).exists():
         return
@@ -166,10 +166,11 @@ def number_events() -> None:
         cursor.execute(
             """
             UPDATE inventory_event AS event
-            SET seq = (SELECT coalesce(max(seq), 0) FROM inventory_event) + fresh.place
+            SET seq = (SELECT coalesce(max(seq), 0) FROM inventory_event) + %s + fresh.place
             FROM (SELECT id, row_number() OVER (ORDER BY id) AS place FROM inventory_event WHERE seq IS NULL) AS fresh
             WHERE event.id = fresh.id
-            """
+            """,
+            [gap],
         )
 
 

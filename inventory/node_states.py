@@ -18,6 +18,12 @@ FAILED = frozenset(
 SETTLED = STABLE | FAILED
 # Ironic waits for the agent in these, and powers the machine off when its patience ends.
 WAITING = frozenset({"inspect wait", "clean wait", "wait call-back", "rescue wait", "service wait"})
+# The machine holds a deployed system, or is being given one.
+IN_USE = frozenset(
+    {"active", "deploying", "wait call-back", "deploy hold"}
+    | {"rescue", "rescuing", "rescue wait", "rescue failed", "unrescuing", "unrescue failed"}
+    | {"servicing", "service wait", "service hold", "service failed"}
+)
 
 _MEANING = {
     HostState.NEW: ("enroll", "verifying"),

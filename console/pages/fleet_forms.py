@@ -132,7 +132,7 @@ class IronicForm(RecordForm):
             choices=[(kind.value, f"{kind.label}. {means}") for kind, means in FENCING_MEANS.items()]
         ),
     )
-    fencing_url = _text("Fencing URL", "Its query may hold a token, which is masked here. Leave the mask to keep it.")
+    fencing_url = _text("Fencing URL", "Its path and query may hold a token. Leave the mask to keep them.")
     auto_failover = _menu(
         "When it is down", choices=[("false", "Wait for a person"), ("true", "Ask for a failover automatically")]
     )

@@ -20,11 +20,15 @@ _NOTHING_TO_ACCEPT = "Ironyard is not paused, so there is nothing to accept."
 _ADVICE = {
     "redeployed": "Nothing, if it was provisioned at the time of the backup too. Otherwise adopt it as it is.",
     "protected": "Nothing.",
+    "unverified": "Find out what the machine runs. Lift the protection only if it may be erased.",
     "unknown": "Adopt it, taking it over, and set its BMC password.",
     "changed": "Adopt it as it is. Until then, whatever erases it is refused.",
     "missing": "Forget the host if it was given up. If its node was lost, recover the Ironic.",
     "moved": "It was moved. Forget this host and keep its node. Then adopt the watched host, taking it over, and set "
     "its BMC password.",
+    "maybe_moved": "It may have been moved to an Ironic that has not answered. Recover nothing until that does.",
+    "left_silent": "It was probably moved or failed over here. Delete no node, and keep the silent Ironic stopped: it "
+    "could power the machine off. Forget this host and keep its node, then adopt the watched host, taking it over.",
     "duplicate": "Find out which node is in use, and delete the other in its Ironic.",
     "name_clash": "Rename the host or the other node.",
     "discovered": "Nothing, if the host runs nothing. Otherwise find out why its machine booted the agent.",
@@ -35,7 +39,7 @@ def _silent(restore: Restore) -> list[Ironic]:
     return list(Ironic.objects.filter(pk__in=restore.uncompared).select_related("site").order_by("name"))
 
 
-def _advised(differences: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _advised(differences: list[dict[str, Any]], silent: list[Ironic]) -> list[dict[str, Any]]:
     """The first of them, with what to do. A finding outlives its host, and then has no page to lead to."""
     missing, doubled = (
         {each["host"] for each in differences if each["kind"] == kind} for kind in ("missing", "duplicate")
@@ -43,9 +47,12 @@ def _advised(differences: list[dict[str, Any]]) -> list[dict[str, Any]]:
     moved, shown = missing & doubled, differences[:MOST_SHOWN]
     hosts = set(map(str, Host.objects.filter(pk__in=[each["host"] for each in shown]).values_list("pk", flat=True)))
     ironics = set(Ironic.objects.values_list("name", flat=True))
+    unheard = set(Host.objects.filter(pk__in=doubled, ironic__in=silent).values_list("pk", flat=True))
+    cases = dict.fromkeys(missing if silent else (), "maybe_moved") | dict.fromkeys(unheard, "left_silent")
+    cases |= dict.fromkeys(moved, "moved")
     return [
         each
-        | {"advice": _ADVICE.get("moved" if each["host"] in moved else each["kind"], "See the host's page.")}
+        | {"advice": _ADVICE.get(cases.get(each["host"], each["kind"]), "See the host's page.")}
         | {"has_host": str(each["host"]) in hosts, "has_ironic": each["ironic"] in ironics}
         for each in shown
     ]
@@ -63,7 +70,7 @@ class RestoreReport(Page):
         return {
             "restore": restore,
             "silent": _silent(restore),
-            "differences": _advised(differences),
+            "differences": _advised(differences, _silent(restore)),
             "difference_count": len(differences),
             "cannot_accept": why_not(self.actor, Role.ADMIN),
         }

@@ -7,6 +7,8 @@ import sys
 import time
 from collections.abc import Iterator
 
+from django.db import connection
+
 from deploy import environment
 from deploy.embedded.lock import DataDirInUse, exclusive_use
 from deploy.embedded.paths import DataDir
@@ -51,9 +53,16 @@ def existing_database(data: DataDir, purpose: str, *, migrated: bool = True) -> 
         obstacle = database_obstacle()
         if obstacle and (migrated or obstacle != LACKS_MIGRATIONS):
             raise SetupError(f"Cannot use the database: {obstacle}")
-        if not obstacle:
+        if not obstacle or _has_key_check():
             check_key()
         yield
+
+
+def _has_key_check() -> bool:
+    """It can be read while other tables await their migrations."""
+    from inventory.models import KeyCheck
+
+    return KeyCheck._meta.db_table in connection.introspection.table_names() and KeyCheck.objects.exists()
 
 
 @contextlib.contextmanager

@@ -58,7 +58,7 @@ class IronicSchema(Schema):
         max_length=2000,
         required=False,
         allow_blank=True,
-        help_text="Its query is shown masked, so it may hold a token.",
+        help_text="Its path and query are shown masked, so they may hold a token.",
     )
     auto_failover = serializers.BooleanField(required=False)
 
@@ -77,7 +77,7 @@ class IronicSchema(Schema):
 
     def to_representation(self, ironic: Ironic) -> dict[str, Any]:
         shown = super().to_representation(ironic)
-        return shown | {"driver_info": masked(shown["driver_info"]), "fencing_url": _masked_query(shown["fencing_url"])}
+        return shown | {"driver_info": masked(shown["driver_info"]), "fencing_url": _masked_url(shown["fencing_url"])}
 
     def validate_url(self, text: str) -> str:
         url = urlsplit(text)
@@ -111,7 +111,7 @@ class IronicSchema(Schema):
 
     def validate_fencing_url(self, url: str) -> str:
         stored = self.instance.fencing_url if self.instance else ""
-        return stored if url == _masked_query(stored) else url
+        return stored if url == _masked_url(stored) else url
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         errors = {}
@@ -129,9 +129,9 @@ class IronicSchema(Schema):
         return attrs
 
 
-def _masked_query(url: str) -> str:
-    address, question_mark, _ = url.partition("?")
-    return f"{address}?{MASK}" if question_mark else address
+def _masked_url(text: str) -> str:
+    url = urlsplit(text)
+    return f"{url.scheme}://{url.netloc}/{MASK}" if url.path.strip("/") or url.query else text
 
 
 class ConductorSchema(Schema):

@@ -7,7 +7,7 @@ from inventory.schemas.base import Schema
 
 
 class DifferenceSchema(serializers.Serializer):
-    kind = serializers.CharField(help_text="`redeployed`, `protected`, `unknown`, or a kind of drift.")
+    kind = serializers.CharField(help_text="`redeployed`, `protected`, `unverified`, `unknown`, or a kind of drift.")
     ironic = serializers.CharField()
     host = serializers.UUIDField(allow_null=True)
     name = serializers.CharField()

@@ -7,7 +7,7 @@ any later version, and on any major version of PostgreSQL.
 import json
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import IO
 
@@ -45,6 +45,8 @@ class Manifest:
     # The columns of each table.
     tables: dict[str, list[str]]
     key_check: str
+    # The highest id of each table. Events keep the ids of deleted sites, so those are not free.
+    last_ids: dict[str, int] = field(default_factory=dict)
 
 
 def _copy(table: str, columns: list[str], direction: str) -> sql.Composed:
@@ -63,6 +65,18 @@ def _columns() -> dict[str, list[str]]:
         }
 
 
+def _last_ids() -> dict[str, int]:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT sequencename, last_value FROM pg_sequences WHERE schemaname = current_schema()")
+        used = {name: last for name, last in cursor.fetchall() if last}
+        return {
+            table: used[sequence["name"]]
+            for table in _columns()
+            for sequence in connection.introspection.get_sequences(cursor, table)
+            if sequence["name"] in used
+        }
+
+
 def write_backup(file: IO[bytes], extras: dict[str, str]) -> Manifest:
     """Writers are not held up. `extras` are further files to keep in it."""
     with (
@@ -74,7 +88,7 @@ def write_backup(file: IO[bytes], extras: dict[str, str]) -> Manifest:
         cursor.execute("SELECT now()")
         taken_at = cursor.fetchone()[0].isoformat()
         applied = sorted(map(list, MigrationExecutor(connection).loader.applied_migrations))
-        manifest = Manifest(FORMAT, taken_at, applied, _columns(), seal("ironyard"))
+        manifest = Manifest(FORMAT, taken_at, applied, _columns(), seal("ironyard"), _last_ids())
         archive.writestr(MANIFEST, json.dumps(asdict(manifest), indent=1))
         for table, columns in manifest.tables.items():
             with (
@@ -156,3 +170,5 @@ def _load(archive: zipfile.ZipFile, manifest: Manifest) -> None:
         models = [model for model in apps.get_models(include_auto_created=True) if model._meta.db_table in present]
         for statement in connection.ops.sequence_reset_sql(no_style(), models):
             cursor.execute(statement)
+        for table in present.keys() & manifest.last_ids.keys():
+            cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", [table, manifest.last_ids[table]])

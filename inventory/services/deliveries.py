@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Min, QuerySet
 from django.utils import timezone
 
 from inventory import events
@@ -24,14 +24,16 @@ _IDS = uuid.UUID("0b0c5f6e-8d0e-4b53-9a55-0f3c1d7a6e21")
 
 def queue_notices() -> bool:
     """The deliveries and the cursor are committed together. True if more events wait."""
-    first, last = events.kept_range()
+    _, last = events.kept_range()
     if WebhookCursor.objects.get_or_create(pk=1)[0].seq >= last:
         return False
     with transaction.atomic():
         cursor = WebhookCursor.objects.select_for_update(skip_locked=True).filter(seq__lt=last).first()
         if cursor is None:
             return False
-        until, down = min(last, max(cursor.seq, first) + EVENTS_AT_ONCE), set(cursor.down)
+        # Retention and restores leave gaps in the numbers.
+        following = Event.objects.filter(seq__gt=cursor.seq).aggregate(first=Min("seq"))["first"]
+        until, down = min(last, following + EVENTS_AT_ONCE), set(cursor.down)
         notices = []
         for event in Event.objects.filter(OF_INTEREST, seq__gt=cursor.seq, seq__lte=until).order_by("seq"):
             with isolated(f"The notice of event {event.seq}"):

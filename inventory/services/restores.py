@@ -1,13 +1,11 @@
 """Making a restored database safe to run: the fleet has gone on without it, so nothing that it had planned stands."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from django.db import transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
-from django.utils.dateparse import parse_datetime
 
 from inventory import events
 from inventory.access import SYSTEM, Actor
@@ -29,25 +27,25 @@ from inventory.models import (
     Restore,
     Role,
 )
-from inventory.nodes import Node, stamp_of
 from inventory.pause import PAUSED
 from inventory.schemas.base import checked
 from inventory.schemas.restores import AcceptRestoreSchema, RestoreSchema
 from inventory.services.batches import count_items
 from inventory.services.closing import close, locked_operation
-from inventory.services.deployments import store_deployment
-from inventory.services.hosts import lock_hosts, save_host
-from inventory.services.observations import Listing
 
 RESTORED = "restored"
 _CLOSED = "Ironyard was restored from a backup in which this was open. Look at the machine before you ask again."
 # Epochs that were handed out after the backup are not known, and none may be used twice.
 _EPOCH_GAP = 1000
+# Nor may an event's number. A client that holds a lost one then finds a gap, and starts afresh.
+_MOST_EVENTS_A_SECOND = 1000
+_SPARE_SECONDS = 3600
 
 
 @transaction.atomic
 def begin_restore(backup_taken_at: datetime) -> Restore:
     """Call it in the transaction that loads the backup."""
+    events.number_events()
     open_ids = list(Operation.objects.filter(state__in=OPEN_STATES).values_list("pk", flat=True))
     for operation_id in open_ids:
         operation, host = locked_operation(operation_id)
@@ -61,6 +59,7 @@ def begin_restore(backup_taken_at: datetime) -> Restore:
         batch.state, batch.note, batch.finished_at = OperationState.FAILED, _CLOSED, timezone.now()
         batch.counts = count_items(batch)
         batch.save()
+        events.record(SYSTEM, "failed", batch)
     Intake.objects.all().delete()
     DiscoveryRule.objects.exclude(armed_at=None).update(armed_at=timezone.now())
     for resource in Resource.objects.all():
@@ -79,50 +78,9 @@ def begin_restore(backup_taken_at: datetime) -> Restore:
     uncompared = list(Ironic.objects.values_list("pk", flat=True))
     restore = Restore.objects.create(backup_taken_at=since, closed_operations=len(open_ids), uncompared=uncompared)
     events.record(SYSTEM, "created", restore)
+    seconds_lost = max(0, int((timezone.now() - backup_taken_at).total_seconds()))
+    events.number_events(gap=(seconds_lost + _SPARE_SECONDS) * _MOST_EVENTS_A_SECOND)
     return restore
-
-
-def compare_after_restore(listing: Listing) -> None:
-    """With a listing of whole nodes. Drift shows the nodes that are gone or in another state; this finds the rest."""
-    due = Restore.objects.filter(uncompared__contains=[listing.ironic.pk])
-    if not due.exists():
-        return
-    with transaction.atomic():
-        hosts = lock_hosts(list(listing.ironic.hosts.values_list("pk", flat=True)))
-        for restore in due.select_for_update():
-            restore.findings += [
-                {"kind": kind, "ironic": listing.ironic.name, "host": str(host.pk), "name": host.name, "detail": detail}
-                for host in sorted(hosts, key=lambda host: host.name)
-                if (whole := listing.whole.get(str(host.node_uuid)))
-                for kind, detail in _catch_up(host, whole.node, restore.backup_taken_at)
-            ]
-            restore.uncompared.remove(listing.ironic.pk)
-            restore.save()
-            events.record(SYSTEM, "updated", restore)
-            notify(Channel.OPERATIONS)
-
-
-def _catch_up(host: Host, node: Node, since: datetime) -> Iterator[tuple[str, str]]:
-    if not host.managed:
-        if stamp_of(node) and host.created_at > since:
-            yield "unknown", "It became a host after the backup, and is only watched now. Adopt it, taking it."
-        return
-    changed = parse_datetime(node.get("provision_updated_at") or "")
-    redeployed = node["provision_state"] == "active" and changed is not None and changed > since
-    if redeployed:
-        root_device = node["instance_info"].get("root_device")
-        store_deployment(host, {"root_device": root_device} if root_device else {})
-        host.image_name = None
-        yield (
-            "redeployed",
-            "It was deployed after the backup, with an image that is not known. It is protected now.",
-        )
-    elif node["protected"] and not host.protected:
-        yield "protected", "It was protected after the backup, and is so again."
-    else:
-        return
-    host.protected, before = True, host.protected
-    save_host(SYSTEM, host, "edited", {} if before else {"protected": {"before": False, "after": True}})
 
 
 def visible_restores(actor: Actor) -> QuerySet[Restore]:

@@ -85,3 +85,14 @@ def test_the_api_lists_reports_and_accepts(api, restore):
     accepted = api.post(f"{address}accept/").json()
     assert (accepted["paused"], accepted["accepted_by"]) == (False, "root")
     assert client_for("other", "admin").post(f"{address}accept/").json() == accepted
+
+
+@pytest.mark.parametrize(
+    ("left", "advice"),
+    [("missing", "Recover nothing until that does"), ("duplicate", "keep the silent Ironic stopped")],
+)
+def test_a_move_that_only_one_side_reports_is_not_taken_for_a_loss(admin_client, restore, left, advice):
+    Restore.objects.update(uncompared=list(Drift.objects.exclude(kind=left).values_list("ironic", flat=True)))
+    Drift.objects.exclude(kind=left).delete()
+
+    assert advice in admin_client.get("/restore/").text

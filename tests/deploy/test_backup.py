@@ -9,13 +9,21 @@ from deploy.keys import new_key
 from tests.stored.test_stored_backups import BACKUPS
 from tests.support.installation import run_ironyard
 
-READ_PASSWORD = "from inventory.models import Host; print(Host.objects.get(name='running').bmc_password)"
+USE_A_SITE_ID = "site = Site.objects.create(name='gone'); print(site.pk); site.delete()"
+AWAIT_A_MIGRATION = "from django.core import management; management.call_command('migrate', 'sessions', 'zero', '-v0')"
+READ_PASSWORD = "print(Host.objects.get(name='running').bmc_password)"
 
 
 def refusal(*arguments, **variables):
     done = run_ironyard(*arguments, **variables)
     assert done.returncode == 1 and len(done.stderr.splitlines()) == 1, done.stderr
     return done.stderr
+
+
+def in_shell(data, *lines):
+    done = run_ironyard("manage", "--data-dir", data, "shell", "-v", "0", "-c", "; ".join(lines))
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
 
 
 def altered(path, change):
@@ -33,6 +41,7 @@ def test_a_key_is_rotated_and_a_backup_without_it_needs_the_right_one(tmp_path):
 
     assert run_ironyard("rotate-key", "--data-dir", data).returncode == 0
     assert (data / "retired.keys").read_text().split() == [old_key]
+    (deleted_id,) = in_shell(data, USE_A_SITE_ID, AWAIT_A_MIGRATION)
     assert "not the one" in refusal("backup", file, "--data-dir", data, IRONYARD_ENCRYPTION_KEYS=old_key)
     assert "cannot be restored without it" in run_ironyard("backup", file, "--data-dir", data, "--without-key").stderr
     assert file.stat().st_mode & 0o777 == 0o600 and "exists already" in refusal("backup", file, "--data-dir", data)
@@ -41,8 +50,7 @@ def test_a_key_is_rotated_and_a_backup_without_it_needs_the_right_one(tmp_path):
     assert "another encryption key" in refusal("restore", file, "--data-dir", copy, IRONYARD_ENCRYPTION_KEYS=new_key())
     shutil.copy(data / "encryption.keys", copy)
     assert run_ironyard("restore", file, "--data-dir", copy).returncode == 0
-    read = run_ironyard("manage", "--data-dir", copy, "shell", "-v", "0", "-c", READ_PASSWORD)
-    assert read.stdout.strip() == "marker-password", read.stderr
+    assert in_shell(copy, READ_PASSWORD, USE_A_SITE_ID) == ["marker-password", str(int(deleted_id) + 1)]
 
 
 @pytest.mark.parametrize(

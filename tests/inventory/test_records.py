@@ -95,19 +95,16 @@ def test_an_edit_records_before_and_after_without_the_secret(records):
 
 
 def test_sending_back_what_was_read_keeps_an_ironics_secrets(records):
-    ironic = records.ironic(
-        "a", driver_info={"image_server_password": "marker"}, fencing_url="http://127.0.0.1/f?t=marker"
-    )
+    info = {"image_server_password": "marker", "snmp_auth_key": "marker", "image_http_proxy": "http://u:marker@proxy"}
+    info["deploy_iso"] = "http://127.0.0.1/agent.iso?signature=marker"
+    ironic = records.ironic("a", driver_info=info, fencing_url="http://127.0.0.1/marker?t=marker")
     shown = events.public_form(ironic)
 
     ironics.edit_ironic(SYSTEM, "a", shown)
 
     assert "marker" not in str(shown)
     stored = Ironic.objects.get()
-    assert (stored.driver_info, stored.fencing_url) == (
-        {"image_server_password": "marker"},
-        "http://127.0.0.1/f?t=marker",
-    )
+    assert (stored.driver_info, stored.fencing_url) == (info, "http://127.0.0.1/marker?t=marker")
 
 
 def test_an_older_key_still_opens_secrets_and_a_wrong_one_says_so(records, settings):

@@ -1,16 +1,24 @@
 """What a restored database may do, by our records alone."""
 
+from datetime import timedelta
+
 import pytest
 from django.utils import timezone
 
+from console.live.batches import read_batch
+from inventory import events
 from inventory.access import SYSTEM
 from inventory.errors import Conflict, Forbidden
-from inventory.models import Host, Ironic, Operation, Restore, Tombstone
-from inventory.services import batches, management, restores
+from inventory.models import Event, Host, Ironic, Operation, Restore, Tombstone
+from inventory.services import batches, deliveries, management, restores, steering
 from inventory.services.admission import admit_queued
 from inventory.services.auto_failover import consider_failover
 from inventory.services.batch_feed import feed_batches
+from inventory.services.observations import begin_listing
 from inventory.services.ownership import bury
+from inventory.services.restore_findings import compare_after_restore, protect_if_uncompared
+from inventory.services.watching import WholeNode
+from tests.inventory.clustered import as_running, ask, cluster, free_hosts
 from tests.metal3.test_turns import IMAGE, Resource, host_in, kubeconfig
 from workflows.metal3.controller import _editions
 from workflows.observer.chores import ironics_with_chores
@@ -36,6 +44,70 @@ def test_rule_1_no_open_request_survives_and_no_node_that_one_was_building_is_bu
     batch.refresh_from_db()
     assert list(Operation.objects.values_list("state", "error_code")) == [("failed", "restored")] * 2
     assert (batch.state, batch.counts["failed"], Tombstone.objects.count()) == ("failed", 1, 0)
+    assert Event.objects.filter(type="batch.failed").exists()
+
+
+def compare(ironic, node_state, minutes_from_backup):
+    listing, changed = begin_listing(ironic), timezone.now() + timedelta(minutes=minutes_from_backup)
+    node = {"provision_state": node_state, "provision_updated_at": changed.isoformat()}
+    for host in ironic.hosts.all() if node_state else ():
+        listing.whole[str(host.node_uuid)] = WholeNode(node | {"instance_info": {}, "protected": False})
+    compare_after_restore(listing)
+    return [finding["kind"] for finding in Restore.objects.get().findings]
+
+
+@pytest.mark.parametrize(
+    ("state", "node_state", "minutes_from_backup", "found"),
+    [
+        ("provisioned", "active", -5, []),
+        ("available", "available", 5, []),
+        ("provisioned", "active", 5, ["redeployed"]),
+        ("provisioned", "wait call-back", 5, ["redeployed"]),
+        ("available", "rescue", 5, ["redeployed"]),
+        ("failed", "active", -5, ["redeployed"]),
+        ("available", None, 0, ["unverified"]),
+    ],
+)
+def test_rule_1_a_host_that_may_be_in_another_use_is_protected(records, state, node_state, minutes_from_backup, found):
+    host = records.host(state=state, ironic=records.ironic("ams-1"))
+    restore_and_accept()
+
+    assert compare(host.ironic, node_state, minutes_from_backup) == found
+    assert Host.objects.get().protected == bool(found)
+
+
+def test_rule_1_a_host_that_leaves_a_silent_ironic_is_protected(records):
+    silent, heard = (records.host(name, state="provisioned", ironic=records.ironic(name)) for name in ("a", "b"))
+    restore_and_accept()
+    compare(heard.ironic, "active", -5)
+
+    protect_if_uncompared(silent)
+    protect_if_uncompared(heard)
+
+    assert list(Host.objects.filter(protected=True)) == [silent]
+    assert [(each["kind"], each["name"]) for each in Restore.objects.get().findings] == [("unverified", "a")]
+
+
+def test_rule_1_a_cluster_does_not_lift_the_protection_of_a_redeployed_host(records):
+    free_hosts(records, each=1)
+    deletion = ask("delete_cluster", as_running(cluster()), deprovision=True)
+    restore_and_accept()
+    compare(Ironic.objects.get(), "active", 5)
+
+    with pytest.raises(Conflict, match="Protected: ams-r1-0"):
+        steering.retry_operation(SYSTEM, deletion.pk)
+
+
+def test_a_cursor_from_the_lost_history_falls_into_a_gap_that_webhooks_step_over(records):
+    records.ironic("ams-1")
+    _, last_in_backup = events.kept_range()
+    deliveries.queue_notices()
+
+    restores.begin_restore(timezone.now() - timedelta(days=1))
+
+    lost = last_in_backup + 1_000_000
+    assert read_batch(lost).first > lost + 1
+    assert deliveries.queue_notices() is False
 
 
 def test_the_pause_holds_the_clean_up_automatic_failover_and_the_controller(records):

@@ -12,6 +12,7 @@ from inventory.models import Host, HostState, Tombstone
 from inventory.nodes import HELD, MOVING, Node, in_maintenance_for, is_fenced, is_stamped, maintenance_fields, stamp_of
 from inventory.services import ownership, progress
 from inventory.services.deployments import stored_deployment
+from inventory.services.restore_findings import protect_if_uncompared
 from inventory.services.snapshots import snapshot_of
 from workflows.activities.enrollment import wait_for_stale_copies
 from workflows.activities.readiness import provide_without_cleaning, require_no_drift, require_state
@@ -160,6 +161,7 @@ def switch_owner(run: StepRun) -> str:
     reason = _REASONS.get(operation.kind, "").format(source=operation.ironic, actor=operation.actor)
 
     def switch(host: Host) -> None:
+        protect_if_uncompared(host)
         ownership.transfer(host, target, epoch, reason)
         # An edit may have come since the node was made.
         host.settings_edition += 1

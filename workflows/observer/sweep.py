@@ -6,7 +6,7 @@ from inventory.services import ironic_status
 from inventory.services.auto_failover import consider_failover, withdraw_failover
 from inventory.services.observations import Listing, begin_listing, record_listing
 from inventory.services.readiness import refresh_outlook
-from inventory.services.restores import compare_after_restore
+from inventory.services.restore_findings import compare_after_restore
 from inventory.services.watching import Finding, WholeNode
 from workflows.ironic.client import HEALTH_API, IronicClient
 from workflows.ironic.errors import IronicError, Unavailable

@@ -1,0 +1,82 @@
+"""Comparing restored records with the Ironics. A machine that may be in a use that we do not know of is protected."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.utils.dateparse import parse_datetime
+
+from inventory import events
+from inventory.access import SYSTEM
+from inventory.locks import Channel, notify
+from inventory.models import Host, HostState, Machine, Restore
+from inventory.node_states import IN_USE
+from inventory.nodes import Node, stamp_of
+from inventory.services.deployments import store_deployment
+from inventory.services.hosts import lock_hosts, save_host
+from inventory.services.observations import Listing
+
+_DETAILS = {
+    "unknown": "It became a host after the backup, and is only watched now. Adopt it, taking it.",
+    "redeployed": "It has been deployed, with an image that the backup does not know of. It is protected now.",
+    "protected": "It was protected after the backup, and is so again.",
+    "unverified": "Its node could not be read, so it may have been deployed after the backup. It is protected now.",
+}
+
+
+def compare_after_restore(listing: Listing) -> None:
+    """With a listing of whole nodes. Drift shows the nodes that are gone or in another state; this finds the rest."""
+    due = Restore.objects.filter(uncompared__contains=[listing.ironic.pk])
+    if not due.exists():
+        return
+    with transaction.atomic():
+        hosts = lock_hosts(list(listing.ironic.hosts.values_list("pk", flat=True)))
+        for restore in due.select_for_update():
+            for host in sorted(hosts, key=lambda host: host.name):
+                whole = listing.whole.get(str(host.node_uuid))
+                if kind := _catch_up(host, whole.node if whole else None, restore.backup_taken_at):
+                    restore.findings.append(_finding(kind, host))
+            restore.uncompared.remove(listing.ironic.pk)
+            restore.save()
+            events.record(SYSTEM, "updated", restore)
+            notify(Channel.OPERATIONS)
+
+
+def protect_if_uncompared(host: Host) -> None:
+    """For a locked host that is about to leave its Ironic, whose comparison would then pass it over."""
+    for restore in Restore.objects.filter(uncompared__contains=[host.ironic_id or 0]).select_for_update():
+        _protect(host)
+        restore.findings.append(_finding("unverified", host))
+        restore.save()
+
+
+def _finding(kind: str, host: Host) -> dict[str, str]:
+    return {"kind": kind, "ironic": str(host.ironic), "host": str(host.pk), "name": host.name, "detail": _DETAILS[kind]}
+
+
+def _catch_up(host: Host, node: Node | None, since: datetime) -> str | None:
+    """Gives the kind of difference, if there is one."""
+    if not host.managed:
+        return "unknown" if node and stamp_of(node) and host.created_at > since else None
+    if node is None:
+        _protect(host)
+        return "unverified"
+    changed = parse_datetime(node.get("provision_updated_at") or "")
+    is_newer = changed is not None and changed > since
+    # A deployment may also have ended just before the backup, unnoticed.
+    if node["provision_state"] in IN_USE and (is_newer or host.state != HostState.PROVISIONED):
+        root_device = node["instance_info"].get("root_device")
+        store_deployment(host, {"root_device": root_device} if root_device else {})
+        host.image_name = None
+        _protect(host)
+        return "redeployed"
+    if node["protected"] and not host.protected:
+        _protect(host)
+        return "protected"
+    return None
+
+
+def _protect(host: Host) -> None:
+    # A cluster lifts the protection that it takes for its own.
+    Machine.objects.filter(host=host).update(protected_by_cluster=False)
+    host.protected, before = True, host.protected
+    save_host(SYSTEM, host, "edited", {} if before else {"protected": {"before": False, "after": True}})
