@@ -17,7 +17,9 @@ help:
 demo: .venv/demo.installed
 	@exec $(BIN)/ironyard demo --data-dir .data $(ARGS)
 
+# The tests start hundreds of processes. Where Python may write no bytecode, each would compile the source anew.
 test: .venv/dev.installed
+	@$(BIN)/python -m compileall -q console deploy inventory workflows
 	@$(BIN)/python -m deploy.embedded.programs
 	$(BIN)/pytest $(if $(ARGS),$(ARGS),--numprocesses 2 --dist loadgroup)
 

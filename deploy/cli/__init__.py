@@ -1,5 +1,6 @@
 """The `ironyard` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 from typing import Any
 
 import click
@@ -58,3 +59,5 @@ class OneLineErrors(click.Group):
 @click.version_option(package_name="ironyard", prog_name="ironyard", message="%(prog)s %(version)s")
 def main() -> None:
     """Run many OpenStack Ironics as one bare-metal fleet."""
+    # Importing makes many objects and little garbage, and at Python's default a sixth of it goes on collecting.
+    gc.set_threshold(20_000)

@@ -76,3 +76,6 @@ def api(lab, tmp_path_factory):
 def no_hosts_left(api, machines):
     yield
     api.run("forget", api.get("hosts/")["results"])
+    # Otherwise the next test's record of the same machine would be taken to run what this one installed.
+    for former in api.get("former-hosts/")["results"]:
+        api.call("DELETE", f"former-hosts/{former['id']}/", expect=204)
