@@ -7,6 +7,8 @@ import warnings
 
 from django.core.management import execute_from_command_line
 from django.db import OperationalError
+from django.db.models import Model
+from django.db.models.signals import post_save
 
 from deploy import environment
 from deploy.embedded.on_demand import private_database, put_psql_on_path
@@ -47,6 +49,8 @@ def run_django_command(argv: list[str]) -> None:
             else:
                 # makemigrations looks at the database if there is one, and needs none.
                 warnings.filterwarnings("ignore", "Got an error checking a consistent migration history")
+            if command in ("createsuperuser", "changepassword"):
+                post_save.connect(audit_saved_user, "auth.User")
             execute_from_command_line(argv)
     except SetupError as error:
         sys.exit(f"Error: {error}")
@@ -54,6 +58,16 @@ def run_django_command(argv: list[str]) -> None:
         if "--traceback" in argv:
             raise
         sys.exit(f"Error: the database failed: {' '.join(str(error).split())}")
+
+
+def audit_saved_user(instance: Model, created: bool, **_: object) -> None:
+    """Django's own commands go past our services."""
+    from inventory import events
+    from inventory.access import SYSTEM
+    from inventory.encryption import MASK
+
+    changes = {} if created else {"password": {"before": MASK, "after": MASK}}
+    events.record(SYSTEM, "created" if created else "edited", instance, changes)
 
 
 def _needs_database(command: str, arguments: list[str]) -> bool:

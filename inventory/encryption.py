@@ -85,6 +85,12 @@ def masked(values: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def without_queries(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_queries(each) for key, each in value.items()}
+    return f"{value.partition('?')[0]}?{MASK}" if isinstance(value, str) and "?" in value else value
+
+
 def redact(text: str, secrets: Iterable[str]) -> str:
     """Hide secrets that another system echoed, as they are or escaped."""
     for secret in sorted(secrets, key=len, reverse=True):

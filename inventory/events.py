@@ -10,6 +10,7 @@ from django.db.models import Max, Min, Model, Q, QuerySet
 
 from inventory import context
 from inventory.access import SYSTEM, Actor
+from inventory.encryption import without_queries
 from inventory.locks import Channel, Lock, hold_until_commit, notify
 from inventory.models import (
     Batch,
@@ -95,24 +96,26 @@ def record(actor: Actor, verb: str, subject: Model, changes: dict[str, Any] | No
 def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dict[str, Any] | None = None) -> None:
     if not subjects:
         return
-    key = _FORMS[type(subjects[0])][1]
-    name = _NAMES.get(type(subjects[0]), type(subjects[0]).__name__.lower())
-    events = [
-        Event(
-            actor=actor.name,
-            type=f"{name}.{verb}",
-            object=name,
-            object_id=str(data[key])[:255],
-            **_audience(subject),
-            data=data,
-            changes=changes or {},
-            reason=_reason(actor, subject),
-            request_id=context.request_id.get(),
-        )
-        for subject, data in zip(subjects, map(public_form, subjects), strict=True)
-    ]
-    Event.objects.bulk_create(events, batch_size=500)
+    Event.objects.bulk_create([unsaved(actor, verb, subject, changes) for subject in subjects], batch_size=500)
     notify(Channel.EVENTS)
+
+
+def unsaved(actor: Actor, verb: str, subject: Model, changes: dict[str, Any] | None = None) -> Event:
+    name, data = _NAMES.get(type(subject), type(subject).__name__.lower()), public_form(subject)
+    if isinstance(subject, Image):
+        # The log outlives the image, and a URL's query may be a signature.
+        data, changes = without_queries(data), without_queries(changes)
+    return Event(
+        actor=actor.name,
+        type=f"{name}.{verb}",
+        object=name,
+        object_id=str(data[_FORMS[type(subject)][1]])[:255],
+        **_audience(subject),
+        data=data,
+        changes=changes or {},
+        reason=_reason(actor, subject),
+        request_id=context.request_id.get(),
+    )
 
 
 def _reason(actor: Actor, subject: Model) -> str:

@@ -41,12 +41,8 @@ def registration(link: Resource, resource: BareMetalHost, host: Host) -> Wish | 
     """What gives the host a node of ours."""
     named = resource.labels.get(IRONIC_LABEL) if not host.ironic_id else None
     params: dict[str, Any] = {"ironic": named} if named else {}
-    cause: list[Any] = [
-        resource.labels.get(IRONIC_LABEL),
-        host.bmc_address,
-        host.bmc_username,
-        host.bmc_password_sealed,
-    ]
+    # The password's ciphertext would change with the encryption key too.
+    cause: list[Any] = [resource.labels.get(IRONIC_LABEL), host.bmc_address, link.seen.get("credentials_changed")]
     cause += [host.bmc_verify_tls, host.boot_mac, host.conductor_group]
     if host.watched or host.marked_running:
         # Cluster API must still be able to release what it has provisioned.

@@ -127,7 +127,12 @@ def keep_credentials(actor: Actor, link: Resource, resource: BareMetalHost, inpu
     """A rotated password reaches the host whatever else is wrong with the spec."""
     host = Host.objects.filter(resource=link, bmc_identity=_identity(resource.bmc.get("address") or "") or "").first()
     if host and inputs.credentials and inputs.credentials != (host.bmc_username, host.bmc_password):
-        edit_host(actor, host.pk, dict(zip(("bmc_username", "bmc_password"), inputs.credentials, strict=True)))
+        with transaction.atomic():
+            hold_until_commit(Lock.NAMES)
+            if current := links.lock_link(link.pk)[0]:
+                edit_host(actor, host.pk, dict(zip(("bmc_username", "bmc_password"), inputs.credentials, strict=True)))
+                current.seen["credentials_changed"] = current.seen.get("credentials_changed", 0) + 1
+                current.save(update_fields=["seen"])
 
 
 def site_remarks(resource: BareMetalHost, host: Host) -> list[str]:

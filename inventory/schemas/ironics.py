@@ -111,7 +111,11 @@ class IronicSchema(Schema):
 
     def validate_fencing_url(self, url: str) -> str:
         stored = self.instance.fencing_url if self.instance else ""
-        return stored if url == _masked_url(stored) else url
+        if url == _masked_url(stored):
+            return stored
+        if MASK in url:
+            raise serializers.ValidationError("This holds a mask. To change any part of it, give the whole URL.")
+        return url
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         errors = {}

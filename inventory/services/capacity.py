@@ -77,6 +77,11 @@ class Capacity:
         if ironic_id is None or (host.ironic_id is None and target_id is None):
             if action.kind not in ("enroll", "adopt"):
                 return Verdict()
+            if silent := next((each for each in self.in_site(host.site_id) if each.pk in self._uncompared), None):
+                return Verdict(
+                    f"Waiting for {silent} to be compared with the restored records, since it may have got this "
+                    "machine after the backup. If it is stopped for good, fail it over and remove it."
+                )
             routed = route(host, self.in_site(host.site_id), self.load, self.ironics.get(ironic_id or 0))
             if routed.ironic is None:
                 return Verdict(routed.reason)

@@ -72,7 +72,7 @@ def _save(actor: Actor, plan: Plan) -> None:
         part = changed[start : start + _ROWS_A_STATEMENT]
         hosts = [host for _, host in part]
         Host.objects.bulk_create(hosts, update_conflicts=True, unique_fields=["id"], update_fields=columns)
-        Event.objects.bulk_create([_edit_event(actor, host, entry.changes) for entry, host in part])
+        Event.objects.bulk_create([events.unsaved(actor, "edited", host, entry.changes) for entry, host in part])
     for start in range(0, len(created), _ROWS_A_STATEMENT):
         hosts = [host for _, host in created[start : start + _ROWS_A_STATEMENT]]
         events.record_many(actor, "created", Host.objects.bulk_create(hosts))
@@ -80,12 +80,6 @@ def _save(actor: Actor, plan: Plan) -> None:
         notify(Channel.EVENTS)
         notify(Channel.OPERATIONS)
     plan.report.imported = True
-
-
-def _edit_event(actor: Actor, host: Host, changes: dict[str, Any]) -> Event:
-    """`record_many` gives all of its events the same changes."""
-    about = {"object": "host", "object_id": str(host.pk), "site_id": host.site_id}
-    return Event(actor=actor.name, type="host.edited", data=events.public_form(host), changes=changes, **about)
 
 
 def _offer_next_steps(plan: Plan) -> None:

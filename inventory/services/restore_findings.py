@@ -79,4 +79,5 @@ def _protect(host: Host) -> None:
     # A cluster lifts the protection that it takes for its own.
     Machine.objects.filter(host=host).update(protected_by_cluster=False)
     host.protected, before = True, host.protected
+    host.settings_edition += 1
     save_host(SYSTEM, host, "edited", {} if before else {"protected": {"before": False, "after": True}})

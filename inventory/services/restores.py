@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from inventory import events
@@ -71,8 +71,9 @@ def begin_restore(backup_taken_at: datetime) -> Restore:
     Host.objects.update(last_epoch=F("last_epoch") + _EPOCH_GAP)
     Ironic.objects.update(status=IronicStatus.UNKNOWN, status_detail="", failing_since=None)
 
-    # One that was never accepted is covered by this one, which must then look back as far.
-    unfinished = Restore.objects.exclude(accepted_at__isnull=False, uncompared=[])
+    # One that has left hosts uncompared is covered by this one, which must then look back as far.
+    owners = list(Ironic.objects.filter(hosts__managed=True).distinct().values_list("pk", flat=True))
+    unfinished = Restore.objects.filter(Q(accepted_at=None) | Q(uncompared__overlap=owners))
     since = min([backup_taken_at, *unfinished.values_list("backup_taken_at", flat=True)])
     unfinished.delete()
     uncompared = list(Ironic.objects.values_list("pk", flat=True))

@@ -13,9 +13,12 @@ GONE = object()
 
 
 def test_the_api_keeps_all_that_the_committed_schema_promises(api):
-    found = breaks(json.loads(COMMITTED.read_text()), api.get("/api/v1/schema/").json())
+    committed, served = json.loads(COMMITTED.read_text()), api.get("/api/v1/schema/").json()
+    found = breaks(committed, served)
 
     assert not found, "This breaks clients. Undo it or, if it is meant, run `make openapi`:\n" + "\n".join(found)
+    is_current = committed == served
+    assert is_current, "The API has grown. Run `make openapi`, so that the new part is kept too."
 
 
 def example():
@@ -54,6 +57,8 @@ def changed(place, value):
     ("place", "value", "said"),
     [
         ("paths.hosts", GONE, "POST hosts is gone"),
+        ("paths.hosts.post.parameters.0.schema", NUMBER | {"maximum": 10}, "limit has a tighter maximum"),
+        ("paths.hosts.post.parameters.0.schema", NUMBER | {"minimum": 1}, "limit has a tighter minimum"),
         ("paths.hosts.get", GONE, "GET hosts is gone"),
         ("paths.hosts.post.parameters", [], "limit is gone"),
         ("paths.hosts.post.parameters.0.required", True, "limit is newly required"),

@@ -105,6 +105,8 @@ def test_sending_back_what_was_read_keeps_an_ironics_secrets(records):
     assert "marker" not in str(shown)
     stored = Ironic.objects.get()
     assert (stored.driver_info, stored.fencing_url) == (info, "http://127.0.0.1/marker?t=marker")
+    with pytest.raises(InvalidInput, match="holds a mask"):
+        ironics.edit_ironic(SYSTEM, "a", {"fencing_url": shown["fencing_url"].replace("127.0.0.1", "127.0.0.2")})
 
 
 def test_an_older_key_still_opens_secrets_and_a_wrong_one_says_so(records, settings):

@@ -73,7 +73,31 @@ def test_rule_1_a_host_that_may_be_in_another_use_is_protected(records, state, n
     restore_and_accept()
 
     assert compare(host.ironic, node_state, minutes_from_backup) == found
-    assert Host.objects.get().protected == bool(found)
+    assert Host.objects.get().protected == bool(found) == (Host.objects.get().settings_edition > host.settings_edition)
+
+
+def test_rule_1_no_machine_is_enrolled_that_a_silent_ironic_may_have(records):
+    heard, silent = records.ironic("ams-1"), records.ironic("ams-2", accepts_hosts=False)
+    host = records.host()
+    restore_and_accept()
+    compare(heard, None, 0)
+    asked = Operation.objects.filter(pk=records.request("enroll", host).pk)
+
+    admit_queued()
+    assert "Waiting for ams-2 to be compared" in asked.get().note
+    silent.delete()
+    admit_queued()
+    assert asked.get().state == "running"
+
+
+@pytest.mark.parametrize("owns_a_host", [True, False])
+def test_a_restore_looks_back_to_an_earlier_one_only_if_that_left_hosts_uncompared(records, owns_a_host):
+    silent, long_ago = records.ironic("ams-1"), timezone.now() - timedelta(days=365)
+    if owns_a_host:
+        records.host(state="provisioned", ironic=silent)
+    restores.accept_restore(SYSTEM, restores.begin_restore(long_ago).pk, {"despite_silence": True})
+
+    assert (restores.begin_restore(timezone.now()).backup_taken_at == long_ago) == owns_a_host
 
 
 def test_rule_1_a_host_that_leaves_a_silent_ironic_is_protected(records):

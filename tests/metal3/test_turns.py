@@ -11,6 +11,7 @@ import yaml
 from django.utils import timezone
 
 from inventory.access import SYSTEM
+from inventory.encryption import seal
 from inventory.errors import Conflict, Forbidden, InvalidInput
 from inventory.metal3 import links
 from inventory.metal3.resource import DETACHED, REBOOT, RETRY, STATUS, BareMetalHost, Inputs
@@ -246,6 +247,16 @@ def test_a_rejected_password_is_tried_again_when_it_changes_or_after_a_while(clu
     Operation.objects.update(finished_at=timezone.now() - timedelta(minutes=1))
     assert resource.settle()[1] == ["enroll"] * 3
     assert "corrected" not in str([list(Event.objects.values()), resource.outcome.link.intents])
+
+
+def test_a_cancelled_enrollment_is_not_repeated_when_the_password_is_only_encrypted_anew(cluster):
+    resource = Resource(cluster)
+    resource.settle()
+    end("cancelled", "cancelled")
+
+    Host.objects.update(bmc_password_sealed=seal(Host.objects.get().bmc_password))
+
+    assert resource.settle() == ("registering", []) and Operation.objects.count() == 1
 
 
 def test_deleting_deprovisions_powers_off_and_forgets(deployed):

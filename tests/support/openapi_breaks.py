@@ -74,6 +74,8 @@ class _Comparison:
             for value in was.get("enum", ["any other value"]):
                 if value not in now["enum"]:
                     yield f"{where} no longer takes {value}"
+        if is_request:
+            yield from (f"{where} has a tighter {word}" for word in _tighter_limits(was, now))
         for name in set(receiver.get("required", [])) - set(sender.get("required", [])):
             if is_request or name in now.get("properties", {}):
                 yield f"{where}.{name} {'is newly required' if is_request else 'may now be absent'}"
@@ -93,3 +95,11 @@ def _resolved(document: Json, schema: Json) -> Json:
         return _resolved(document, document["components"]["schemas"][schema["$ref"].rpartition("/")[2]])
     merged = {word: value for part in schema.get("allOf", []) for word, value in _resolved(document, part).items()}
     return merged | {word: value for word, value in schema.items() if word != "allOf"}
+
+
+def _tighter_limits(was: Json, now: Json) -> Iterator[str]:
+    for word in now.keys() & {"maximum", "maxLength", "maxItems", "minimum", "minLength", "minItems"}:
+        if word not in was or (now[word] < was[word] if word.startswith("max") else now[word] > was[word]):
+            yield word
+    if "pattern" in now and now["pattern"] != was.get("pattern"):
+        yield "pattern"

@@ -46,9 +46,7 @@ def set_image(run: StepRun) -> str:
     if node["provision_state"] in ("active", "error"):
         if deployment["format"] == ImageFormat.LIVE_ISO:
             raise OperationFailed(NO_REBUILD_ONTO_LIVE_ISO, code="wrong_node_state")
-        # A resource's URL was not chosen by an administrator, so we do not call it.
-        if not run.host.resource_id:
-            _refuse_missing_image(deployment)
+        _refuse_missing_image(deployment)
     run.patch(node, deployment_settings(deployment, node, run.ironic))
     # Our snapshot describes the running system until the new one runs.
     run.latest = None
