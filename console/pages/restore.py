@@ -29,6 +29,8 @@ _ADVICE = {
     "maybe_moved": "It may have been moved to an Ironic that has not answered. Recover nothing until that does.",
     "left_silent": "It was probably moved or failed over here. Delete no node, and keep the silent Ironic stopped: it "
     "could power the machine off. Forget this host and keep its node, then adopt the watched host, taking it over.",
+    "enrolled_since": "It was enrolled after the backup, and may be running. Delete no node. Forget this record, then "
+    "adopt the watched host, taking it over, and set its BMC password.",
     "duplicate": "Find out which node is in use, and delete the other in its Ironic.",
     "name_clash": "Rename the host or the other node.",
     "discovered": "Nothing, if the host runs nothing. Otherwise find out why its machine booted the agent.",
@@ -49,7 +51,8 @@ def _advised(differences: list[dict[str, Any]], silent: list[Ironic]) -> list[di
     ironics = set(Ironic.objects.values_list("name", flat=True))
     unheard = set(Host.objects.filter(pk__in=doubled, ironic__in=silent).values_list("pk", flat=True))
     cases = dict.fromkeys(missing if silent else (), "maybe_moved") | dict.fromkeys(unheard, "left_silent")
-    cases |= dict.fromkeys(moved, "moved")
+    nodeless = Host.objects.filter(pk__in=doubled, ironic=None).values_list("pk", flat=True)
+    cases |= dict.fromkeys(nodeless, "enrolled_since") | dict.fromkeys(moved, "moved")
     return [
         each
         | {"advice": _ADVICE.get(cases.get(each["host"], each["kind"]), "See the host's page.")}

@@ -96,3 +96,12 @@ def test_a_move_that_only_one_side_reports_is_not_taken_for_a_loss(admin_client,
     Drift.objects.exclude(kind=left).delete()
 
     assert advice in admin_client.get("/restore/").text
+
+
+def test_the_only_node_of_a_host_that_was_enrolled_after_the_backup_is_not_to_be_deleted(admin_client, restore):
+    late = fleet.make_host("late")
+    Drift.objects.create(ironic=Drift.objects.first().ironic, host=late, node_uuid=late.pk, kind="duplicate")
+
+    page = admin_client.get("/restore/").text
+
+    assert "It was enrolled after the backup" in page and "delete the other" not in page
