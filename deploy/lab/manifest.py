@@ -1,11 +1,11 @@
 """What is decided once and kept in the lab's directory: its parts, their ports and their credentials."""
 
 import json
-import os
 import secrets
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from deploy.embedded.files import write_private
 from deploy.lab import loopback
 from deploy.lab.errors import LabError
 from deploy.lab.plan import IronicPlan, LabPlan, MachinePlan
@@ -71,10 +71,7 @@ class Manifest:
     def save(self) -> None:
         saved = asdict(self)
         del saved["directory"]
-        draft = self.directory / f"{MANIFEST_FILE}.new"
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-            json.dump(saved, file, indent=2)
-        draft.replace(self.directory / MANIFEST_FILE)
+        write_private(self.directory / MANIFEST_FILE, json.dumps(saved, indent=2))
 
     @property
     def services_url(self) -> str:
