@@ -1,6 +1,5 @@
 """The filters of each list. The API and the pages share them, so one query string serves both."""
 
-import re
 from collections.abc import Iterable
 from datetime import UTC
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import django_filters as filters
 from django import forms
 from django.db.models import Q, QuerySet, TextField, Value
-from django.db.models.functions import Cast, Coalesce, Lower
+from django.db.models.functions import Coalesce, Lower
 from django.http import QueryDict
 from django_filters.fields import IsoDateTimeField
 
@@ -16,6 +15,8 @@ from inventory.access import SYSTEM
 from inventory.actions import ACTIONS
 from inventory.errors import InvalidInput
 from inventory.models import ClusterRole, ClusterState, DriftKind, Event, HostState, IronicStatus, OperationState, Site
+from inventory.recoverability import LACKS_PASSWORD
+from inventory.search import found_by
 
 HOST_ORDER = ("name", "id")
 OPERATION_ORDER = ("-created_at", "-id")
@@ -75,19 +76,6 @@ class _TimeFilter(filters.IsoDateTimeFilter):
     field_class = _TimeField
 
 
-def _as_stored_macs(text: str) -> list[str]:
-    """What the text would look like inside a stored MAC, if it is part of one in any spelling."""
-    text = text.lower()
-    if re.fullmatch(r"[0-9a-f]{0,2}(:[0-9a-f]{0,2})+", text):
-        return [text]
-    # Anything shorter is more likely part of a name; and an IPv4 address is no part of a MAC.
-    digits = re.sub(r"[-:. ]", "", text)
-    if not re.fullmatch(r"[0-9a-f]{4,12}", digits) or re.fullmatch(r"\d{1,3}(\.\d{1,3}){1,3}\.?", text):
-        return []
-    # It may begin at either digit of a pair.
-    return [":".join(re.findall("..?", pad + digits)).lstrip() for pad in ("", " ")]
-
-
 class HostFilters(filters.FilterSet):
     q = filters.CharFilter(method="search", max_length=500, help_text="Part of a name, MAC, serial or BMC address.")
     name = filters.CharFilter(help_text="The whole name.")
@@ -109,15 +97,17 @@ class HostFilters(filters.FilterSet):
     uncleaned = _TruthFilter(help_text="True for the hosts whose disks may hold an earlier system.")
     image = filters.CharFilter("image_name", help_text="The name of the image that it runs.")
 
+    def __init__(self, data: QueryDict, **options: Any) -> None:
+        # Each is copied for each request, and there are many.
+        every: dict[str, filters.Filter] = self.base_filters  # type: ignore[has-type]
+        self.base_filters = {name: each for name, each in every.items() if name in data}
+        super().__init__(data, **options)
+
     def search(self, hosts: QuerySet[Any], name: str, text: str) -> QuerySet[Any]:
-        match = Q(name__icontains=text) | Q(serial__icontains=text) | Q(bmc_address__icontains=text)
-        for part in _as_stored_macs(text):
-            match |= Q(boot_mac__contains=part) | Q(listed_macs__contains=part)
-        return hosts.alias(listed_macs=Cast("macs", TextField())).filter(match)
+        return found_by(hosts, text)
 
     def can_recover(self, hosts: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
-        lacks_password = Q(node_has_password=True, bmc_password_sealed="") | Q(agent_only=True)
-        return hosts.filter(~lacks_password if wanted else lacks_password, managed=True)
+        return hosts.filter(~LACKS_PASSWORD if wanted else LACKS_PASSWORD, managed=True)
 
     def in_health(self, hosts: QuerySet[Any], name: str, words: list[str]) -> QuerySet[Any]:
         return hosts.alias(health_word=Lower(Coalesce("health", Value("unknown"), output_field=TextField()))).filter(

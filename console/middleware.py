@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+from asgiref.sync import async_to_sync, sync_to_async
+from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.middleware.common import CommonMiddleware
 from django.utils.deprecation import MiddlewareMixin
+from servestatic.middleware import ServeStaticMiddleware
 
 from console.problems import DATABASE_ERRORS, Problem, problem_of
 
@@ -16,6 +19,18 @@ CONTENT_SECURITY_POLICY = (
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 PROBES = ("/healthz", "/readyz", "/metrics")
+
+
+class StaticFilesMiddleware:
+    """ServeStatic runs only in the event loop, and only a request for a file should have to go there."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self._get_response, self._files = get_response, ServeStaticMiddleware(sync_to_async(get_response))
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        if request.path_info.startswith(settings.STATIC_URL):
+            return async_to_sync(self._files.__call__)(request)
+        return self._get_response(request)
 
 
 class BrowserPolicyMiddleware(MiddlewareMixin):

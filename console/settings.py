@@ -4,7 +4,7 @@ from inventory.formats.limits import MAX_BYTES, MIB
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "servestatic.middleware.ServeStaticMiddleware",
+    "console.middleware.StaticFilesMiddleware",
     "console.middleware.BrowserPolicyMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "console.middleware.AddressMiddleware",

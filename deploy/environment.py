@@ -73,7 +73,8 @@ def database(data: DataDir) -> dict[str, Any]:
         "NAME": parts.pop("dbname"),
         **{name.upper(): parts.pop(name, "") for name in ("user", "password", "host", "port")},
         "CONN_HEALTH_CHECKS": True,
-        "OPTIONS": {"connect_timeout": 5, **parts},
+        # Django's own queries are never prepared. This allows it for those of `inventory.prepared`.
+        "OPTIONS": {"connect_timeout": 5, "prepare_threshold": 5, **parts},
     }
     if size := number("DATABASE_POOL_SIZE", 20, least=0):
         # The pool doubles its pauses until reconnect_timeout, so a long one would outlast the outage.

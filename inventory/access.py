@@ -9,6 +9,7 @@ from django.db.models import Model, QuerySet
 
 from inventory.errors import Forbidden
 from inventory.models import Grant, Role, Site
+from inventory.prepared import Prepared
 
 _RANK = {Role.VIEWER: 1, Role.OPERATOR: 2, Role.ADMIN: 3}
 
@@ -16,6 +17,8 @@ _RANK = {Role.VIEWER: 1, Role.OPERATOR: 2, Role.ADMIN: 3}
 HIDDEN = "(hidden)"
 
 M = TypeVar("M", bound=Model)
+
+_grants = Prepared(lambda user: Grant.objects.filter(user=user).values_list("role", "site"))
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Actor:
 
     @classmethod
     def for_user(cls, user: User) -> "Actor":
-        grants = {(Role(grant.role), grant.site_id) for grant in Grant.objects.filter(user=user)}
+        grants: set[tuple[Role, int | None]] = {(Role(role), site) for role, site in _grants(user.pk)}
         if user.is_superuser:
             grants.add((Role.ADMIN, None))
         return cls(user.username, frozenset(grants if user.is_active else ()), user.pk)

@@ -12,7 +12,7 @@ from inventory import node_states
 from inventory.access import Actor
 from inventory.errors import Conflict, IronyardError
 from inventory.look_alikes import look_alike_refusal
-from inventory.models import OPEN_STATES, Drift, DriftKind, Host, HostState, Ironic, Role
+from inventory.models import OPEN_STATES, Drift, DriftKind, Host, HostState, Ironic, Role, drift_of
 
 
 class Lane(StrEnum):
@@ -348,13 +348,12 @@ def state_refusal(action: Action, host: Host) -> Conflict | None:
 
 
 def _drift(host: Host, kind: DriftKind) -> Drift | None:
-    """Callers with many hosts prefetch `drift`."""
-    return next((drift for drift in host.drift.all() if drift.kind == kind), None)
+    return next((drift for drift in drift_of(host) if drift.kind == kind), None)
 
 
 def sighting_of(host: Host, named: Ironic | None = None) -> Drift | None:
     """The node that an Ironic of its site made on discovering a new host's machine. Enrolling claims it."""
-    seen = (drift for drift in host.drift.all() if drift.kind == DriftKind.DISCOVERED)
+    seen = (drift for drift in drift_of(host) if drift.kind == DriftKind.DISCOVERED)
     return next((each for each in seen if each.ironic.site_id == host.site_id and named in (None, each.ironic)), None)
 
 

@@ -5,10 +5,10 @@ from functools import cache
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.db import connection, transaction
-from django.db.models import Max, Min, Model, Q, QuerySet
+from django.db import transaction
+from django.db.models import Model, Q, QuerySet
 
-from inventory import context
+from inventory import context, prepared
 from inventory.access import SYSTEM, Actor
 from inventory.encryption import without_queries
 from inventory.locks import Channel, Lock, hold_until_commit, notify
@@ -73,6 +73,12 @@ _NAMES: dict[type[Model], str] = {
 }
 STRANGER = "(not signed in)"
 _ADMINS_ONLY = ("user", "token", "webhook")
+_NUMBERING = """
+    UPDATE inventory_event AS event
+    SET seq = (SELECT coalesce(max(seq), 0) FROM inventory_event) + $1::bigint + fresh.place
+    FROM (SELECT id, row_number() OVER (ORDER BY id) AS place FROM inventory_event WHERE seq IS NULL) AS fresh
+    WHERE event.id = fresh.id AND event.seq IS NULL
+"""
 
 
 @cache
@@ -90,7 +96,8 @@ def public_form(subject: Model) -> dict[str, Any]:
 
 def record(actor: Actor, verb: str, subject: Model, changes: dict[str, Any] | None = None) -> None:
     """Call this after locking or writing the row, so that its events are in their true order."""
-    record_many(actor, verb, [subject], changes)
+    prepared.insert(unsaved(actor, verb, subject, changes))
+    notify(Channel.EVENTS)
 
 
 def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dict[str, Any] | None = None) -> None:
@@ -162,26 +169,18 @@ def _sites_of(subject: Model) -> Sequence[int | None]:
 
 def number_events(gap: int = 0) -> None:
     """Number the committed events that have no number. Readers call this; writers never wait for it."""
-    if not Event.objects.filter(seq=None).exists():
+    if not prepared.run("SELECT 1 FROM inventory_event WHERE seq IS NULL ORDER BY id LIMIT 1"):
         return
-    with transaction.atomic(), connection.cursor() as cursor:
+    with transaction.atomic():
         hold_until_commit(Lock.EVENT_NUMBERS)
-        cursor.execute(
-            """
-            UPDATE inventory_event AS event
-            SET seq = (SELECT coalesce(max(seq), 0) FROM inventory_event) + %s + fresh.place
-            FROM (SELECT id, row_number() OVER (ORDER BY id) AS place FROM inventory_event WHERE seq IS NULL) AS fresh
-            WHERE event.id = fresh.id
-            """,
-            [gap],
-        )
+        prepared.run(_NUMBERING, [gap])
 
 
 def kept_range() -> tuple[int, int]:
     """The first and last number that the log holds; (1, 0) when it is empty."""
     number_events()
-    kept = Event.objects.aggregate(first=Min("seq"), last=Max("seq"))
-    return kept["first"] or 1, kept["last"] or 0
+    ((first, last),) = prepared.run("SELECT min(seq), max(seq) FROM inventory_event")
+    return first or 1, last or 0
 
 
 def may_see(actor: Actor, event: Event) -> bool:

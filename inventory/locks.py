@@ -2,7 +2,7 @@
 
 from enum import IntEnum, StrEnum
 
-from django.db import connection
+from inventory import prepared
 
 
 class Lock(IntEnum):
@@ -23,11 +23,9 @@ class Channel(StrEnum):
 
 
 def hold_until_commit(lock: Lock, key: str = "") -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s, hashtext(%s))", [int(lock), key])
+    prepared.run("SELECT pg_advisory_xact_lock($1, hashtext($2))", [int(lock), key])
 
 
 def notify(channel: Channel) -> None:
     """Wake the channel's listeners when the transaction commits."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_notify(%s, '')", [str(channel)])
+    prepared.run(f"NOTIFY {channel}")

@@ -15,6 +15,7 @@ MOVING = "Ironyard: moving between Ironics"
 CHANGING_DRIVER = "Ironyard: changing the driver"
 STALE_COPY = "Ironyard: a stale copy, about to be deleted"
 HELD = "Ironyard: held until the old Ironic's node is fenced, since it may still finish its work"
+_POWER = {"power on": "on", "power off": "off"}
 
 
 def stamp_of(node: Node) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def observed_fields(node: Node) -> dict[str, Any]:
     health = {"health": node["health"]} if node.get("health") else {}
     return health | {
         "node_state": node["provision_state"],
-        "power": {"power on": "on", "power off": "off"}.get(node.get("power_state") or ""),
+        "power": _POWER.get(node.get("power_state") or ""),
         "fault": node.get("fault"),
         "fault_detail": (node.get("maintenance_reason") or "") if node.get("fault") else "",
     }

@@ -4,7 +4,7 @@ from typing import Any
 
 from inventory import node_states
 from inventory.encryption import MASK
-from inventory.models import DriftKind, Host, HostState, Ironic
+from inventory.models import DriftKind, Host, HostState, Ironic, drift_of
 from inventory.routing import lacking, lacking_conductor
 
 Json = dict[str, Any]
@@ -83,7 +83,7 @@ def may_be_running(host: Host) -> bool:
 def _doubts(host: Host) -> list[str]:
     """Signs that someone else runs the machine, so that a new node would be a second owner."""
     doubts = [f"It is the same machine as {host.twin}."] if host.twin else []
-    for drift in host.drift.all():
+    for drift in drift_of(host):
         elsewhere = drift.kind == DriftKind.DUPLICATE and drift.ironic_id != host.ironic_id
         tampered = drift.kind == DriftKind.CHANGED and node_states.agrees(host.state, host.node_state or "")
         doubts += [drift.detail] if elsewhere or tampered else []

@@ -13,8 +13,6 @@ os.environ["IRONYARD_DATA_DIR"] = f"{tempfile.gettempdir()}/ironyard-tests-{secr
 os.environ["IRONYARD_ENCRYPTION_KEYS"] = "dGhpcy1rZXktaXMtZm9yLXRoZS10ZXN0cy1hbG9uZSE="
 # Nothing listens here, so a test without the `temporal` fixture cannot reach somebody's real server.
 os.environ["IRONYARD_TEMPORAL_ADDRESS"] = "127.0.0.1:1"
-# These halve the CPU that a Temporal server takes for each step.
-os.environ |= {"GOGC": "400", "GOMAXPROCS": "1"}
 
 from deploy.settings import *  # noqa: E402, F403
 from deploy.settings import DATABASES  # noqa: E402

@@ -3,8 +3,9 @@
 Histories of released versions must still replay, so a new field needs a default.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+RUN_STEPS = "run_steps"
 BEGIN_WIND_DOWN = "begin_wind_down"
 END_OPERATION = "end_operation"
 
@@ -14,6 +15,8 @@ class StepCall:
     name: str
     title: str
     deadline_seconds: float
+    # For RUN_STEPS: the steps that this one activity runs in turn.
+    holds: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from workflows.dispatcher import Dispatcher
 from workflows.heartbeat import keep_beating
 from workflows.metal3.controller import controllers
 from workflows.observer.schedule import Observer
+from workflows.precedence import Precedence
 from workflows.probes import serving_probes
 from workflows.retention import apply_retention
 from workflows.temporal_connection import TemporalUnusable
@@ -31,9 +32,11 @@ logger = logging.getLogger(__name__)
 
 # A waiting step holds no thread, and admission bounds their number. This only keeps Temporal from being the limit.
 MAX_STEPS = 10_000
-# A cancellation reaches a step in the answer to a heartbeat.
-HEARTBEAT_INTERVAL = timedelta(seconds=2)
+# Each is a write in Temporal. A cancellation that was asked of Temporal itself reaches a step in the answer to one.
+HEARTBEAT_INTERVAL = timedelta(seconds=5)
 STOP_SECONDS = 5
+# With the usual 700, one listing of an Ironic starts dozens of collections.
+YOUNG_OBJECTS = 20_000
 # Under `up` a short wait for Temporal is normal, and not worth a line.
 QUIET_SECONDS = 5
 REMINDER_SECONDS = 60
@@ -54,12 +57,15 @@ def run_worker() -> None:
 
     # What start-up has loaded stays, so the collector need not look at it again.
     gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
     asyncio.run(until_signalled())
 
 
 async def work(stop: asyncio.Event) -> None:
     threads, watchers = Threads(), (Observer(), controllers(), workload_loops(), Courier())
-    dispatcher = Dispatcher(threads)
+    precedence = Precedence()
+    runner = StepRunner(threads, precedence)
+    dispatcher = Dispatcher(threads, precedence, on_cancel=runner.wake)
     for watcher in watchers:
         watcher.start()
     dispatching, beating = asyncio.create_task(dispatcher.run()), asyncio.create_task(keep_beating())
@@ -68,8 +74,8 @@ async def work(stop: asyncio.Event) -> None:
         async with serving_probes(lambda: dispatcher.client is not None):
             if client := await _connect(stop, dispatcher):
                 dispatcher.client = client
-                dispatcher.wake.set()
-                await _serve(client, StepRunner(threads), stop)
+                dispatcher.wake()
+                await _serve(client, runner, stop)
     finally:
         dispatching.cancel()
         beating.cancel()

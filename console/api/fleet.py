@@ -1,5 +1,6 @@
 """Sites, Ironics, images and hosts. Each docstring describes its collection in the OpenAPI schema."""
 
+from functools import lru_cache
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema, inline_serializer
@@ -10,10 +11,13 @@ from rest_framework.response import Response
 
 from console import filters
 from console.api.base import Collection, Editable, Removable
+from console.api.listing import OnePage
+from console.api.summaries import LookupSchema, look_up, summaries, summary_rows
+from inventory.access import Actor
 from inventory.actions import HOST_ACTIONS, refusal
 from inventory.models import Conductor, Drift, Host, Image, Ironic, Site
 from inventory.schemas.base import ErrorSchema, checked
-from inventory.schemas.hosts import CredentialsSchema, HealthRecordSchema, HostSchema, HostsSchema
+from inventory.schemas.hosts import CredentialsSchema, HealthRecordSchema, HostSchema, HostsSchema, HostSummarySchema
 from inventory.schemas.images import ImageSchema
 from inventory.schemas.ironics import ConductorSchema, DriftSchema, IronicSchema, ReadinessSchema, RegroupSchema
 from inventory.schemas.params import NoParams
@@ -114,6 +118,12 @@ _ACTION_LIST = inline_serializer(
 )
 
 
+@lru_cache(maxsize=64)
+def _host_schema(actor: Actor) -> HostSchema:
+    """Building its fields takes as long as showing twenty hosts."""
+    return HostSchema(context={"actor": actor})
+
+
 class Hosts(Editable):
     """Machines. Creating or editing a host never touches it; the `forget` operation removes one."""
 
@@ -128,6 +138,25 @@ class Hosts(Editable):
     find = hosts.get_host
     add = hosts.create_host
     edit = hosts.edit_host
+
+    def list(self, request: Request) -> Response:
+        # Without the joins, Django and PostgreSQL take a fraction of the time to work out the filters.
+        matching = self.filter_queryset(hosts.visible_hosts(self.actor)).values_list(*self.order, named=True)
+        page = hosts.hosts_to_show(self.actor, [row.id for row in self.paginate_queryset(matching) or []])
+        return self.get_paginated_response([_host_schema(self.actor).to_representation(host) for host in page])
+
+    @extend_schema(parameters=[LookupSchema], responses=HostSummarySchema(many=True), filters=False)
+    @action(detail=False, pagination_class=OnePage)
+    def lookup(self, request: Request) -> Response:
+        """The hosts with exactly this MAC, or this serial number: the quickest way to find one."""
+        return self.get_paginated_response(look_up(self.actor, request.query_params))
+
+    @extend_schema(responses=HostSummarySchema(many=True), filters=True)
+    @action(detail=False)
+    def summaries(self, request: Request) -> Response:
+        """The same list with a few fields of each host, for programs that read thousands."""
+        rows = self.paginate_queryset(summary_rows(self.filter_queryset(hosts.visible_hosts(self.actor))))
+        return self.get_paginated_response(summaries(rows or []))
 
     @extend_schema(responses=_ACTION_LIST)
     @action(detail=True, url_path="actions", url_name="actions")

@@ -40,3 +40,10 @@ class KeysetPagination(BasePagination):
             {"name": "cursor", "in": "query", "description": "As `next` gives it.", "schema": {"type": "string"}},
             {"name": "limit", "in": "query", "description": "Results on each page.", "schema": limit},
         ]
+
+
+class OnePage(KeysetPagination):
+    """The form of a list, for one that is always whole."""
+
+    def get_schema_operation_parameters(self, view: Any) -> list[dict[str, Any]]:
+        return []

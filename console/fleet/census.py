@@ -82,7 +82,7 @@ class Census:
         # After a failover, a host that the actor sees may be in an Ironic that they do not.
         self.stale_ironics = {ironic.pk for ironic in Ironic.objects.defer("ca_certificate") if ironic.stale}
         groups = actor.visible(Host.objects.all()).values_list("site", "ironic", "state", "managed")
-        for site, ironic, state, managed, count in groups.annotate(Count("pk")):
+        for site, ironic, state, managed, count in groups.annotate(hosts=Count("*")):
             for tally in (self.fleet, self._of_site[site], self._of_ironic[ironic]):
                 tally.by_state[state] += count
                 tally.stale += count if ironic in self.stale_ironics else 0

@@ -1,19 +1,24 @@
 """A run of events, read once and encoded once, however many clients it is sent to."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from inventory.access import HIDDEN, Actor
 from inventory.events import may_see
 from inventory.models import Event
+from inventory.prepared import Prepared
 from inventory.schemas.events import EventSchema
 
 MAX_EVENTS = 200
+KEPT_FRAMES = 16
 HEARTBEAT = '{"events":[]}'
 _FAILED_SIGN_IN = "user.sign_in_failed"
 RESET = '{"reset":true}'
+
+_events_after = Prepared(lambda seq: Event.objects.filter(seq__gt=seq).order_by("seq")[:MAX_EVENTS])
+_schema = EventSchema()
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class Batch:
     entries: list[tuple[Event, str]]
     first: int
     last: int
+    # Most clients have the same rights and the same cursor, and so get the same frame.
+    _frames: dict[object, str | None] = field(default_factory=dict)
 
     @cached_property
     def whole_frame(self) -> str:
@@ -33,6 +40,13 @@ class Batch:
         return any(event.object in ("user", "token") and event.type != _FAILED_SIGN_IN for event, _ in self.entries)
 
     def frame_for(self, actor: Actor, after: int) -> str | None:
+        if (key := (actor.grants, after)) not in self._frames:
+            if len(self._frames) >= KEPT_FRAMES:
+                self._frames.clear()
+            self._frames[key] = self._frame_for(actor, after)
+        return self._frames[key]
+
+    def _frame_for(self, actor: Actor, after: int) -> str | None:
         shown = [(event, text) for event, text in self.entries if (event.seq or 0) > after and may_see(actor, event)]
         if not all(actor.sees_all(event.site_ids) for event, _ in shown):
             return _frame([text if actor.sees_all(event.site_ids) else _without_cluster(text) for event, text in shown])
@@ -42,10 +56,10 @@ class Batch:
 
 
 def read_batch(after: int) -> Batch | None:
-    events = list(Event.objects.filter(seq__gt=after).order_by("seq")[:MAX_EVENTS])
+    events = _events_after(after)
     if not events:
         return None
-    shown: Any = EventSchema(events, many=True).data
+    shown = [_schema.to_representation(event) for event in events]
     entries = [(_label_of(event), _encoded(form)) for event, form in zip(events, shown, strict=True)]
     return Batch(entries, shown[0]["seq"], shown[-1]["seq"])
 

@@ -113,7 +113,7 @@ class ListPage(Page):
         query = self.request.GET.copy()
         query.pop("state", None)
         rows = filtered(self.filter_set, query, self.visible()).prefetch_related(None).order_by()
-        found = dict(rows.values_list("state").annotate(Count("pk")))
+        found = dict(rows.values_list("state").annotate(rows=Count("*")))
         return {state: found.get(state, 0) for state in self.states}
 
     def _listing(self, total: int) -> Listing:

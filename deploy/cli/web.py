@@ -1,3 +1,5 @@
+import gc
+
 import click
 
 from deploy.cli import options
@@ -23,6 +25,8 @@ def web(port: int, listen: str, tls_cert: str | None, tls_key: str | None, publi
     from deploy.asgi import application
 
     wait_for_database()
+    # What start-up has loaded stays, and a collection that looks at it all holds up every request.
+    gc.freeze()
     uvicorn.run(
         application,
         host=listener.address,

@@ -19,7 +19,12 @@ DYNAMIC_CONFIG = {
     # Cuts the wait for a workflow's first activity from about 90 ms to 30 ms.
     "history.transferProcessorMaxPollRPS": "1000",
     "history.timerProcessorMaxPollRPS": "1000",
+    # A worker gets its next task in the answer to its last, and the server spends about half the CPU.
+    "system.enableActivityEagerExecution": "true",
+    "system.enableEagerWorkflowStart": "true",
 }
+# Less CPU for each workflow, at the price of some memory. SQLite takes one writer at a time anyway.
+GO_SETTINGS = {"GOGC": "400", "GOMAXPROCS": "1"}
 
 
 class Temporal(Child):
@@ -45,7 +50,7 @@ class Temporal(Child):
         command += ["--sqlite-pragma", f"synchronous={'FULL' if self._durable else 'OFF'}"]
         for name, value in DYNAMIC_CONFIG.items():
             command += ["--dynamic-config-value", f"{name}={value}"]
-        self._spawn(command, cwd=self._directory, env=cli_environment(self.address), umask=0o077)
+        self._spawn(command, cwd=self._directory, env=GO_SETTINGS | cli_environment(self.address), umask=0o077)
 
     def is_ready(self) -> bool:
         """Setting the retention, which starts as one day, also proves that the namespace is being served."""

@@ -10,7 +10,7 @@ from inventory.models.ironics import Auth, Conductor, Fencing, Ironic, IronicSta
 from inventory.models.metal3 import ManagementCluster, ManagementStatus, Resource
 from inventory.models.monitoring import Delivery, DeliveryState, Heartbeat, Topic, Webhook, WebhookCursor
 from inventory.models.operations import OPEN_STATES, Operation, OperationState, Step, StepState
-from inventory.models.ownership import Drift, DriftKind, Tombstone
+from inventory.models.ownership import Drift, DriftKind, Tombstone, drift_of
 from inventory.models.sites import FailureDomain, Site
 
 __all__ = [
@@ -68,4 +68,5 @@ __all__ = [
     "Topic",
     "Webhook",
     "WebhookCursor",
+    "drift_of",
 ]

@@ -8,10 +8,11 @@ from django.utils import timezone
 
 from inventory.encryption import Sealed
 from inventory.models.hosts import Host
+from inventory.models.loading import QuickToLoad
 from inventory.models.operations import OPEN_STATES, Operation, OperationState
 
 
-class Batch(models.Model):
+class Batch(QuickToLoad):
     """One kind of operation over many hosts. It holds no slot, and creates each operation when its turn comes."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)

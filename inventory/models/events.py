@@ -3,8 +3,10 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.utils import timezone
 
+from inventory.models.loading import QuickToLoad
 
-class Event(models.Model):
+
+class Event(QuickToLoad):
     """One change: a message to live clients and a line of the audit log."""
 
     # Null until a reader numbers it, after its commit, so that no number appears behind a client's cursor.

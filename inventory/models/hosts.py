@@ -2,14 +2,18 @@ import uuid
 from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
-from django.contrib.postgres.indexes import GinIndex
+from django.contrib.postgres.indexes import GinIndex, OpClass
 from django.db import models
+from django.db.models.functions import Upper
 from django.utils import timezone
 
 from inventory.bmc import Bmc, parse_bmc
 from inventory.encryption import Sealed
 from inventory.models.ironics import Ironic
+from inventory.models.loading import QuickToLoad
 from inventory.models.sites import FailureDomain, Site
+from inventory.recoverability import UNRECOVERABLE
+from inventory.search import searchable
 
 
 class HostState(models.TextChoices):
@@ -32,7 +36,11 @@ class ClusterRole(models.TextChoices):
     WORKER = "worker"
 
 
-class Host(models.Model):
+# The node lacks the latest edits, or the BMC has not been tried since.
+EDITED = ~models.Q(settings_edition=models.F("node_edition")) | models.Q(bmc_edited=True)
+
+
+class Host(QuickToLoad):
     """One machine. `state` is its last stable one; work in progress is its `operation`."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
@@ -112,6 +120,14 @@ class Host(models.Model):
             models.Index(fields=["name", "id"], name="host_by_name"),
             models.Index(fields=["state", "name"], name="host_by_state"),
             GinIndex(fields=["macs"], name="host_by_mac"),
+            GinIndex(OpClass(searchable(), "gin_trgm_ops"), name="host_by_words", fastupdate=False),
+            models.Index(Upper("serial"), name="host_by_serial"),
+            # Pages count hosts from this alone, and the rest hold the few that need someone or something.
+            models.Index(fields=["site", "ironic", "state", "managed"], name="host_census"),
+            models.Index(fields=["name"], condition=~models.Q(health_problems=[]), name="host_unhealthy"),
+            models.Index(fields=["name"], condition=UNRECOVERABLE, name="host_unrecoverable"),
+            models.Index(fields=["ironic"], condition=EDITED, name="host_edited"),
+            models.Index(fields=["ironic"], condition=models.Q(maintenance=True), name="host_in_maintenance"),
         ]
 
     def __str__(self) -> str:

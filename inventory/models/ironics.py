@@ -5,6 +5,7 @@ from django.db import models
 from django.utils import timezone
 
 from inventory.encryption import Sealed
+from inventory.models.loading import QuickToLoad
 from inventory.models.sites import Site
 
 
@@ -27,7 +28,7 @@ class IronicStatus(models.TextChoices):
     DOWN = "down"
 
 
-class Ironic(models.Model):
+class Ironic(QuickToLoad):
     """One Ironic API endpoint."""
 
     name = models.CharField(max_length=63, unique=True)

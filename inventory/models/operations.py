@@ -8,6 +8,7 @@ from django.utils import timezone
 from inventory.encryption import Sealed
 from inventory.models.hosts import Host
 from inventory.models.ironics import Ironic
+from inventory.models.loading import QuickToLoad
 from inventory.models.sites import Site
 
 
@@ -23,7 +24,7 @@ class OperationState(models.TextChoices):
 OPEN_STATES = (OperationState.QUEUED, OperationState.RUNNING, OperationState.WAITING)
 
 
-class Operation(models.Model):
+class Operation(QuickToLoad):
     """One accepted request. Its id is also its workflow's."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
@@ -67,6 +68,9 @@ class Operation(models.Model):
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 
+    # Set by whoever reads the steps along with it, and changes them in no other way.
+    loaded_steps: "list[Step] | None" = None
+
     class Meta:
         constraints = [
             models.UniqueConstraint(
@@ -92,6 +96,10 @@ class Operation(models.Model):
         return self.state in OPEN_STATES
 
     @property
+    def timeline(self) -> "list[Step]":
+        return list(self.steps.all()) if self.loaded_steps is None else self.loaded_steps
+
+    @property
     def sites(self) -> Sequence[Site | None]:
         """Where a role is needed to steer it. None stands for all sites."""
         if self.subject_type == "ironic" and self.ironic:
@@ -108,7 +116,7 @@ class StepState(models.TextChoices):
     SKIPPED = "skipped"
 
 
-class Step(models.Model):
+class Step(QuickToLoad):
     operation = models.ForeignKey(Operation, models.CASCADE, related_name="steps")
     position = models.PositiveSmallIntegerField()
     name = models.CharField(max_length=50)

@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from inventory.models.hosts import Host
 from inventory.models.ironics import Ironic
+from inventory.prepared import Prepared
 
 
 class Tombstone(models.Model):
@@ -55,3 +56,11 @@ class Drift(models.Model):
 
     def __str__(self) -> str:
         return self.detail
+
+
+_of_host = Prepared(lambda host: Drift.objects.filter(host=host))
+
+
+def drift_of(host: Host) -> list[Drift]:
+    """Callers with many hosts prefetch `drift`."""
+    return list(host.drift.all()) if "drift" in getattr(host, "_prefetched_objects_cache", ()) else _of_host(host.pk)

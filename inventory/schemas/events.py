@@ -4,6 +4,7 @@ from rest_framework import serializers
 
 from inventory.access import HIDDEN, Actor
 from inventory.models import Event
+from inventory.schemas.showing import QuickToShow
 
 
 def data_for(actor: Actor, event: Event) -> dict[str, Any]:
@@ -11,7 +12,7 @@ def data_for(actor: Actor, event: Event) -> dict[str, Any]:
     return event.data if actor.sees_all(event.site_ids) else event.data | {"cluster": HIDDEN}
 
 
-class EventSchema(serializers.Serializer):
+class EventSchema(QuickToShow):
     seq = serializers.IntegerField()
     time = serializers.DateTimeField()
     actor = serializers.CharField()

@@ -13,6 +13,7 @@ from inventory.names import name_problem
 from inventory.root_device import ironic_hints
 from inventory.schemas.base import ByName, ErrorField, NameField, Schema, SecretField
 from inventory.schemas.management import ResourceNameSchema
+from inventory.schemas.showing import QuickToShow
 
 MAX_HOSTS_A_REQUEST = 10_000
 _BOOT_MODE_SPELLINGS = {
@@ -132,7 +133,7 @@ class ClusterName(serializers.CharField):
         return HIDDEN if actor and not actor.sees_all(cluster.site_ids) else cluster.name
 
 
-class HostSchema(Schema):
+class HostSchema(Schema, QuickToShow):
     null_as = {"bmc_username": "", "bmc_password": "", "conductor_group": "", "root_device": {}, "labels": {}}
 
     id = serializers.UUIDField(read_only=True)
@@ -245,6 +246,17 @@ class HostSchema(Schema):
         if address and parse_bmc(address).is_ipmi and self.current(attrs, "boot_mode") == BootMode.SECURE:
             raise serializers.ValidationError({"boot_mode": "IPMI cannot set secure boot. Use a Redfish address."})
         return attrs
+
+
+class HostSummarySchema(QuickToShow):
+    id = serializers.UUIDField()
+    name = serializers.CharField()
+    site = serializers.CharField()
+    ironic = serializers.CharField(allow_null=True)
+    node_uuid = serializers.UUIDField(allow_null=True)
+    state = serializers.ChoiceField(HostState.choices)
+    power = serializers.ChoiceField(["on", "off"], allow_null=True)
+    stale = serializers.BooleanField(help_text="Whether observed values are only last known.")
 
 
 class HostIds(serializers.ListField):

@@ -6,11 +6,12 @@ from inventory.actions import ACTIONS
 from inventory.models import Operation, OperationState, StepState
 from inventory.schemas.base import ErrorField, Schema
 from inventory.schemas.params import PARAMS
+from inventory.schemas.showing import QuickToShow
 
 _KINDS = f"Use one of {', '.join(PARAMS)}."
 
 
-class StepSchema(serializers.Serializer):
+class StepSchema(QuickToShow):
     name = serializers.CharField()
     title = serializers.CharField()
     state = serializers.ChoiceField(StepState.choices)
@@ -33,7 +34,7 @@ class ClusterName(serializers.CharField):
         return operation.subject_id if operation.subject_type == "cluster" else None
 
 
-class OperationSchema(Schema):
+class OperationSchema(Schema, QuickToShow):
     null_as = {"params": {}}
 
     id = serializers.UUIDField(read_only=True)
@@ -58,7 +59,7 @@ class OperationSchema(Schema):
     confirmed_by = serializers.CharField(read_only=True)
     state = serializers.ChoiceField(OperationState.choices, read_only=True)
     note = serializers.CharField(read_only=True, help_text="Why it is queued or waiting, or a remark on its end.")
-    steps = StepSchema(many=True, read_only=True)
+    steps = StepSchema(source="timeline", many=True, read_only=True)
     error = ErrorField()
     workflow_id = serializers.CharField(source="id", read_only=True)
     actor = serializers.CharField(read_only=True)

@@ -17,6 +17,7 @@ from inventory.access import SYSTEM, Actor
 from inventory.errors import Conflict, InvalidInput, NotFound
 from inventory.locks import Lock, hold_until_commit
 from inventory.models import Grant, Role, SignInCode, Token
+from inventory.prepared import Prepared
 from inventory.schemas.accounts import TokenSchema, UserSchema
 from inventory.schemas.base import checked
 from inventory.services.editing import Edit, require_free_name
@@ -150,8 +151,11 @@ def delete_token(actor: Actor, token_id: UUID | str) -> None:
     token.delete()
 
 
+_token = Prepared(lambda digest: Token.objects.select_related("user").filter(digest=digest, user__is_active=True))
+
+
 def valid_token(secret: str) -> Token | None:
-    token = Token.objects.select_related("user").filter(digest=_digest(secret), user__is_active=True).first()
+    token = _token.first(_digest(secret))
     return None if token is None or token.expired else token
 
 

@@ -5,20 +5,30 @@ import uuid
 from django.db import transaction
 from django.utils import timezone
 
-from inventory import events
+from inventory import events, prepared
 from inventory.access import SYSTEM, Actor
 from inventory.actions import ACTIONS, state_refusal
 from inventory.connections import isolated
 from inventory.errors import Conflict
-from inventory.locks import Lock, hold_until_commit
+from inventory.locks import Channel, Lock, hold_until_commit, notify
 from inventory.models import Host, Operation, OperationState, Role
 from inventory.quorum import quorum_refusal
 from inventory.routing import Route
 from inventory.services import ownership
 from inventory.services.capacity import Capacity, Verdict
-from inventory.services.closing import close, locked_operation
+from inventory.services.closing import close
 from inventory.services.hosts import save_host
+from inventory.services.operation_rows import locked_operation
 from inventory.services.steering import renew_deadline
+
+_queued = prepared.Prepared(
+    lambda: (
+        Operation.objects.filter(state=OperationState.QUEUED)
+        .select_related("host__site")
+        .defer("host__hardware")
+        .order_by("created_at")
+    )
+)
 
 
 def _verdict(capacity: Capacity, operation: Operation, host: Host | None, blocked_by: str | None) -> Verdict:
@@ -33,11 +43,10 @@ def _verdict(capacity: Capacity, operation: Operation, host: Host | None, blocke
 def admit_queued(blocked_by: str | None = None) -> None:
     """Oldest first. `blocked_by` says why nothing can start; requests then only expire and show that reason."""
     capacity = Capacity()
-    queued = Operation.objects.filter(state=OperationState.QUEUED).select_related("host__site").order_by("created_at")
-    for operation in queued:
+    for operation in _queued():
         with isolated(f"Operation {operation.pk}"):
             # A look without locks, so that a long queue that cannot move costs little.
-            waits_for = _verdict(capacity, operation, operation.host, blocked_by).waits_for
+            waits_for = operation.note and _verdict(capacity, operation, operation.host, blocked_by).waits_for
             unchanged = waits_for and waits_for == operation.note and operation.expires_at > timezone.now()
             if not unchanged and _consider(operation.pk, blocked_by):
                 capacity = Capacity()
@@ -57,10 +66,13 @@ def _consider(operation_id: uuid.UUID, blocked_by: str | None) -> bool:
         return False
 
     verdict = _verdict(Capacity(), operation, host, blocked_by)
+    if operation.ironic_id is None and not operation.note:
+        # Its batch may be waiting to see where it goes.
+        notify(Channel.OPERATIONS)
     if verdict.waits_for:
         if operation.note != verdict.waits_for:
             operation.note = verdict.waits_for
-            operation.save()
+            prepared.update(operation)
             events.record(SYSTEM, "updated", operation)
         return False
 
@@ -70,7 +82,7 @@ def _consider(operation_id: uuid.UUID, blocked_by: str | None) -> bool:
         _reserve_node(operation, host, verdict.routed)
     operation.state, operation.note = OperationState.RUNNING, ""
     operation.started_at = operation.started_at or timezone.now()
-    operation.save()
+    prepared.update(operation)
     events.record(SYSTEM, "started", operation)
     return True
 

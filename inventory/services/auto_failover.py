@@ -11,7 +11,7 @@ from inventory.errors import Conflict
 from inventory.models import OPEN_STATES, Fencing, Ironic, IronicStatus, StepState
 from inventory.pause import is_paused, uncompared_ironics
 from inventory.reasons import because
-from inventory.services.closing import locked_operation
+from inventory.services.operation_rows import locked_operation
 from inventory.services.operations import request_operation
 from inventory.services.steering import cancel_operation
 

@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from inventory import context, events
@@ -91,10 +91,6 @@ def open_batch(actor: Actor, batch: Batch, items: Sequence[BatchItem], *, site_i
     BatchItem.objects.bulk_create(items, batch_size=1000)
     events.record(actor, "started", batch)
     notify(Channel.OPERATIONS)
-
-
-def count_items(batch: Batch) -> dict[str, int]:
-    return dict.fromkeys(OperationState.values, 0) | dict(batch.items.values_list("state").annotate(Count("pk")))
 
 
 def _steered(actor: Actor, batch_id: UUID | str) -> Batch:

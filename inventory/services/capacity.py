@@ -10,7 +10,18 @@ from django.db.models import Count
 from inventory.actions import ACTIONS, Action, Lane
 from inventory.models import OPEN_STATES, Host, Ironic, Operation, OperationState, StepState, Tombstone
 from inventory.pause import uncompared_ironics
+from inventory.prepared import Prepared
 from inventory.routing import Route, route, unavailable
+
+_ironic = Prepared(lambda pk: Ironic.objects.filter(pk=pk))
+_open_operations = Prepared(
+    lambda: Operation.objects.filter(state__in=OPEN_STATES).values_list("state", "kind", "ironic", "target")
+)
+_fenced_ironics = Prepared(
+    lambda: Operation.objects.filter(
+        kind="failover", state__in=OPEN_STATES, steps__name="fence", steps__state=StepState.SUCCEEDED
+    ).values_list("ironic")
+)
 
 
 class Verdict(NamedTuple):
@@ -29,6 +40,13 @@ class Capacity:
 
     def __init__(self, holding: Iterable[str] = (OperationState.RUNNING,)) -> None:
         self._holding = list(holding)
+        self._read: dict[int, Ironic] = {}
+
+    def _ironic(self, pk: int) -> Ironic:
+        """Only routing needs them all."""
+        if pk not in self._read:
+            self._read[pk] = _ironic(pk)[0]
+        return self._read[pk]
 
     @cached_property
     def ironics(self) -> dict[int, Ironic]:
@@ -36,21 +54,20 @@ class Capacity:
 
     @cached_property
     def load(self) -> dict[int, int]:
-        return dict(Host.objects.exclude(ironic=None).values_list("ironic").annotate(Count("pk")))
+        return dict(Host.objects.exclude(ironic=None).values_list("ironic").annotate(hosts=Count("*")))
 
     @cached_property
     def _slots_in_use(self) -> Counter[tuple[int, Lane | None]]:
-        holders = Operation.objects.filter(state__in=self._holding, kind__in=ACTIONS).values_list(
-            "kind", "ironic", "target"
+        return Counter(
+            (ironic, ACTIONS[kind].lane)
+            for state, kind, source, target in _open_operations()
+            if state in self._holding and kind in ACTIONS
+            for ironic in works_on(kind, source, target)
         )
-        return Counter((ironic, ACTIONS[row[0]].lane) for row in holders for ironic in works_on(*row))
 
     @cached_property
     def _fenced(self) -> set[int]:
-        failovers = Operation.objects.filter(kind="failover", state__in=OPEN_STATES)
-        return set(
-            failovers.filter(steps__name="fence", steps__state=StepState.SUCCEEDED).values_list("ironic", flat=True)
-        )
+        return {ironic for (ironic,) in _fenced_ironics()}
 
     @cached_property
     def _forgotten(self) -> list[Tombstone]:
@@ -91,7 +108,7 @@ class Capacity:
                     f"Waiting for {old.ironic}, which still has a node for this machine ({old.host_name}) and could "
                     f"power it off. If {old.ironic} is stopped for good, fail it over or remove it."
                 )
-        for ironic in (self.ironics[pk] for pk in sorted(works_on(action.kind, ironic_id, target_id))):
+        for ironic in (self._ironic(pk) for pk in sorted(works_on(action.kind, ironic_id, target_id))):
             if obstacle := "is being failed over" if ironic.pk in self._fenced else unavailable(ironic):
                 return Verdict(f"Waiting for {ironic}, which {obstacle}.")
             if ironic.pk in self._uncompared:

@@ -1,14 +1,12 @@
 """The one way that an operation ends, and what that does to its host."""
 
-from uuid import UUID
-
 from django.utils import timezone
 
-from inventory import events
+from inventory import events, prepared
 from inventory.access import Actor
 from inventory.actions import ACTIONS
 from inventory.locks import Channel, notify
-from inventory.models import Cluster, Host, HostState, Operation, OperationState, StepState
+from inventory.models import Cluster, Host, HostState, Operation, OperationState, Step, StepState
 from inventory.services import ownership
 from inventory.services.deployments import store_deployment
 from inventory.services.hosts import save_host
@@ -18,37 +16,30 @@ from inventory.services.membership import settle_machine
 INTERRUPTED = "interrupted"
 
 
-def locked_operation(operation_id: UUID | str) -> tuple[Operation, Host | None]:
-    """Locks the host, then the operation."""
-    host_id = Operation.objects.values_list("host", flat=True).get(pk=operation_id)
-    host = Host.objects.select_for_update(no_key=True).filter(pk=host_id).first() if host_id else None
-    operation = Operation.objects.select_for_update(no_key=True).get(pk=operation_id)
-    return operation, host
-
-
 def close(
     actor: Actor, operation: Operation, host: Host | None, state: OperationState, code: str = "", detail: str = ""
 ) -> None:
     """The caller holds both locks."""
-    now = timezone.now()
-    erased = any(intent.get("erases") for step in operation.steps.all() for intent in step.intents.values())
+    steps = operation.timeline
+    erased = any(intent.get("erases") for step in steps for intent in step.intents.values())
     deployment = operation.secret_params.get("deployment", {}) if erased else {}
     succeeded = state == OperationState.SUCCEEDED
     # Ironic has deployed the image, and only the restart by hand was not confirmed.
-    deployed = succeeded or (erased and operation.steps.filter(name="deploy", state=StepState.SUCCEEDED).exists())
+    deployed = succeeded or (
+        erased and any((step.name, step.state) == ("deploy", StepState.SUCCEEDED) for step in steps)
+    )
     if erased and not succeeded and deployed:
         detail += " The image is written, and runs once someone restarts the machine."
     elif erased and not succeeded:
         detail += " Disks may have been written, so the host is failed until it is cleaned or provisioned."
 
-    operation.steps.filter(state=StepState.PENDING).update(state=StepState.SKIPPED)
-    operation.steps.filter(state=StepState.RUNNING).update(state=StepState(state), finished_at=now)
-    operation.state, operation.finished_at = state, now
+    cut_short(steps, StepState(state))
+    operation.state, operation.finished_at = state, timezone.now()
     operation.note = operation.note if succeeded else ""
     operation.error_code, operation.error_detail = code, detail
     if succeeded:
         operation.secret_params = {}
-    operation.save()
+    prepared.update(operation)
 
     if host:
         host.operation = None
@@ -62,6 +53,18 @@ def close(
         events.record(actor, "updated", Cluster.objects.get(pk=operation.cluster_id))
     events.record(actor, state, operation)
     notify(Channel.OPERATIONS)
+
+
+def cut_short(steps: list[Step], state: StepState) -> None:
+    """The one that runs takes `state`, and those that have not begun are skipped."""
+    for step in steps:
+        if step.state == StepState.RUNNING:
+            step.state, step.finished_at = state, timezone.now()
+        elif step.state == StepState.PENDING:
+            step.state = StepState.SKIPPED
+        else:
+            continue
+        prepared.update(step)
 
 
 def _settle(host: Host, operation: Operation, erased: bool, deployed: bool) -> None:

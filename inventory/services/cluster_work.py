@@ -19,8 +19,8 @@ from inventory.quorum import OVERRIDE
 from inventory.reasons import because
 from inventory.services import clusters, reservations
 from inventory.services.batches import item_for, open_batch
-from inventory.services.closing import locked_operation
 from inventory.services.hosts import apply_edit, save_host
+from inventory.services.operation_rows import locked_operation
 from inventory.services.operations import accept_for_host, checked_params, queue_patience
 
 UNLIMITED = 1000

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from inventory import events
+from inventory import events, prepared
 from inventory.access import SYSTEM, Actor
 from inventory.bmc import parse_bmc
 from inventory.bmc_proposals import proposed_address
@@ -43,6 +43,17 @@ def all_hosts() -> QuerySet[Host]:
     return Host.objects.select_related("site", "ironic", "failure_domain", "cluster", "resource__management_cluster")
 
 
+_LOCK_HOST = "SELECT 1 FROM inventory_host WHERE id = $1 FOR NO KEY UPDATE"
+_host = prepared.Prepared(lambda pk: all_hosts().filter(pk=pk))
+_hosts_to_show = prepared.Prepared(
+    lambda pks: (
+        all_hosts()
+        .defer("ironic__drivers", "ironic__outlook", "ironic__ca_certificate")
+        .filter(pk__in=prepared.AnyOf(pks, of="uuid"))
+    )
+)
+
+
 def lock_hosts(host_ids: Collection[UUID | str]) -> list[Host]:
     """Lock a host before its operation."""
     list(Host.objects.select_for_update(no_key=True).filter(pk__in=host_ids).order_by("pk").values_list("pk"))
@@ -51,7 +62,7 @@ def lock_hosts(host_ids: Collection[UUID | str]) -> list[Host]:
 
 
 def lock_host(host_id: UUID | str) -> Host | None:
-    return next(iter(lock_hosts([host_id])), None)
+    return _host.first(host_id) if prepared.run(_LOCK_HOST, [host_id]) else None
 
 
 def visible_hosts(actor: Actor) -> QuerySet[Host]:
@@ -59,17 +70,23 @@ def visible_hosts(actor: Actor) -> QuerySet[Host]:
 
 
 def get_host(actor: Actor, host_id: UUID | str, *, lock: bool = False) -> Host:
-    host = lock_host(host_id) if lock else visible_hosts(actor).filter(pk=host_id).first()
+    host = lock_host(host_id) if lock else _host.first(host_id)
     if host and actor.may(Role.VIEWER, host.site_id):
         return host
     raise NotFound(f"There is no host with the id {host_id}.")
+
+
+def hosts_to_show(actor: Actor, host_ids: list[UUID]) -> list[Host]:
+    """In this order, without those that have gone or left the actor's sight."""
+    found = {host.pk: host for host in _hosts_to_show(host_ids) if actor.may(Role.VIEWER, host.site_id)}
+    return [found[host_id] for host_id in host_ids if host_id in found]
 
 
 def save_host(actor: Actor, host: Host, verb: str = "updated", changes: dict[str, Any] | None = None) -> None:
     """The caller holds the host's lock."""
     host.version += 1
     note_health(host)
-    host.save()
+    (prepared.insert if host._state.adding else prepared.update)(host)
     events.record(actor, verb, host, changes)
 
 

@@ -18,6 +18,7 @@ from inventory.locks import Channel, Lock, hold_until_commit, notify
 from inventory.look_alikes import rival_for_bmc
 from inventory.models import OPEN_STATES, DiscoveryRule, FailureDomain, Host, Intake, RuleAction
 from inventory.names import as_label
+from inventory.prepared import Prepared
 from inventory.reasons import because
 from inventory.services.hosts import lock_host, save_host
 from inventory.services.likeness import likenesses, not_told_apart
@@ -88,8 +89,11 @@ def _doubt(host: Host, rule: DiscoveryRule, booted_at: datetime | None) -> str |
     return None
 
 
+_due = Prepared(lambda: Intake.objects.exclude(operation__state__in=OPEN_STATES).values_list("host"))
+
+
 def advance_intakes() -> None:
-    for host_id in Intake.objects.exclude(operation__state__in=OPEN_STATES).values_list("host", flat=True):
+    for (host_id,) in _due():
         with isolated(f"The discovery rule at work on host {host_id}"):
             _advance(host_id)
 

@@ -6,20 +6,38 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F
 from django.utils import timezone
 
 from inventory import events, node_states
 from inventory.access import SYSTEM
-from inventory.models import Drift, DriftKind, Host, HostState, Ironic
+from inventory.models import Drift, DriftKind, Host, HostArchive, HostState, Ironic
 from inventory.nodes import Node, maintenance_fields, observed_fields, tampering
+from inventory.prepared import Prepared
 from inventory.services.discovery import take_in
 from inventory.services.health import note_health
-from inventory.services.hosts import lock_hosts, remove_hosts
+from inventory.services.hosts import lock_host, lock_hosts, remove_hosts
 from inventory.services.snapshots import digest_of, store_snapshot, trimmed
 from inventory.services.watching import Finding, WholeNode, refresh_watched, watch_new_nodes
 
 _COMPARED = ("state", "node_state", "power", "health", "fault", "fault_detail", "maintenance", "maintenance_reason")
+_KNOWN = ("node_uuid", "id", "version", "managed", "operation", "epoch", "settings_edition", *_COMPARED)
+_STUDIED = (
+    "node_uuid",
+    "version",
+    "ironic",
+    "state",
+    "epoch",
+    "bmc_address",
+    "agent_only",
+    "settings_edition",
+    "node_edition",
+)
+
+_known_hosts = Prepared(lambda ironic: Host.objects.filter(ironic=ironic).values_list(*_KNOWN))
+_idle_hosts = Prepared(lambda ironic: Host.objects.filter(ironic=ironic, managed=True, operation=None).only(*_STUDIED))
+_digests = Prepared(
+    lambda ironic: HostArchive.objects.filter(host__ironic=ironic).values_list("host", "snapshot_digest")
+)
 
 
 @dataclass
@@ -43,10 +61,7 @@ class Listing:
 
 
 def begin_listing(ironic: Ironic) -> Listing:
-    rows = Host.objects.filter(ironic=ironic).values(
-        "id", "node_uuid", "version", "managed", "operation", "epoch", "settings_edition", *_COMPARED
-    )
-    listing = Listing(ironic, {str(row["node_uuid"]): dict(row) for row in rows})
+    listing = Listing(ironic, {str(row[0]): dict(zip(_KNOWN, row, strict=True)) for row in _known_hosts(ironic.pk)})
     building = ironic.hosts.filter(operation__target=ironic, operation__committed=False).values_list(
         "node_uuid", flat=True
     )
@@ -87,6 +102,8 @@ def _news(host: dict[str, Any], node: Node) -> dict[str, Any]:
         values |= maintenance_fields(node)
     if not host["managed"]:
         values["state"] = node_states.watched_state(node["provision_state"], host["state"])
+    if values.items() <= host.items():
+        return {}
     return {name: value for name, value in values.items() if host[name] != value}
 
 
@@ -104,26 +121,26 @@ def _difference(listing: Listing, host: dict[str, Any], node: Node | None) -> Fi
 def _study_whole_nodes(listing: Listing) -> None:
     """Keep a snapshot of each idle managed node, unless it has been tampered with."""
     listing.tampered.clear()
-    idle = listing.ironic.hosts.filter(managed=True, operation=None).select_related("ironic").defer("hardware")
-    for host in idle.annotate(digest=F("archive__snapshot_digest")):
-        whole = listing.whole.get(str(host.node_uuid))
-        if whole is None or str(host.node_uuid) in listing.unfinished or not _unchanged_since(listing, host):
+    digests = dict(_digests(listing.ironic.pk))
+    for host in _idle_hosts(listing.ironic.pk):
+        whole = listing.whole.get(uuid := str(host.node_uuid))
+        if whole is None or uuid in listing.unfinished or not _unchanged_since(listing, host):
             continue
         if sign := tampering(whole.node, host):
             finding = Finding(DriftKind.CHANGED, host.pk, f"Its node in {listing.ironic} {sign}.")
-            listing.tampered[str(host.node_uuid)] = ((host.epoch, host.settings_edition), finding)
-        elif (
-            node_states.agrees(host.state, whole.node["provision_state"])
-            and digest_of(trimmed(vars(whole))) != host.digest
-        ):
+            listing.tampered[uuid] = ((host.epoch, host.settings_edition), finding)
+        elif node_states.agrees(host.state, whole.node["provision_state"]) and digest_of(
+            trimmed(vars(whole))
+        ) != digests.get(host.pk):
             _keep_snapshot(listing, host.pk, whole)
 
 
 @transaction.atomic
 def _keep_snapshot(listing: Listing, host_id: UUID, whole: WholeNode) -> None:
-    for host in lock_hosts([host_id]):
-        if _unchanged_since(listing, host):
-            store_snapshot(host, vars(whole))
+    if (host := lock_host(host_id)) and _unchanged_since(listing, host):
+        had_password = host.node_has_password
+        store_snapshot(host, vars(whole))
+        if host.node_has_password != had_password:
             host.save(update_fields=["node_has_password"])
 
 
@@ -140,7 +157,10 @@ def _note_lost_database(listing: Listing) -> None:
 
 
 def _unchanged_since(listing: Listing, host: Host) -> bool:
-    return listing.known.get(str(host.node_uuid), {}).get("version") == host.version and host.ironic == listing.ironic
+    return (
+        listing.known.get(str(host.node_uuid), {}).get("version") == host.version
+        and host.ironic_id == listing.ironic.pk
+    )
 
 
 def _write_hosts(listing: Listing, news: dict[UUID, dict[str, Any]], gone: list[UUID]) -> None:

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 
-from inventory import context, events
+from inventory import context, events, prepared
 from inventory.access import Actor
 from inventory.actions import ACTIONS, Action, ironic_refusal, planned_steps, refusal, sighting_of
 from inventory.encryption import MASK
@@ -21,7 +21,7 @@ from inventory.schemas.base import checked
 from inventory.schemas.operations import OperationSchema
 from inventory.schemas.params import CONFIG_DRIVE_PARTS, PARAMS
 from inventory.services import ownership
-from inventory.services.closing import close, locked_operation
+from inventory.services.closing import close
 from inventory.services.cluster_config import rejoining_params
 from inventory.services.cluster_requests import make_plan
 from inventory.services.clusters import get_cluster
@@ -29,6 +29,7 @@ from inventory.services.deployments import plan_deployment
 from inventory.services.hosts import get_host, save_host
 from inventory.services.idempotency import earlier_request
 from inventory.services.ironics import get_ironic
+from inventory.services.operation_rows import locked_operation
 from inventory.steps import STEPS
 
 HARMLESS_QUEUE_EXPIRY = timedelta(days=1)
@@ -186,12 +187,14 @@ def _queue(
     operation.site = sites[0] if len(sites) == 1 else None
     operation.expires_at = timezone.now() + queue_patience(action)
     operation.reason = context.reason.get()
-    operation.save()
-    Step.objects.bulk_create(
+    prepared.insert(operation)
+    operation.loaded_steps = Step.objects.bulk_create(
         Step(operation=operation, position=position, name=name, title=STEPS[name].title)
         for position, name in enumerate(planned_steps(action, operation.host, params))
     )
     events.record(actor, "queued", operation)
+    # The caller may keep it while the steps go on.
+    operation.loaded_steps = None
     notify(Channel.OPERATIONS)
 
 

@@ -5,6 +5,7 @@ import uuid
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from inventory import prepared
 from inventory.access import Actor
 from inventory.models import Host, HostState, Ironic, Tombstone
 from inventory.services.hosts import remove_hosts
@@ -19,6 +20,12 @@ def next_epoch(host: Host) -> int:
 def assign(host: Host, ironic: Ironic, reason: str) -> None:
     """The node's UUID is committed before the node exists, so a retry finds it and the observer knows it."""
     host.ironic, host.routing_reason, host.node_uuid, host.epoch = ironic, reason, uuid.uuid4(), next_epoch(host)
+
+
+def note_node_edition(host: Host) -> None:
+    """Its node has the settings that this reading of the host has."""
+    noting = "UPDATE inventory_host SET node_edition = $1 WHERE id = $2 AND epoch = $3"
+    prepared.run(noting, [host.settings_edition, host.pk, host.epoch])
 
 
 def transfer(host: Host, ironic: Ironic, epoch: int, reason: str) -> None:
@@ -54,11 +61,12 @@ def open_tombstones(ironic: Ironic) -> QuerySet[Tombstone]:
 
 
 def clear_tombstone(tombstone: Tombstone) -> None:
-    Tombstone.objects.filter(pk=tombstone.pk).update(cleared_at=timezone.now())
+    prepared.run("UPDATE inventory_tombstone SET cleared_at = $1 WHERE id = $2", [timezone.now(), tombstone.pk])
 
 
 def record_fenced(tombstone: Tombstone) -> None:
-    Tombstone.objects.filter(pk=tombstone.pk, fenced_at=None).update(fenced_at=timezone.now())
+    fencing = "UPDATE inventory_tombstone SET fenced_at = $1 WHERE id = $2 AND fenced_at IS NULL"
+    prepared.run(fencing, [timezone.now(), tombstone.pk])
 
 
 def link_discovered_node(host: Host, ironic: Ironic, node_uuid: uuid.UUID) -> None:

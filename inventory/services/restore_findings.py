@@ -11,6 +11,7 @@ from inventory.locks import Channel, notify
 from inventory.models import Host, HostState, Machine, Restore
 from inventory.node_states import IN_USE
 from inventory.nodes import Node, stamp_of
+from inventory.pause import uncompared_ironics
 from inventory.services.deployments import store_deployment
 from inventory.services.hosts import lock_hosts, save_host
 from inventory.services.observations import Listing
@@ -43,6 +44,8 @@ def compare_after_restore(listing: Listing) -> None:
 
 def protect_if_uncompared(host: Host) -> None:
     """For a locked host that is about to leave its Ironic, whose comparison would then pass it over."""
+    if host.ironic_id not in uncompared_ironics():
+        return
     for restore in Restore.objects.filter(uncompared__contains=[host.ironic_id or 0]).select_for_update():
         _protect(host)
         restore.findings.append(_finding("unverified", host))

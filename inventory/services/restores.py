@@ -30,8 +30,9 @@ from inventory.models import (
 from inventory.pause import PAUSED
 from inventory.schemas.base import checked
 from inventory.schemas.restores import AcceptRestoreSchema, RestoreSchema
-from inventory.services.batches import count_items
-from inventory.services.closing import close, locked_operation
+from inventory.services.batch_rows import tally_of
+from inventory.services.closing import close
+from inventory.services.operation_rows import locked_operation
 
 RESTORED = "restored"
 _CLOSED = "Ironyard was restored from a backup in which this was open. Look at the machine before you ask again."
@@ -57,7 +58,7 @@ def begin_restore(backup_taken_at: datetime) -> Restore:
     for batch in Batch.objects.filter(state__in=OPEN_STATES):
         batch.items.filter(state__in=OPEN_STATES).update(state="failed", error_code=RESTORED, error_detail=_CLOSED)
         batch.state, batch.note, batch.finished_at = OperationState.FAILED, _CLOSED, timezone.now()
-        batch.counts = count_items(batch)
+        batch.counts = tally_of(batch).by_state
         batch.save()
         events.record(SYSTEM, "failed", batch)
     Intake.objects.all().delete()

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from inventory import portability
+from inventory import portability, prepared
 from inventory.models import Host, HostArchive
 
 Json = dict[str, Any]
@@ -31,6 +31,10 @@ _KEYS = {
 }
 
 
+_SNAPSHOT_FIELDS = ("snapshot_sealed", "snapshot_digest", "needs")
+_archive = prepared.Prepared(lambda host: HostArchive.objects.only(*_SNAPSHOT_FIELDS).filter(host=host))
+
+
 def trimmed(parts: Json) -> Json:
     """Without what changes by itself, so that an unchanged node gives an unchanged snapshot."""
     lists = {
@@ -49,21 +53,23 @@ def digest_of(snapshot: Json) -> str:
 
 
 def snapshot_of(host: Host) -> Json:
-    archive = HostArchive.objects.filter(host=host).first()
+    archive = _archive.first(host.pk)
     return archive.snapshot if archive else {}
 
 
 def store_snapshot(host: Host, parts: Json) -> None:
     """`parts` has the node, and may have its ports, portgroups and allocations. The caller locks and saves the host."""
-    archive = HostArchive.objects.filter(host=host).first() or HostArchive(host=host)
+    archive = _archive.first(host.pk) or HostArchive(host=host)
     snapshot = archive.snapshot | trimmed(parts)
     if not snapshot["node"]["instance_uuid"]:
         snapshot["allocations"] = []
     host.node_has_password = portability.password_key(snapshot["node"]) is not None
-    if archive.snapshot_digest != digest_of(snapshot):
-        archive.snapshot, archive.snapshot_digest = snapshot, digest_of(snapshot)
-        archive.needs = portability.needs_of(snapshot)
-        archive.save()
+    if archive.snapshot_digest != (digest := digest_of(snapshot)):
+        archive.snapshot, archive.snapshot_digest, archive.needs = snapshot, digest, portability.needs_of(snapshot)
+        if archive._state.adding:
+            prepared.insert(archive)
+        else:
+            prepared.update(archive, *_SNAPSHOT_FIELDS)
 
 
 def drop_snapshot(host: Host) -> None:

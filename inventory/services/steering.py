@@ -12,7 +12,8 @@ from inventory.actions import ACTIONS
 from inventory.errors import Conflict, IronyardError
 from inventory.locks import Channel, notify
 from inventory.models import Operation, OperationState, Role, StepState
-from inventory.services.closing import close, locked_operation
+from inventory.services.closing import close
+from inventory.services.operation_rows import locked_operation
 from inventory.services.operations import HARMLESS_QUEUE_EXPIRY, get_operation, request_operation
 from inventory.steps import STEPS
 
@@ -82,9 +83,10 @@ def confirm_operation(actor: Actor, operation_id: UUID | str) -> Operation:
 
 
 def renew_deadline(operation: Operation) -> None:
-    for step in operation.steps.filter(state=StepState.RUNNING):
-        step.deadline = timezone.now() + timedelta(seconds=STEPS[step.name].deadline_seconds)
-        step.save(update_fields=["deadline"])
+    for step in operation.timeline:
+        if step.state == StepState.RUNNING:
+            step.deadline = timezone.now() + timedelta(seconds=STEPS[step.name].deadline_seconds)
+            step.save(update_fields=["deadline"])
 
 
 def retry_refusal(operation: Operation) -> Conflict | None:

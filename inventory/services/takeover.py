@@ -10,7 +10,8 @@ from inventory import events, node_states
 from inventory.access import SYSTEM
 from inventory.models import OPEN_STATES, Batch, Fencing, Host, Ironic, Operation, OperationState, Tombstone
 from inventory.services.batches import item_for, open_batch
-from inventory.services.closing import INTERRUPTED, locked_operation
+from inventory.services.closing import INTERRUPTED
+from inventory.services.operation_rows import locked_operation
 from inventory.services.operations import supersede
 
 _CHILD_KINDS = {"drain": "migrate", "failover": "rehome", "recover": "restore_node"}

@@ -103,6 +103,16 @@ def watch_new_nodes(
     return findings
 
 
+def nodes_of_our_own(ironic: Ironic, uuids: set[str]) -> set[str]:
+    """Those that an operation has just built there, and stale copies. Neither is ever listed as a watched host."""
+    if not uuids:
+        return set()
+    arrived = Q(ironic=ironic) | Q(operation__target=ironic, operation__new_epoch__isnull=False)
+    built = Host.objects.filter(arrived, node_uuid__in=uuids).values_list("node_uuid")
+    buried = ironic.tombstones.filter(cleared_at=None, node_uuid__in=uuids).values_list("node_uuid")
+    return {str(uuid) for (uuid,) in built.union(buried)}
+
+
 def _moving_to(host: Host) -> int | None:
     return host.operation.target_id if host.operation and host.operation.new_epoch else None
 

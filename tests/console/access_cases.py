@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from console.pages.imports import previewed
 from inventory.access import SYSTEM, Actor
-from inventory.models import Batch, Conductor, Drift, Operation, Restore
+from inventory.models import Batch, Conductor, Drift, Host, Operation, Restore
 from inventory.services import accounts, batches, inbox, operations, webhooks
 from tests.console import fleet, managed
 from tests.console.clients import make_user
@@ -22,7 +22,7 @@ MARK = "qzx"
 SITE, IRONIC, CLUSTER, RULE = f"{MARK}-site", f"{MARK}-site-1", f"{MARK}-cluster", f"{MARK}-rule"
 MANAGEMENT, USER = f"{MARK}-management", f"{MARK}-user"
 STANDBY, WEBHOOK = f"{MARK}-site-2", f"{MARK}-webhook"
-OTHER_SITE, IMAGE = "fra", "os"
+OTHER_SITE, IMAGE, SERIAL = "fra", "os", "SN1"
 
 
 class Need(IntEnum):
@@ -89,6 +89,7 @@ def world(uploader):
     rows = {"host": host, "serving": serving, "discovered": discovered, "ignored": ignored, "token": token}
     rows |= {"failed": failed, "waiting": waiting, "batch": batch, "ended": ended, "restore": restore}
     rows |= {"machine": machine}
+    Host.objects.filter(pk=host.pk).update(serial=SERIAL)
     return {name: str(row.pk) for name, row in rows.items()} | {"upload": upload.key}
 
 
@@ -137,6 +138,8 @@ CASES = {
     "api-images-list": Case(SIGNED_IN, ADMIN_OF_ALL, body=NEW_IMAGE),
     "api-images-detail": Case(ANY_ROLE, ADMIN_OF_ALL, IMAGE, {"url": URL}),
     "api-hosts-list": Case(SIGNED_IN, OPERATOR, body={"name": "new", "site": SITE}),
+    "api-hosts-lookup": Case(SIGNED_IN, query=f"serial={SERIAL}"),
+    "api-hosts-summaries": FILTERED,
     "api-hosts-credentials": Case(None, OPERATOR, body={"hosts": ["{host}"], **CREDENTIALS}),
     "api-hosts-ignore": Case(None, OPERATOR, body={"hosts": ["{discovered}"]}),
     "api-hosts-detail": Case(VIEWER, OPERATOR, "{host}", {"protected": True}),

@@ -54,6 +54,8 @@ def aim(case, keys, references):
     for name in case.path_parameters or {}:
         assert collection in keys, f"Give seeded_fleet() a row of {collection}."
         case.path_parameters[name] = keys[collection]
+    if case.path.endswith("/lookup/"):
+        case.query = {"serial": fleet.SERIAL}
     if isinstance(case.body, dict):
         for part in (case.body, case.body.get("params")):
             if isinstance(part, dict):

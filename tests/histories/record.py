@@ -63,3 +63,11 @@ def test_record_moves(fleet):
     fleet.confirm(failover := fleet.run("failover", primary, ends="waiting"))
     keep(fleet, "failover", fleet.finish(failover))
     keep(fleet, "migrate", fleet.run("migrate", host, target="ams-1"))
+
+
+def test_record_steps_that_share_an_activity(fleet):
+    fleet.pair()
+    (host,) = fleet.running(1)
+    keep(fleet, "shared-migrate", fleet.run("migrate", host, target="ams-2"))
+    fleet.machine(host).set_bmc_password("changed on the machine")
+    keep(fleet, "shared-migrate-rolled-back", fleet.run("migrate", host, target="ams-1", ends="failed"))

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from inventory.access import SYSTEM, Actor
@@ -10,6 +11,7 @@ from inventory.models import Batch, Event, Grant, Host, Ironic, Operation
 from inventory.services import batches, hosts, progress
 from inventory.services.admission import admit_queued
 from inventory.services.batch_feed import feed_batches
+from inventory.services.batch_rows import HeldUp, unstarted_items
 from tests.inventory.by_hand import dispatch, fail, fresh, open_operation, open_operations, side_by_side, succeed
 
 
@@ -251,3 +253,29 @@ def test_rule_3_racing_feeders_ask_once_for_each_host_and_keep_the_limits(record
 
     assert side_by_side(feed_batches, 4) == [None] * 4
     assert sorted(Operation.objects.values_list("subject_name", flat=True)) == list("abc")
+
+
+def test_the_feed_does_not_go_through_the_hosts_of_an_ironic_that_is_full(records):
+    members = running(records, [f"h{number}" for number in range(30)], max_operations=1)
+    last = records.host("last", site="fra", state="provisioned", ironic=records.ironic("fra-1", "fra"))
+    batch = ask([*members, last], concurrency=5)
+    dispatch()
+
+    with CaptureQueriesContext(connection) as made:
+        feed_batches()
+
+    assert (set(open_operations()), "free slot on ams-1" in fresh(batch).note) == ({"h0", "last"}, True)
+    assert sum("array_position" in query["sql"] for query in made) == 2
+
+
+def test_nor_through_the_new_hosts_of_a_site_where_one_is_being_routed(records):
+    records.ironic("ams-1")
+    batch = ask([records.host(f"h{number}") for number in range(5)], "enroll")
+    feed_batches()
+
+    assert fresh(batch).note == "Waiting for routing in ams."
+    assert [item.subject_name for item in unstarted_items(batch, HeldUp(sites=batch.site_ids))] == []
+    assert len(list(unstarted_items(batch, HeldUp()))) == 4
+    with CaptureQueriesContext(connection) as made:
+        admit_queued()
+    assert "NOTIFY ironyard_operations" in [query["sql"] for query in made]

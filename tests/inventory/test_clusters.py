@@ -15,7 +15,8 @@ from inventory.errors import Conflict, Forbidden, InvalidInput, NotFound
 from inventory.models import Cluster, Host, Ironic, Machine, Operation
 from inventory.services import batches, clusters, hosts, images, operations, reservations, sites, steering
 from inventory.services.admission import admit_queued
-from inventory.services.closing import close, locked_operation
+from inventory.services.closing import close
+from inventory.services.operation_rows import locked_operation
 from tests.inventory.clustered import as_running, ask, cluster, free_hosts, hosts_of
 from tests.inventory.conftest import Records
 

@@ -19,7 +19,8 @@ from inventory.metal3.status import status_of
 from inventory.metal3.turn import take_turn
 from inventory.models import Event, Host, Ironic, ManagementCluster, Operation
 from inventory.services import hosts, management
-from inventory.services.closing import close, locked_operation
+from inventory.services.closing import close
+from inventory.services.operation_rows import locked_operation
 
 MAC = "52:54:00:00:00:01"
 IMAGE = {"url": "http://127.0.0.1/os", "checksum": "a" * 64, "format": "raw"}

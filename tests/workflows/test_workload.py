@@ -22,6 +22,7 @@ from tests.inventory.conftest import Records
 from tests.inventory.kubelets import GROUPS, serving_spec, signed_request
 from tests.support.kubernetes import RBAC
 from tests.support.waiting import wait_for
+from workflows.activities.attempt import Attempt
 from workflows.activities.runner import look
 from workflows.kubernetes.client import Kube
 from workflows.workload.approval import REQUESTS
@@ -124,7 +125,7 @@ def advance(operation):
     """Run its steps as the workflow would, until one waits. That one is returned; None if the operation is done."""
     dispatch()
     for step in operation.steps.filter(undo=False):
-        if progress.begin_attempt(operation.pk, step.name) and look(operation.pk, step.name, {}):
+        if (attempt := Attempt(operation.pk, [step.name])).begin() and look(attempt):
             dispatch()
             return fresh(step)
 

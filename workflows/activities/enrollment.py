@@ -6,6 +6,7 @@ from django.db.models import Q
 
 from inventory.errors import OperationFailed
 from inventory.models import Host, HostState, Tombstone
+from inventory.services.ownership import note_node_edition
 from workflows.activities.claiming import claim_discovered_node, give_way_to_discovered_node, require_running_agent
 from workflows.activities.step_run import Pending, StepRun
 from workflows.ironic.errors import IronicError, Refused
@@ -23,10 +24,10 @@ def register(run: StepRun) -> str:
         node = found = run.client.find_node(str(host.node_uuid))
         if node is None:
             node = run.client.create_node(new_node(host, run.ironic, host.epoch))
-            Host.objects.filter(pk=host.pk).update(node_edition=host.settings_edition)
+            note_node_edition(host)
         require_ours(node, host, host.epoch)
         node = run.push_settings(node) if found else node
-        ensure_boot_port(run.client, host, node)
+        ensure_boot_port(run.client, host, node, is_new=not found)
     except Refused as error:
         if error.status != 409:
             raise

@@ -99,15 +99,17 @@ def copy_node(run: StepRun) -> str:
     host, snapshot = run.host, snapshot_of(run.host)
     node = run.client.find_node(str(host.node_uuid))
     if node and (tombstone := _own_tombstone(run, node)):
-        remove_stale_copy(run.client, tombstone, making_room=True)
+        # Not `run.client`, which may go by an earlier reading.
+        remove_stale_copy(IronicClient(run.ironic, before_write=run.require_current), tombstone, making_room=True)
         node = None
     if node and not is_stamped(node, host.pk, run.epoch):
         raise OperationFailed(f"{run.ironic} has another node with the UUID {node['uuid']}.", code="node_conflict")
+    is_new = node is None
     try:
-        node = node or run.client.create_node(node_copy.node_document(host, snapshot, run.ironic, run.epoch))
-        node_copy.copy_ports(run.client, snapshot, node)
+        node = node or run.client.create_node(_document(run, snapshot))
+        node_copy.copy_ports(run.client, snapshot, node, is_new=is_new)
         if not snapshot.get("ports"):
-            ensure_boot_port(run.client, host, node)
+            ensure_boot_port(run.client, host, node, is_new=is_new)
     except Refused as error:
         if error.status != 409:
             raise
@@ -116,6 +118,13 @@ def copy_node(run: StepRun) -> str:
         run.client.set_maintenance(node, MOVING)
     node_copy.copy_traits_and_raid(run.client, snapshot, node)
     return f"Node {node['uuid']} in {run.ironic}."
+
+
+def _document(run: StepRun, snapshot: Json) -> Json:
+    document = node_copy.node_document(run.host, snapshot, run.ironic, run.epoch)
+    if _wanted_state(run) == HostState.PROVISIONED:
+        document["instance_info"] = node_copy.adoption_instance_info(document)
+    return document
 
 
 def adopt_copy(run: StepRun) -> str:
@@ -194,14 +203,13 @@ def remove_source(run: StepRun) -> str:
 
 
 def release(run: StepRun) -> str:
-    host, node = run.host, run.push_settings(run.node())
+    host = run.host
+    node = run.push_settings(run.node(), end_maintenance=not host.maintenance)
     if host.maintenance:
         if not in_maintenance_for(node, host.maintenance_reason):
             run.client.set_maintenance(node, host.maintenance_reason)
         detail = "The host stays in maintenance."
     else:
-        if node["maintenance"]:
-            run.client.clear_maintenance(node)
         if node["provision_state"] == "available":
             # Ironic allocates an available node only out of maintenance.
             node_copy.copy_allocation(run.client, snapshot_of(host), node)

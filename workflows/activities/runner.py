@@ -1,9 +1,9 @@
-"""Runs a step as a Temporal activity: looks on its Ironic's threads, waits between looks, and records the result."""
+"""Runs steps as a Temporal activity: looks on their Ironic's threads, waits between looks, and records the results."""
 
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -17,15 +17,20 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from inventory import context
 from inventory.actions import ACTIONS
 from inventory.errors import IronyardError, OperationFailed, OperationOver
-from inventory.models import Ironic, Operation, OperationState, Step
+from inventory.models import Ironic, Operation, OperationState, Step, StepState
 from inventory.nodes import Node
 from inventory.services import progress
+from inventory.services.operation_rows import read_operation, step_of
 from inventory.steps import STEPS
+from workflows.activities.attempt import Attempt
 from workflows.activities.catalogue import STEP_FUNCTIONS
 from workflows.activities.step_run import NeedsPerson, Pending, StepRun
-from workflows.contracts import BEGIN_WIND_DOWN, END_OPERATION, Ending, StepCall
+from workflows.contracts import BEGIN_WIND_DOWN, END_OPERATION, RUN_STEPS, Ending, StepCall
 from workflows.ironic.errors import Busy, Refused, Unavailable
 from workflows.ironic.node_watch import NodeWatch
+from workflows.ironic.readings import Readings
+from workflows.planning import step_call
+from workflows.precedence import Precedence
 from workflows.threads import Threads
 
 logger = logging.getLogger(__name__)
@@ -33,7 +38,7 @@ logger = logging.getLogger(__name__)
 MAX_ATTEMPTS = 5
 # The pause after each failed attempt. The last repeats.
 RETRY_SECONDS = (2, 4, 8, 15)
-HEARTBEAT_SECONDS = 1
+HEARTBEAT_SECONDS = 2.5
 PERSON_SECONDS = 1
 BUSY_SECONDS = 1
 UNAVAILABLE_SECONDS = 3
@@ -46,10 +51,6 @@ INSTRUCTIONS = (
 )
 
 
-def step_call(name: str) -> StepCall:
-    return StepCall(name, STEPS[name].title, STEPS[name].deadline_seconds)
-
-
 @dataclass(frozen=True)
 class _Wait:
     seconds: float
@@ -58,48 +59,56 @@ class _Wait:
 
 
 class StepRunner:
-    def __init__(self, threads: Threads) -> None:
-        self._threads = threads
+    def __init__(self, threads: Threads, precedence: Precedence) -> None:
+        self._threads, self._precedence = threads, precedence
         self._watch = NodeWatch(threads)
         # An attempt that Temporal has given up on may still be in a call; the next one waits for it.
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._alarms: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+
+    def wake(self, operation_id: str) -> None:
+        """Have its step look now, if that waits in this worker."""
+        if alarm := self._alarms.get(operation_id):
+            alarm.set()
 
     def activities(self) -> list[Callable[..., Any]]:
-        return [*map(self._activity, STEP_FUNCTIONS), self.begin_wind_down, self.end_operation]
+        return [*map(self._activity, STEP_FUNCTIONS), self.run_steps, self.begin_wind_down, self.end_operation]
 
     def _activity(self, name: str) -> Callable[..., Any]:
         @activity.defn(name=name)
         async def step(operation_id: str) -> None:
-            context.operation_id.set(operation_id)
-            beating = asyncio.create_task(_keep_beating())
-            try:
-                await self.run(operation_id, name)
-            finally:
-                beating.cancel()
+            await self.run_steps(operation_id, [name])
 
         return step
 
-    async def run(self, operation_id: str, name: str) -> None:
-        """One attempt. An error that is not marked final has Temporal make another."""
-        turn = self._turns.setdefault(operation_id, asyncio.Lock())
-        memory: dict[str, float] = {}
+    @activity.defn(name=RUN_STEPS)
+    async def run_steps(self, operation_id: str, names: list[str]) -> None:
+        context.operation_id.set(operation_id)
+        attempt = Attempt(operation_id, names)
+        beating = asyncio.create_task(_keep_beating(attempt))
         try:
-            if not await self._threads.on_database(progress.begin_attempt, operation_id, name):
-                return
-            ironic_id = await self._threads.on_database(_ironic_of, operation_id, name)
+            await self._run(attempt)
+        finally:
+            beating.cancel()
+
+    async def _run(self, attempt: Attempt) -> None:
+        """An error that is not marked final has Temporal make another attempt."""
+        operation_id = attempt.operation_id
+        turn = self._turns.setdefault(operation_id, asyncio.Lock())
+        try:
             while True:
+                alarm = self._alarms[operation_id] = asyncio.Event()
                 async with turn:
-                    wait = await self._threads.on_ironic(ironic_id, look, operation_id, name, memory)
+                    wait = await self._go_until_a_wait(attempt)
                 if wait is None:
                     return
-                if wait.ironic and wait.node:
-                    await self._watch.wait_for_change(wait.ironic, wait.node, wait.seconds)
-                else:
-                    await asyncio.sleep(wait.seconds)
+                await self._wait(wait, alarm)
         except IronyardError as error:
             if not isinstance(error, OperationOver):
                 logger.info("Operation %s failed: %s", operation_id, error.detail)
-                await self._threads.on_database(progress.fail_step, operation_id, name, error.code, error.detail)
+                await self._threads.on_database(
+                    progress.fail_step, operation_id, attempt.name, error.code, error.detail
+                )
             raise _expected(error.code, error.detail) from None
         except (Operation.DoesNotExist, Step.DoesNotExist):
             raise _expected(UNKNOWN.code, UNKNOWN.detail) from None
@@ -107,6 +116,20 @@ class StepRunner:
             raise _expected(
                 "database_unavailable", "The database is unavailable.", retry_in=UNAVAILABLE_SECONDS
             ) from None
+
+    async def _go_until_a_wait(self, attempt: Attempt) -> _Wait | None:
+        while attempt.names and (attempt.has_begun or await self._threads.on_database(attempt.begin)):
+            if attempt.can_wait:
+                await self._precedence.stand_aside()
+            if wait := await self._threads.on_ironic(attempt.ironic_id, look, attempt):
+                return wait
+        return None
+
+    async def _wait(self, wait: _Wait, alarm: asyncio.Event) -> None:
+        watching = self._watch.watching(wait.ironic, wait.node, alarm) if wait.ironic and wait.node else nullcontext()
+        with watching, suppress(TimeoutError):
+            async with asyncio.timeout(wait.seconds):
+                await alarm.wait()
 
     @activity.defn(name=BEGIN_WIND_DOWN)
     async def begin_wind_down(self, operation_id: str, ending: Ending) -> list[StepCall]:
@@ -136,20 +159,27 @@ def _expected(code: str, detail: str, *, retry_in: float | None = None) -> Appli
     )
 
 
-async def _keep_beating() -> None:
+async def _keep_beating(attempt: Attempt) -> None:
     while True:
         await asyncio.sleep(HEARTBEAT_SECONDS)
-        activity.heartbeat()
+        activity.heartbeat(*attempt.names[:1])
 
 
-def _ironic_of(operation_id: str, name: str) -> int | None:
-    ironic, target = Operation.objects.values_list("ironic", "target").get(pk=operation_id)
-    return (STEPS[name].on_target and target) or ironic
+def look(attempt: Attempt) -> _Wait | None:
+    """Call the attempt's present step once. None means that it is done."""
+    run = StepRun(attempt)
+    try:
+        if run.step.state != StepState.SUCCEEDED:
+            return _look(run)
+    except IronyardError:
+        if step_of(read_operation(run.id), run.name).state != StepState.SUCCEEDED:
+            raise
+    # An attempt that Temporal has given up on goes on until it hears of that, and has finished this step.
+    attempt.go_on(None, Readings())
+    return None
 
 
-def look(operation_id: str, name: str, memory: dict[str, float]) -> _Wait | None:
-    """Call the step once. None means that it is done."""
-    run = StepRun(operation_id, name, memory)
+def _look(run: StepRun) -> _Wait | None:
     if run.operation.state != OperationState.RUNNING:
         progress.require_current(run.operation, run.operation.host, run.step)
         if _overdue(run):
@@ -158,11 +188,11 @@ def look(operation_id: str, name: str, memory: dict[str, float]) -> _Wait | None
     try:
         return _call_step(run)
     except NeedsPerson as need:
-        progress.wait_for_person(run.id, name, str(need))
+        progress.wait_for_person(run.id, run.name, str(need))
     except OperationFailed as failure:
-        if not STEPS[name].must_succeed and not Operation.objects.filter(pk=run.id, committed=True).exists():
+        if not STEPS[run.name].must_succeed and not Operation.objects.filter(pk=run.id, committed=True).exists():
             raise
-        progress.wait_for_person(run.id, name, f"{failure.detail} {INSTRUCTIONS}", failure.detail)
+        progress.wait_for_person(run.id, run.name, f"{failure.detail} {INSTRUCTIONS}", failure.detail)
     return _Wait(PERSON_SECONDS)
 
 
@@ -191,7 +221,7 @@ def _call_step(run: StepRun) -> _Wait | None:
         raise _failed_attempt(
             run, "internal_error", f"Ironyard broke ({type(error).__name__}); see the worker's log."
         ) from None
-    progress.finish_step(run.id, run.name, detail, run.observed, run.latest, run.note)
+    run.finish(detail)
     return None
 
 

@@ -12,13 +12,16 @@ from typing import Any
 from django.utils import timezone
 
 from inventory import node_states
+from inventory.actions import ACTIONS
 from inventory.encryption import redact
 from inventory.errors import OperationFailed, OperationOver
-from inventory.models import Host, Ironic, Operation, Step
+from inventory.models import Host, Ironic
 from inventory.nodes import Node, observed_fields
 from inventory.services import progress
+from inventory.services.operation_rows import step_of
 from inventory.services.snapshots import store_snapshot
 from inventory.steps import STEPS
+from workflows.activities.attempt import Attempt
 from workflows.ironic.client import IronicClient, Json, changes
 from workflows.ironic.errors import Broke, IronicError, Unavailable
 from workflows.ironic.node_settings import push_settings, require_ours
@@ -26,6 +29,8 @@ from workflows.ironic.node_settings import push_settings, require_ours
 # How long a call whose answer was lost may take to show on the node, once Ironic answers again.
 UNANSWERED_CALL_SECONDS = 10
 MAX_QUOTE_LENGTH = 1500
+# Ironic does these within a second or so, in one state.
+_PASSING = {"manage": "verifying", "adopt": "adopting"}
 
 
 class Pending(Exception):
@@ -39,20 +44,13 @@ class NeedsPerson(Exception):
     """The operation waits until someone confirms it. The text tells them what they confirm."""
 
 
-def _load(operation_id: str, name: str) -> Step:
-    related = ("operation__ironic", "operation__target", "operation__host__ironic", "operation__host__site")
-    return Step.objects.select_related(*related).get(operation__pk=operation_id, name=name)
-
-
 class StepRun:
-    def __init__(self, operation_id: str, name: str, memory: dict[str, float]) -> None:
-        self.id, self.name = operation_id, name
+    def __init__(self, attempt: Attempt) -> None:
+        self.id, self.name, self._attempt = attempt.operation_id, attempt.name, attempt
         self.looked_at = timezone.now()
-        self.step = _load(operation_id, name)
-        self.operation: Operation = self.step.operation
+        self.operation, self._readings = attempt.what_is_known()
+        self.step = step_of(self.operation, self.name)
         self.params: dict[str, Any] = self.operation.params
-        # Kept between the looks of one attempt.
-        self._memory = memory
         # Written to the host when the step succeeds.
         self.observed: dict[str, Any] = {}
         self.note = ""
@@ -80,7 +78,14 @@ class StepRun:
 
     @cached_property
     def client(self) -> IronicClient:
-        return IronicClient(self.ironic, before_write=self.require_current)
+        # Whatever may power or erase a machine asks Ironic each time.
+        readings = None if ACTIONS[self.operation.kind].changes_power else self._readings
+        return IronicClient(self.ironic, before_write=self.require_current, readings=readings)
+
+    def finish(self, detail: str) -> None:
+        then = next(iter(self._attempt.names[1:]), None)
+        begun = progress.finish_step(self.id, self.name, detail, self.observed, self.latest, self.note, then)
+        self._attempt.go_on(begun, self._readings)
 
     def require_current(self) -> None:
         progress.require_still_current(self.step)
@@ -108,8 +113,8 @@ class StepRun:
     def patch(self, node: Node, wanted: Json) -> Node:
         return self.saw(self.client.patch_node(node, changes(node, wanted)))
 
-    def push_settings(self, node: Node) -> Node:
-        return self.saw(push_settings(self.client, self.host, node))
+    def push_settings(self, node: Node, *, end_maintenance: bool = False) -> Node:
+        return self.saw(push_settings(self.client, self.host, node, end_maintenance=end_maintenance))
 
     def remember(self, node: Node) -> None:
         """Store the node with its ports, port groups and allocation."""
@@ -128,14 +133,24 @@ class StepRun:
         return next((call for call in calls if call in self.step.intents), None)
 
     def send_once(
-        self, call: str, marker: Any, send: Callable[[], None], *, erases: bool = False, repeatable: bool = False
+        self,
+        call: str,
+        marker: Any,
+        send: Callable[[], None],
+        *,
+        erases: bool = False,
+        repeatable: bool = False,
+        meanwhile: Node | None = None,
     ) -> None:
-        """Return once Ironic is known to have taken the call. `marker` is a value of the node that the call changes."""
+        """Return once Ironic is known to have taken the call. `marker` is a value of the node that the call changes.
+
+        `meanwhile` is what the node looks like while Ironic works on the call, if that is known.
+        """
         intent = self.step.intents.get(call)
         if intent and (intent["accepted"] or intent["marker"] != marker):
             return
         if intent and not repeatable:
-            if time.monotonic() - self._memory.setdefault(call, time.monotonic()) < UNANSWERED_CALL_SECONDS:
+            if time.monotonic() - self._attempt.unanswered.setdefault(call, time.monotonic()) < UNANSWERED_CALL_SECONDS:
                 raise Pending("Ironic's answer was lost. Looking for signs that it acted.")
             if intent.get("broke"):
                 progress.settle_intent(self.id, self.name, call, accepted=False)
@@ -148,9 +163,9 @@ class StepRun:
             )
         if intent:
             progress.settle_intent(self.id, self.name, call, accepted=False)
-        if not progress.commit_intent(self.id, self.name, call, marker, erases=erases):
+        if not (intents := progress.commit_intent(self.id, self.name, call, marker, erases=erases)):
             raise Pending()
-        self.step.refresh_from_db(fields=["intents"])
+        self.step.intents = intents
         try:
             send()
         except (IronicError, OperationOver) as error:
@@ -161,7 +176,7 @@ class StepRun:
                 progress.note_broken_call(self.id, self.name, call)
             raise
         progress.settle_intent(self.id, self.name, call, accepted=True)
-        raise Pending()
+        raise Pending(node=meanwhile)
 
     def transition(
         self, node: Node, verb: str, goal: str, *, erases: bool = False, repeatable: bool = False, **options: Any
@@ -174,6 +189,7 @@ class StepRun:
             lambda: self.client.set_provision_state(node, verb, **options),
             erases=erases,
             repeatable=repeatable,
+            meanwhile={"uuid": node["uuid"], "provision_state": _PASSING[verb]} if verb in _PASSING else None,
         )
         self.require_settled(node)
         # A rebuild that Ironic could not start leaves the node in its goal too.

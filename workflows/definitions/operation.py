@@ -71,7 +71,7 @@ async def _run_step(plan: Plan, step: StepCall) -> None:
     workflow.set_current_details(step.title)
     await workflow.execute_activity(
         step.name,
-        plan.operation_id,
+        args=[plan.operation_id, step.holds] if step.holds else [plan.operation_id],
         summary=step.title,
         start_to_close_timeout=timedelta(seconds=step.deadline_seconds) + ATTEMPT_MARGIN,
         heartbeat_timeout=HEARTBEAT_TIMEOUT,

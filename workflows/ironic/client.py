@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 from uuid import UUID
 
 from inventory.models import Ironic
 from inventory.nodes import Node
 from workflows.ironic.errors import Refused, Unavailable
+from workflows.ironic.readings import Readings
 from workflows.ironic.transport import transport_for
 
 Version = tuple[int, int]
 Json = dict[str, Any]
+FoundNode = TypeVar("FoundNode", bound=Node | None)
 
 # The oldest API with node inventories, and the newest that the tests run against.
 OLDEST_API: Version = (1, 81)
@@ -36,16 +39,25 @@ def version_text(version: Version) -> str:
 
 
 class IronicClient:
-    """`before_write` runs before each call that changes anything, and stops it by raising."""
+    """`before_write` runs before each call that changes anything, and stops it by raising.
+
+    With `readings`, a node that was just read or written is not fetched again.
+    """
 
     def __init__(
-        self, ironic: Ironic, *, timeout: float = TIMEOUT, before_write: Callable[[], None] | None = None
+        self,
+        ironic: Ironic,
+        *,
+        timeout: float = TIMEOUT,
+        before_write: Callable[[], None] | None = None,
+        readings: Readings | None = None,
     ) -> None:
         self.ironic = ironic
         self.timeout = timeout
         self.version = min(parse_version(ironic.api_version) or OLDEST_API, NEWEST_API)
         self._transport = transport_for(ironic)
         self._before_write = before_write
+        self._readings = readings
 
     def get(self, path: str, **query: Any) -> Json:
         path += f"?{urlencode(query)}" if query else ""
@@ -54,11 +66,13 @@ class IronicClient:
     def write(self, method: str, path: str, body: Any = None, *, once: bool = False) -> Any:
         if self._before_write:
             self._before_write()
+        if self._readings and path != "/v1/ports":
+            self._readings.forget(self.ironic.pk)
         timeout = ACTION_TIMEOUT if once else self.timeout
         return self._transport.call(method, path, body, version=version_text(self.version), timeout=timeout, once=once)
 
     def _object(self, reply: Any, *keys: str) -> Json:
-        if not isinstance(reply, dict) or not all(key in reply for key in keys):
+        if not isinstance(reply, dict) or not reply.keys() >= {*keys}:
             message = f"{self.ironic} answered with JSON that is not Ironic's. Check its URL and any proxy."
             raise Unavailable(message, may_have_acted=True)
         return reply
@@ -102,8 +116,8 @@ class IronicClient:
                 raise Unavailable(f"{self.ironic} repeats one page of its {collection}.", may_have_acted=False)
             paging["marker"] = listed[-1][keys[0]]
 
-    def nodes(self, fields: Sequence[str] | None = None) -> dict[str, Node]:
-        query = {"fields": ",".join(fields)} if fields else {"detail": "true"}
+    def nodes(self, fields: Sequence[str] | None = None, **filters: str) -> dict[str, Node]:
+        query = filters | ({"fields": ",".join(fields)} if fields else {"detail": "true"})
         return {node["uuid"]: node for node in self.list_all("nodes", "uuid", "provision_state", **query)}
 
     def drivers(self) -> dict[str, dict[str, list[str]]]:
@@ -129,21 +143,31 @@ class IronicClient:
 
     def find_node(self, uuid: UUID | str) -> Node | None:
         """By UUID or name. None only if Ironic itself says that it has no such node."""
+        if self._readings:
+            with suppress(KeyError):
+                return self._readings.recall(self.ironic.pk, str(uuid))
         try:
-            return self._object(self.get(f"/v1/nodes/{quote(str(uuid), safe='')}"), "uuid", "provision_state")
+            node = self._object(self.get(f"/v1/nodes/{quote(str(uuid), safe='')}"), "uuid", "provision_state")
         except Refused as error:
-            if error.status == 404 and str(uuid) in str(error):
-                return None
-            raise
+            if error.status != 404 or str(uuid) not in str(error):
+                raise
+            node = None
+        return self._keep(str(uuid), node)
+
+    def _keep(self, uuid: str, node: FoundNode) -> FoundNode:
+        if self._readings:
+            self._readings.keep(self.ironic.pk, uuid, node)
+        return node
 
     def create_node(self, document: Json) -> Node:
-        return self._object(self.write("POST", "/v1/nodes", document), "uuid")
+        node = self._object(self.write("POST", "/v1/nodes", document), "uuid")
+        return self._keep(node["uuid"], node)
 
     def patch_node(self, node: Node, patch: list[Json], *, reset_interfaces: bool = False) -> Node:
         if not patch:
             return node
         path = f"/v1/nodes/{node['uuid']}" + ("?reset_interfaces=true" if reset_interfaces else "")
-        return self._object(self.write("PATCH", path, patch), "uuid")
+        return self._keep(node["uuid"], self._object(self.write("PATCH", path, patch), "uuid"))
 
     def delete_node(self, node: Node) -> None:
         self.write("DELETE", f"/v1/nodes/{node['uuid']}")

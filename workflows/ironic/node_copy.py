@@ -82,11 +82,12 @@ def losses(host: Host, snapshot: Json, target: Ironic, has_config_drive: bool) -
     ]
 
 
-def copy_ports(client: IronicClient, snapshot: Json, node: Node) -> None:
+def copy_ports(client: IronicClient, snapshot: Json, node: Node, *, is_new: bool) -> None:
     """Port groups first, since ports refer to them."""
     for collection, fields in (("portgroups", portability.PORTGROUP_FIELDS), ("ports", portability.PORT_FIELDS)):
         if wanted := snapshot.get(collection):
-            present = {record["uuid"] for record in client.list_all(collection, "uuid", node=node["uuid"])}
+            listed = [] if is_new else client.list_all(collection, "uuid", node=node["uuid"])
+            present = {record["uuid"] for record in listed}
             for record in wanted:
                 if record["uuid"] not in present:
                     client.write("POST", f"/v1/{collection}", carried(record, fields) | {"node_uuid": node["uuid"]})
@@ -103,7 +104,7 @@ def copy_traits_and_raid(client: IronicClient, snapshot: Json, node: Node) -> No
 
 def adoption_instance_info(node: Node) -> Json:
     """Ironic takes an interface named in `instance_info` over the node's own, for as long as it stands there."""
-    if node["deploy_interface"] in portability.HARMLESS_DEPLOY_INTERFACES:
+    if node.get("deploy_interface") in portability.HARMLESS_DEPLOY_INTERFACES:
         return {}
     return {"deploy_interface": portability.ADOPTION_INTERFACE, "boot_iso": PLACEHOLDER_ISO}
 

@@ -7,6 +7,7 @@ from inventory.errors import OperationFailed
 from inventory.models import BootMode, Host, Ironic
 from inventory.nodes import CHANGING_DRIVER, STAMP, Node, capabilities_of, in_maintenance_for, is_stamped, stamp_of
 from inventory.portability import password_key
+from inventory.services.ownership import note_node_edition
 from workflows.ironic.client import IronicClient, Json, changes
 
 PROTECTED_REASON = "Protected in Ironyard."
@@ -109,7 +110,7 @@ def needs_another_driver(host: Host, node: Node) -> bool:
     return host.bmc is not None and stamp_of(node).get("scheme", host.bmc.scheme) != host.bmc.scheme
 
 
-def push_settings(client: IronicClient, host: Host, node: Node) -> Node:
+def push_settings(client: IronicClient, host: Host, node: Node, *, end_maintenance: bool = False) -> Node:
     """Bring the node up to date with the host's edits and its protection."""
     require_ours(node, host, host.epoch)
     marked, edited = stamp_of(node), host.settings_edition != host.node_edition
@@ -131,11 +132,11 @@ def push_settings(client: IronicClient, host: Host, node: Node) -> Node:
     elif marked.get("protected") and not protected:
         wanted["protected"] = False
     wanted[f"extra/{STAMP}"] = stamp(host, client.ironic, host.epoch, defaults, protected=protected)
-    if in_maintenance_for(node, CHANGING_DRIVER):
+    if end_maintenance or in_maintenance_for(node, CHANGING_DRIVER):
         wanted["maintenance"] = False
     node = client.patch_node(node, changes(node, wanted))
     if edited:
-        Host.objects.filter(pk=host.pk, epoch=host.epoch).update(node_edition=host.settings_edition)
+        note_node_edition(host)
     return node
 
 
@@ -159,9 +160,9 @@ def _change_driver(client: IronicClient, host: Host, node: Node) -> Node:
     return client.patch_node(node, patch, reset_interfaces=True)
 
 
-def ensure_boot_port(client: IronicClient, host: Host, node: Node) -> None:
+def ensure_boot_port(client: IronicClient, host: Host, node: Node, *, is_new: bool = False) -> None:
     """A port that we made for a boot MAC since corrected goes, or its true owner's agent would answer for this host."""
-    ports = client.ports(node)
+    ports = [] if is_new else client.ports(node)
     for port in ports:
         if (port.get("extra") or {}).get(STAMP) and port["address"] not in (host.boot_mac, *host.macs):
             client.write("DELETE", f"/v1/ports/{port['uuid']}")

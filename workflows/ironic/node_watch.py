@@ -4,10 +4,11 @@ import asyncio
 import contextvars
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
+from inventory import node_states
 from inventory.models import Ironic
 from inventory.nodes import Node
 from workflows.ironic.client import IronicClient
@@ -18,15 +19,15 @@ logger = logging.getLogger(__name__)
 
 WATCHED_FIELDS = ("provision_state", "provision_updated_at", "power_state", "target_power_state", "maintenance")
 # Between these two, the pause is a multiple of what the last look took, so that a busy Ironic is asked less often.
-LOOK_SECONDS = 0.2
+LOOK_SECONDS = 0.1
 LONGEST_LOOK_SECONDS = 1.0
-PAUSE_PER_SECOND_OF_LOOKING = 5
+PAUSE_PER_SECOND_OF_LOOKING = 3
 # One node costs Ironic about as much to fetch alone as this many do in a listing.
 NODES_PER_FETCH = 20
 
 
-def signature(node: Node | None) -> tuple[Any, ...] | None:
-    return tuple(node.get(field) for field in WATCHED_FIELDS) if node else None
+def _differs(now: Node | None, before: Node) -> bool:
+    return now is None or any(now.get(field) != before[field] for field in WATCHED_FIELDS if field in before)
 
 
 @dataclass(eq=False)
@@ -43,17 +44,17 @@ class NodeWatch:
         self._loops: dict[int, asyncio.Task[None]] = {}
         self._sizes: dict[int, int] = {}
 
-    async def wait_for_change(self, ironic: Ironic, node: Node, timeout: float) -> None:
-        """Return when the node differs from this reading of it, or after `timeout`."""
-        waiter = _Waiter(ironic, node, asyncio.Event())
+    @contextmanager
+    def watching(self, ironic: Ironic, node: Node, changed: asyncio.Event) -> Iterator[None]:
+        """Sets `changed` when the node differs from this reading of it, which may be a part of one."""
+        waiter = _Waiter(ironic, node, changed)
         waiters = self._waiters.setdefault(ironic.pk, [])
         waiters.append(waiter)
         if ironic.pk not in self._loops or self._loops[ironic.pk].done():
             # It serves every operation, so it must not log as the first one.
             self._loops[ironic.pk] = asyncio.create_task(self._watch(waiters), context=contextvars.Context())
         try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(waiter.changed.wait(), timeout)
+            yield
         finally:
             waiters.remove(waiter)
 
@@ -65,7 +66,7 @@ class NodeWatch:
                 return
             ironic, began = asked[-1].ironic, time.monotonic()
             try:
-                nodes = await self._threads.on_ironic(ironic.pk, self._read, ironic, [w.node["uuid"] for w in asked])
+                nodes = await self._threads.on_ironic(ironic.pk, self._read, ironic, [each.node for each in asked])
             except IronicError as error:
                 # Each step meets the error itself when its wait times out.
                 logger.debug("Cannot watch %s: %s", ironic, error)
@@ -73,13 +74,20 @@ class NodeWatch:
                 continue
             took = time.monotonic() - began
             for waiter in asked:
-                if signature(nodes.get(waiter.node["uuid"])) != signature(waiter.node):
+                if _differs(nodes.get(waiter.node["uuid"]), waiter.node):
                     waiter.changed.set()
 
-    def _read(self, ironic: Ironic, uuids: list[str]) -> dict[str, Node | None]:
-        client = IronicClient(ironic)
-        if len(uuids) * NODES_PER_FETCH < self._sizes.get(ironic.pk, 0):
-            return {uuid: client.find_node(uuid) for uuid in uuids}
-        nodes = client.nodes(("uuid", *WATCHED_FIELDS))
-        self._sizes[ironic.pk] = len(nodes)
-        return dict(nodes)
+    def _read(self, ironic: Ironic, awaited: list[Node]) -> dict[str, Node | None]:
+        """A node that is left out has changed."""
+        client, fields = IronicClient(ironic), ("uuid", *WATCHED_FIELDS)
+        # Few nodes are in a passing state at a time, however many the Ironic has.
+        passing = {node["provision_state"] for node in awaited} - node_states.SETTLED
+        others = [node["uuid"] for node in awaited if node["provision_state"] not in passing]
+        if (len(passing) + len(others)) * NODES_PER_FETCH > self._sizes.get(ironic.pk, 0):
+            nodes = client.nodes(fields)
+            self._sizes[ironic.pk] = len(nodes)
+            return dict(nodes)
+        found = {uuid: client.find_node(uuid) for uuid in others}
+        for state in passing:
+            found |= client.nodes(fields, provision_state=state)
+        return found

@@ -1,12 +1,15 @@
 """Fencing and deleting nodes that their Ironic no longer owns. Neither makes a call to the BMC."""
 
-from inventory.models import DriftKind, Host, Tombstone
+from inventory.models import DriftKind, Host, Tombstone, drift_of
 from inventory.nodes import STALE_COPY, Node, is_fenced, is_stamped, stamp_of
+from inventory.prepared import Prepared
 from inventory.services.ownership import clear_tombstone, record_fenced
 from workflows.ironic.client import IronicClient, changes
 from workflows.ironic.errors import IronicError, Refused
 
 OWNER_TIMEOUT = 5
+
+_its_host = Prepared(lambda pk, node_uuid: Host.objects.select_related("ironic").filter(pk=pk, node_uuid=node_uuid))
 
 
 def is_buried(node: Node | None, tombstone: Tombstone) -> bool:
@@ -15,10 +18,12 @@ def is_buried(node: Node | None, tombstone: Tombstone) -> bool:
 
 def needs_fencing(node: Node, tombstone: Tombstone) -> bool:
     """Also a copy that lost its stamp, while its host lives on elsewhere. That one is fenced but never deleted."""
+    if is_buried(node, tombstone):
+        return True
     marked = stamp_of(node)
     unmarked = not marked or (marked.get("host") == str(tombstone.host_id) and marked.get("epoch", 0) < tombstone.epoch)
     moved = Host.objects.filter(pk=tombstone.host_id, node_uuid=tombstone.node_uuid, epoch__gt=tombstone.epoch)
-    return is_buried(node, tombstone) or (unmarked and moved.exclude(ironic=tombstone.ironic_id).exists())
+    return unmarked and moved.exclude(ironic=tombstone.ironic_id).exists()
 
 
 def fence_stale_copy(client: IronicClient, tombstone: Tombstone, node: Node) -> None:
@@ -51,10 +56,10 @@ def remove_stale_copy(client: IronicClient, tombstone: Tombstone, *, making_room
 
 def _can_do_without(tombstone: Tombstone) -> bool:
     """Never a host's only node. Reading the newer stamp also rules out one Ironic under two URLs."""
-    host = Host.objects.select_related("ironic").filter(pk=tombstone.host_id, node_uuid=tombstone.node_uuid).first()
+    host = _its_host.first(tombstone.host_id, tombstone.node_uuid)
     if tombstone.abandoned or host is None:
         return True
-    if host.ironic is None or host.ironic.stale or host.drift.filter(kind=DriftKind.MISSING).exists():
+    if host.ironic is None or host.ironic.stale or DriftKind.MISSING in [drift.kind for drift in drift_of(host)]:
         return False
     try:
         newer = IronicClient(host.ironic, timeout=OWNER_TIMEOUT).find_node(tombstone.node_uuid)

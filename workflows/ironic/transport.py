@@ -1,14 +1,17 @@
 """Authenticated HTTP to one Ironic. Nothing here repeats a call, follows a redirect or waits without a limit."""
 
 import json
+import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 from keystoneauth1 import exceptions, http_basic, noauth, plugin, session
 from keystoneauth1.identity import v3
+from requests.utils import get_environ_proxies, select_proxy
 
 from inventory.connections import release_connection
 from inventory.encryption import is_secret_key, redact
@@ -51,11 +54,17 @@ def _auth_plugin(ironic: Ironic) -> plugin.BaseAuthPlugin:
     return noauth.NoAuth()
 
 
+def _proxies_for(urls: Iterable[str]) -> dict[str, str]:
+    chosen = {urlsplit(url): select_proxy(url, get_environ_proxies(url)) for url in urls}
+    return {f"{url.scheme}://{url.hostname}": proxy for url, proxy in chosen.items() if proxy}
+
+
 class Transport:
     def __init__(self, ironic: Ironic) -> None:
         self.name, self.url, self.settings = ironic.name, ironic.url, connection_settings(ironic)
         self._password = ironic.password
-        self._verify: str | bool = True
+        self._verify: str | bool = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or True
+        self._proxies = _proxies_for(filter(None, (ironic.url, ironic.keystone_url)))
         if ironic.ca_certificate:
             # requests takes a CA only as a file, which lives as long as this object.
             self._ca_file = tempfile.NamedTemporaryFile("w", prefix="ironyard-ca-", suffix=".pem")  # noqa: SIM115
@@ -66,7 +75,10 @@ class Transport:
         self._shared = self._session()
 
     def _session(self) -> session.Session:
-        return session.Session(self._auth, verify=self._verify, timeout=KEYSTONE_TIMEOUT, user_agent="ironyard")
+        http = session.Session(self._auth, verify=self._verify, timeout=KEYSTONE_TIMEOUT, user_agent="ironyard")
+        # Otherwise requests goes through the whole environment for each call, at a third of its cost.
+        http.session.trust_env, http.session.proxies = False, self._proxies
+        return http
 
     def call(
         self, method: str, path: str, body: Any = None, *, version: str | None, timeout: float, once: bool = False

@@ -3,13 +3,15 @@
 import logging
 from contextlib import suppress
 
-from django.db.models import F, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from inventory import node_states
 from inventory.errors import IronyardError, OperationOver
-from inventory.models import DriftKind, Host, Ironic, IronicStatus, Tombstone
+from inventory.models import DriftKind, Host, Ironic, IronicStatus, Operation, OperationState, Tombstone
+from inventory.models.hosts import EDITED
 from inventory.nodes import HELD, MOVING, Node, in_maintenance_for, tampering
 from inventory.pause import is_paused, uncompared_ironics
+from inventory.prepared import Prepared
 from inventory.services.hosts import BMC_FAILED, EDIT_REFUSED, record_edit_outcome
 from inventory.services.ownership import open_tombstones
 from workflows.ironic.client import IronicClient
@@ -31,26 +33,41 @@ def _idle_hosts() -> QuerySet[Host]:
 
 
 def _edited_hosts() -> QuerySet[Host]:
-    return _idle_hosts().exclude(settings_edition=F("node_edition"), bmc_edited=False).exclude(error_code=EDIT_REFUSED)
+    return _idle_hosts().filter(EDITED).exclude(error_code=EDIT_REFUSED)
 
 
 def _hosts_to_release() -> QuerySet[Host]:
     """Held after a passive failover, or left so by a move that was cut short. No other node can act on them now."""
     dangerous = Tombstone.objects.filter(cleared_at=None, fenced_at=None, abandoned=False)
     alone = _idle_hosts().exclude(pk__in=dangerous.values("host_id")).exclude(drift__kind=DriftKind.DUPLICATE)
-    return alone.filter(maintenance_reason__in=(HELD, MOVING))
+    return alone.filter(maintenance=True, maintenance_reason__in=(HELD, MOVING))
+
+
+def _stale_copies() -> QuerySet[Tombstone]:
+    """A running migration has fenced its source, and deletes it in its next step."""
+    migrations = Operation.objects.filter(kind="migrate", state=OperationState.RUNNING, committed=True)
+    its_own = migrations.filter(host=OuterRef("host_id"), ironic=OuterRef("ironic"))
+    return Tombstone.objects.filter(~Exists(its_own), cleared_at=None)
+
+
+_with_chores = Prepared(
+    lambda: (
+        _stale_copies()
+        .values_list("ironic")
+        .union(_edited_hosts().values_list("ironic"), _hosts_to_release().values_list("ironic"))
+    )
+)
 
 
 def ironics_with_chores() -> set[int]:
-    waiting = (Tombstone.objects.filter(cleared_at=None), _edited_hosts(), _hosts_to_release())
-    due = {ironic for rows in waiting for ironic in rows.values_list("ironic", flat=True).distinct()}
+    due = {ironic for (ironic,) in _with_chores()}
     return due - uncompared_ironics() if due and not is_paused() else set()
 
 
 def do_chores(ironic: Ironic) -> None:
     try:
         _fence_stale_copies(ironic)
-        for tombstone in open_tombstones(ironic):
+        for tombstone in _stale_copies().filter(ironic=ironic).order_by("pk"):
             try:
                 remove_stale_copy(_client_for_copy(ironic, tombstone, deleting=True), tombstone)
             except (Busy, Refused, OperationOver) as error:
@@ -65,7 +82,10 @@ def do_chores(ironic: Ironic) -> None:
 
 def _fence_stale_copies(ironic: Ironic) -> None:
     """An Ironic that returns acts on its old records within a minute, and first on nodes that were waiting."""
-    client, tombstones = IronicClient(ironic), list(open_tombstones(ironic).filter(fenced_at=None))
+    client, tombstones = (
+        IronicClient(ironic),
+        list(_stale_copies().filter(ironic=ironic, fenced_at=None).order_by("pk")),
+    )
     if len(tombstones) <= FEW:
         nodes = {str(each.node_uuid): client.find_node(each.node_uuid) for each in tombstones}
     else:

@@ -11,6 +11,7 @@ from django.db import InterfaceError, OperationalError
 
 from inventory.connections import borrowed_connection
 from inventory.models import Ironic
+from inventory.prepared import Prepared
 from workflows.ironic.transport import connection_settings
 from workflows.observer.chores import do_chores, ironics_with_chores
 from workflows.observer.shares import Shares
@@ -23,6 +24,9 @@ CHORE_CHECK_SECONDS = 0.75
 CHORE_SECONDS = 1.5
 # So that a slow schedule does not delay the verdict `down`, or the return to work.
 FAILING_POLL_SECONDS = 5
+
+# Each tick reads them all. A sweep that needs one of the large columns loads it.
+_every_ironic = Prepared(lambda: Ironic.objects.select_related("site").defer("drivers", "outlook"))
 
 
 @dataclass
@@ -88,7 +92,7 @@ class Observer:
         self._shares.close()
 
     def _tick(self) -> None:
-        ironics = {ironic.pk: ironic for ironic in Ironic.objects.select_related("site")}
+        ironics = {ironic.pk: ironic for ironic in _every_ironic()}
         at_work = {pk for pk, watch in self._watches.items() if watch.sweep.running or watch.chores.running}
         ours = self._shares.claim(set(ironics), at_work) & ironics.keys()
         with_chores: set[int] = set()

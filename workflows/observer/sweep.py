@@ -7,7 +7,7 @@ from inventory.services.auto_failover import consider_failover, withdraw_failove
 from inventory.services.observations import Listing, begin_listing, record_listing
 from inventory.services.readiness import refresh_outlook
 from inventory.services.restore_findings import compare_after_restore
-from inventory.services.watching import Finding, WholeNode
+from inventory.services.watching import Finding, WholeNode, nodes_of_our_own
 from workflows.ironic.client import HEALTH_API, IronicClient
 from workflows.ironic.errors import IronicError, Unavailable
 from workflows.observer.newcomers import Newcomers
@@ -17,6 +17,10 @@ LISTED_FIELDS = ("uuid", "provision_state", "power_state", "maintenance", "maint
 # polls: the more nodes, the less often.
 NODES_PER_SKIPPED_POLL = 50
 MOST_POLLS_PER_WHOLE_READING = 12
+
+
+def polls_per_whole_reading(nodes: int) -> int:
+    return min(3 + nodes // NODES_PER_SKIPPED_POLL, MOST_POLLS_PER_WHOLE_READING)
 
 
 class Sweeper:
@@ -32,8 +36,7 @@ class Sweeper:
         try:
             client = IronicClient(ironic, timeout=min(30, max(3, ironic.down_after_seconds)))
             version = client.negotiate()
-            listing.nodes = client.nodes((*LISTED_FIELDS, *(["health"] if client.version >= HEALTH_API else [])))
-            self._read_whole_nodes(client, listing)
+            self._read_nodes(client, listing)
             self._newcomers.sort_out(client, listing)
             if listing.arriving:
                 self._polls_until_whole = 1
@@ -52,23 +55,27 @@ class Sweeper:
                 compare_after_restore(listing)
                 refresh_outlook(ironic)
 
-    def _read_whole_nodes(self, client: IronicClient, listing: Listing) -> None:
-        unknown = listing.nodes.keys() - listing.known.keys()
-        newcomers = unknown - self._strangers.keys()
+    def _read_nodes(self, client: IronicClient, listing: Listing) -> None:
         self._polls_until_whole -= 1
-        if not newcomers and self._polls_until_whole > 0:
-            listing.whole = self._strangers
-            return
-        whole = {uuid: WholeNode(node) for uuid, node in client.nodes().items()}
+        if self._polls_until_whole > 0:
+            listing.nodes = client.nodes((*LISTED_FIELDS, *(["health"] if client.version >= HEALTH_API else [])))
+            if not self._newcomers_in(listing):
+                listing.whole = self._strangers
+                return
+        listing.nodes = client.nodes()
+        newcomers, whole = self._newcomers_in(listing), {uuid: WholeNode(node) for uuid, node in listing.nodes.items()}
         for collection, query in _hanging_on(whole):
             for record in client.list_all(collection, "uuid", "node_uuid", **query):
                 if record["node_uuid"] in whole:
                     getattr(whole[record["node_uuid"]], collection).append(record)
         listing.whole, listing.whole_is_fresh = whole, True
-        self._strangers = {uuid: whole[uuid] for uuid in unknown & whole.keys()}
+        self._strangers = {uuid: whole[uuid] for uuid in whole.keys() - listing.known.keys()}
         # A node that has just been created gets its ports a moment later.
-        usual = min(3 + len(whole) // NODES_PER_SKIPPED_POLL, MOST_POLLS_PER_WHOLE_READING)
-        self._polls_until_whole = 1 if newcomers else usual
+        self._polls_until_whole = 1 if newcomers else polls_per_whole_reading(len(whole))
+
+    def _newcomers_in(self, listing: Listing) -> set[str]:
+        unknown = listing.nodes.keys() - listing.known.keys() - self._strangers.keys()
+        return unknown - nodes_of_our_own(listing.ironic, unknown)
 
 
 def _hanging_on(whole: dict[str, WholeNode]) -> list[tuple[str, dict[str, str]]]:
