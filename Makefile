@@ -4,11 +4,12 @@ BIN := .venv/bin
 PYTHONS := $(if $(PYTHON),$(PYTHON),python3 python3.14 python3.13 python3.12 python3.11 python)
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make pins'
 
-.PHONY: help demo test lint install pins openapi
+.PHONY: help demo test bench lint install pins openapi
 
 help:
 	@echo "make demo      Run Ironyard with a lab and a fleet; its data is in .data/ (ARGS='--port 8080')"
 	@echo "make test      Run the tests (ARGS='tests/deploy -x')"
+	@echo "make bench     Measure Ironyard against plain scripts (ARGS=--quick, or ARGS='find pages')"
 	@echo "make lint      Check style, types, import rules and migrations"
 	@echo "make install   Only set up .venv, with the development tools"
 	@echo "make pins      Bring requirements/ in line with pyproject.toml (ARGS=--upgrade)"
@@ -22,6 +23,11 @@ test: .venv/dev.installed
 	@$(BIN)/python -m compileall -q console deploy inventory workflows
 	@$(BIN)/python -m deploy.embedded.programs
 	$(BIN)/pytest $(if $(ARGS),$(ARGS),--numprocesses 2 --dist loadgroup)
+
+bench: .venv/dev.installed
+	@$(BIN)/python -m compileall -q console deploy inventory workflows
+	@$(BIN)/python -m deploy.embedded.programs
+	@exec $(BIN)/python -m tests.bench $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

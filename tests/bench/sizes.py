@@ -1,0 +1,37 @@
+"""How much work each measurement does."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Size:
+    moved: int = 100
+    provisioned: int = 50
+    # Ironyard and its baseline take turns this often, so that a slow minute of the machine hits both.
+    rounds: int = 3
+    ironics: int = 10
+    hosts: int = 10_000
+    requests: int = 100
+    clients: int = 500
+    changes_a_second: int = 200
+    stream_seconds: int = 10
+    stuck_operations: int = 30
+    batch: int = 1000
+    long_wait_seconds: int = 45
+    soak_seconds: int = 600
+
+
+FULL = Size()
+QUICK = Size(
+    moved=16,
+    provisioned=8,
+    rounds=1,
+    ironics=3,
+    hosts=1500,
+    requests=20,
+    clients=50,
+    stream_seconds=3,
+    batch=150,
+    long_wait_seconds=12,
+    soak_seconds=30,
+)
