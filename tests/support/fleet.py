@@ -23,6 +23,8 @@ from workflows.observer import schedule
 
 # Only pauses are shortened. The end-to-end tests run with the product's own.
 SHORTER_PAUSES = [
+    (node_watch, "LOOK_SECONDS", 0.08),
+    (node_watch, "PROGRESS_SECONDS", 0.3),
     (node_watch, "LONGEST_LOOK_SECONDS", 0.3),
     (runner, "HEARTBEAT_SECONDS", 0.5),
     (runner, "BUSY_SECONDS", 0.1),

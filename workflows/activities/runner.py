@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -56,6 +56,7 @@ class _Wait:
     seconds: float
     ironic: Ironic | None = None
     node: Node | None = None
+    for_its_end: bool = False
 
 
 class StepRunner:
@@ -126,8 +127,9 @@ class StepRunner:
         return None
 
     async def _wait(self, wait: _Wait, alarm: asyncio.Event) -> None:
-        watching = self._watch.watching(wait.ironic, wait.node, alarm) if wait.ironic and wait.node else nullcontext()
-        with watching, suppress(TimeoutError):
+        with ExitStack() as stack, suppress(TimeoutError):
+            if wait.ironic and wait.node:
+                stack.enter_context(self._watch.watching(wait.ironic, wait.node, alarm, for_its_end=wait.for_its_end))
             async with asyncio.timeout(wait.seconds):
                 await alarm.wait()
 
@@ -200,7 +202,11 @@ def _call_step(run: StepRun) -> _Wait | None:
     try:
         detail = STEP_FUNCTIONS[run.name](run)
     except Pending as pending:
-        wait = _Wait(QUIET_SECONDS, run.ironic, pending.node) if pending.node else _Wait(pending.seconds)
+        wait = (
+            _Wait(QUIET_SECONDS, run.ironic, pending.node, pending.for_its_end)
+            if pending.node
+            else _Wait(pending.seconds)
+        )
         return _waiting(run, wait, pending.detail)
     except Busy as error:
         return _waiting(run, _Wait(BUSY_SECONDS), str(error))

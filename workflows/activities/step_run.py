@@ -36,8 +36,12 @@ _PASSING = {"manage": "verifying", "adopt": "adopting"}
 class Pending(Exception):
     """The step has to wait: until `node` changes, or for `seconds` if there is none."""
 
-    def __init__(self, detail: str | None = None, node: Node | None = None, seconds: float = 0.2) -> None:
+    def __init__(
+        self, detail: str | None = None, node: Node | None = None, seconds: float = 0.2, *, for_its_end: bool = False
+    ) -> None:
         self.detail, self.node, self.seconds = detail, node, seconds
+        # Only the end of Ironic's work on the node matters, and not each state on the way.
+        self.for_its_end = for_its_end
 
 
 class NeedsPerson(Exception):
@@ -124,7 +128,7 @@ class StepRun:
 
     def require_settled(self, node: Node) -> None:
         if node["provision_state"] not in node_states.SETTLED:
-            raise Pending(f"The node is in {node['provision_state']}.", node)
+            raise Pending(f"The node is in {node['provision_state']}.", node, for_its_end=True)
         if node.get("reservation"):
             raise Pending()
 

@@ -19,15 +19,13 @@ logger = logging.getLogger(__name__)
 
 WATCHED_FIELDS = ("provision_state", "provision_updated_at", "power_state", "target_power_state", "maintenance")
 # Between these two, the pause is a multiple of what the last look took, so that a busy Ironic is asked less often.
-LOOK_SECONDS = 0.1
+LOOK_SECONDS = 0.2
 LONGEST_LOOK_SECONDS = 1.0
 PAUSE_PER_SECOND_OF_LOOKING = 3
 # One node costs Ironic about as much to fetch alone as this many do in a listing.
 NODES_PER_FETCH = 20
-
-
-def _differs(now: Node | None, before: Node) -> bool:
-    return now is None or any(now.get(field) != before[field] for field in WATCHED_FIELDS if field in before)
+# A node at work changes state with each call of its agent. Whoever waits for its end hears of that only this often.
+PROGRESS_SECONDS = 3
 
 
 @dataclass(eq=False)
@@ -35,6 +33,13 @@ class _Waiter:
     ironic: Ironic
     node: Node
     changed: asyncio.Event
+    hears_of_progress_at: float
+
+    def should_wake(self, now: Node | None) -> bool:
+        if now is None:
+            return True
+        is_due = now["provision_state"] in node_states.SETTLED or time.monotonic() >= self.hears_of_progress_at
+        return is_due and any(now.get(field) != self.node[field] for field in WATCHED_FIELDS if field in self.node)
 
 
 class NodeWatch:
@@ -45,9 +50,9 @@ class NodeWatch:
         self._sizes: dict[int, int] = {}
 
     @contextmanager
-    def watching(self, ironic: Ironic, node: Node, changed: asyncio.Event) -> Iterator[None]:
+    def watching(self, ironic: Ironic, node: Node, changed: asyncio.Event, *, for_its_end: bool) -> Iterator[None]:
         """Sets `changed` when the node differs from this reading of it, which may be a part of one."""
-        waiter = _Waiter(ironic, node, changed)
+        waiter = _Waiter(ironic, node, changed, time.monotonic() + PROGRESS_SECONDS * for_its_end)
         waiters = self._waiters.setdefault(ironic.pk, [])
         waiters.append(waiter)
         if ironic.pk not in self._loops or self._loops[ironic.pk].done():
@@ -74,7 +79,7 @@ class NodeWatch:
                 continue
             took = time.monotonic() - began
             for waiter in asked:
-                if _differs(nodes.get(waiter.node["uuid"]), waiter.node):
+                if waiter.should_wake(nodes.get(waiter.node["uuid"])):
                     waiter.changed.set()
 
     def _read(self, ironic: Ironic, awaited: list[Node]) -> dict[str, Node | None]:

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.bench.plain_http import Http, Refusal
 
-# Looking more often takes CPU from the Ironic that is being waited for, and finishes later.
-POLL_SECONDS = 0.15
+# The fastest of 0.05, 0.15, 0.3 and 0.5. Looking more often takes CPU from the Ironic that is being waited for.
+POLL_SECONDS = 0.3
 MOST_POLLS = 2000
 
 

@@ -2,10 +2,20 @@
 
 from deploy.lab.manifest import BMC_PASSWORD
 
-NODE_FIELDS = ("uuid", "name", "driver", "boot_interface", "properties", "extra", "resource_class", "automated_clean")
+NODE_FIELDS = (
+    "uuid",
+    "name",
+    "driver",
+    "boot_interface",
+    "deploy_interface",
+    "properties",
+    "extra",
+    "resource_class",
+    "automated_clean",
+)
 PORT_FIELDS = ("uuid", "address", "node_uuid", "pxe_enabled", "extra")
 # With the `ramdisk` interface, adoption writes nothing to the BMC. It demands an ISO, and never fetches it.
-HARMLESS = {"deploy_interface": "ramdisk", "instance_info": {"boot_iso": "http://127.0.0.1:9/none.iso"}}
+HARMLESS = {"instance_info": {"deploy_interface": "ramdisk", "boot_iso": "http://127.0.0.1:9/none.iso"}}
 
 
 def read(source, uuid):

@@ -4,7 +4,7 @@ import time
 
 import openstack
 
-# The SDK's own waits look every two seconds, which would make this script far slower.
+# The fastest of 0.2, 0.5, 1 and 2, which is what the SDK's own waits take.
 POLL_SECONDS = 0.5
 MOST_POLLS = 2000
 
