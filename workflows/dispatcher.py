@@ -33,7 +33,7 @@ from inventory.services.operation_rows import read_operation
 from workflows import temporal
 from workflows.contracts import Ending, Plan
 from workflows.planning import calls_for
-from workflows.precedence import Precedence
+from workflows.precedence import Precedence, can_wait
 from workflows.temporal_connection import TemporalUnusable
 from workflows.threads import Threads
 
@@ -152,6 +152,8 @@ class Dispatcher:
         if loaded is None:
             return
         operation, steps = loaded
+        if self._precedence.seconds_left and await self._threads.on_database(can_wait, operation):
+            await self._precedence.stand_aside()
         with suppress(WorkflowAlreadyStartedError):
             await client.start_workflow(
                 operation.kind,

@@ -7,8 +7,18 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from inventory.models import BatchItem, Operation
+from inventory.prepared import Prepared
+
 # Enough to send the call.
 HEAD_START = timedelta(seconds=1)
+
+_batch_item = Prepared(lambda operation: BatchItem.objects.filter(operation=operation).values_list("pk"))
+
+
+def can_wait(operation: Operation) -> bool:
+    """Whether it works for a batch, other than a failover's."""
+    return operation.kind != "rehome" and bool(_batch_item(operation.pk))
 
 
 class Precedence:

@@ -16,7 +16,7 @@ from tests.support import waiting
 from tests.support.seeding import seed
 from tests.support.waiting import wait_for
 from workflows import dispatcher, worker
-from workflows.activities import evacuation, runner
+from workflows.activities import evacuation, looks, runner
 from workflows.activities.step_run import Pending
 from workflows.ironic import node_watch
 from workflows.observer import schedule
@@ -27,11 +27,12 @@ SHORTER_PAUSES = [
     (node_watch, "PROGRESS_SECONDS", 0.3),
     (node_watch, "LONGEST_LOOK_SECONDS", 0.3),
     (runner, "HEARTBEAT_SECONDS", 0.5),
-    (runner, "BUSY_SECONDS", 0.1),
+    (runner, "DATABASE_SECONDS", 0.2),
+    (looks, "BUSY_SECONDS", 0.1),
     (dispatcher, "SWEEP_SECONDS", 0.5),
-    (runner, "RETRY_SECONDS", (0.1,)),
-    (runner, "UNAVAILABLE_SECONDS", 0.2),
-    (runner, "PERSON_SECONDS", 0.2),
+    (looks, "RETRY_SECONDS", (0.1,)),
+    (looks, "UNAVAILABLE_SECONDS", 0.2),
+    (looks, "PERSON_SECONDS", 0.2),
     (evacuation, "BATCH_LOOK_SECONDS", 0.25),
     (schedule, "TICK_SECONDS", 0.04),
     (schedule, "CHORE_SECONDS", 0.6),

@@ -14,7 +14,7 @@ from tests.inventory.by_hand import dispatch
 from tests.inventory.conftest import Records
 from tests.support.waiting import wait_for
 from workflows import precedence
-from workflows.activities import runner
+from workflows.activities import looks, runner
 from workflows.activities.attempt import Attempt
 from workflows.activities.catalogue import STEP_FUNCTIONS
 from workflows.ironic import readings
@@ -83,7 +83,7 @@ def test_rule_1_each_step_towards_an_erasure_asks_ironic_again(fleet, proxy, mon
 
 def test_waiting_nodes_are_watched_by_their_state_and_a_wait_adds_nothing_to_the_history(fleet, proxy, monkeypatch):
     monkeypatch.setattr("workflows.ironic.node_watch.NODES_PER_FETCH", 0.1)
-    monkeypatch.setattr(runner, "QUIET_SECONDS", 0.3)
+    monkeypatch.setattr(looks, "QUIET_SECONDS", 0.3)
     quick, slow = fleet.hosts_in("enrolled", 2)
     fleet.machine(slow).hold("erase")
     brief, long = (fleet.request("clean", host) for host in (quick, slow))
@@ -98,7 +98,7 @@ def test_waiting_nodes_are_watched_by_their_state_and_a_wait_adds_nothing_to_the
 
 
 def test_a_cancellation_wakes_a_waiting_step_without_a_heartbeat(fleet, monkeypatch):
-    monkeypatch.setattr(runner, "QUIET_SECONDS", 600)
+    monkeypatch.setattr(looks, "QUIET_SECONDS", 600)
     monkeypatch.setattr(runner.activity, "heartbeat", lambda *_: None)
     host = fleet.host_in("enrolled")
     fleet.machine(host).hold("boot")
@@ -138,7 +138,7 @@ def test_a_step_that_an_abandoned_attempt_has_finished_is_passed_over(db):
             attempt.what_is_known()
         progress.finish_step(operation.pk, name, "", {})
         with patch.dict(STEP_FUNCTIONS, {name: lambda run: run.require_current()}):
-            assert runner.look(attempt) is None
+            assert looks.look(attempt) is None
         assert attempt.names == ["fence_source"]
 
 

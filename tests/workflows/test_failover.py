@@ -10,7 +10,7 @@ from inventory.services import ironics
 from inventory.services.snapshots import snapshot_of
 from tests.support.proxy import HTML, Proxy
 from tests.support.waiting import wait_for
-from workflows.activities import runner
+from workflows.activities import looks
 
 
 def away(proxy):
@@ -75,7 +75,7 @@ def test_a_dead_ironics_hosts_are_rehomed_after_a_person_confirms_and_later_fail
 
 
 def test_rule_2_a_webhook_must_answer_2xx_before_any_host_moves(fleet, proxy, monkeypatch):
-    monkeypatch.setattr(runner, "MAX_ATTEMPTS", 1)
+    monkeypatch.setattr(looks, "MAX_ATTEMPTS", 1)
     fencer = Proxy("")
     try:
         primary, _ = fleet.pair(fencing="webhook", fencing_url=f"{fencer.url}/fence?token=marker")
@@ -141,7 +141,7 @@ def test_rule_2_a_stale_copy_that_is_the_hosts_only_node_is_fenced_and_kept(flee
 def test_a_failover_replaces_the_half_made_copy_of_a_migration_and_survives_the_old_ironics_return(
     fleet, proxy, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(runner, "MAX_ATTEMPTS", 1000)
+    monkeypatch.setattr(looks, "MAX_ATTEMPTS", 1000)
     real, ca_file = fleet.lab.ironics["ams-2"], tmp_path / "ca.pem"
     ca_file.write_text(real.ca_certificate)
     fleet.ironic("ams-2", accepts_hosts=False, max_operations=1, url=(standby := Proxy(real.url, ca_file)).url)

@@ -12,7 +12,7 @@ from inventory.schemas.params import PARAMS
 from inventory.services import hosts, ironics, operations
 from tests.support.faults import Saboteur, cases_for
 from tests.support.waiting import wait_for
-from workflows.activities import runner, step_run
+from workflows.activities import looks, step_run
 
 # A value for each parameter that some kind requires.
 SAMPLES = {"image": "debian-12", "action": "reboot", "on": True, "target": "ams-2"}
@@ -23,7 +23,7 @@ LOSES_ITS_NODES = ("recover", "restore_node")
 
 @pytest.fixture
 def saboteur(fleet, monkeypatch):
-    monkeypatch.setattr(runner, "MAX_ATTEMPTS", 20)
+    monkeypatch.setattr(looks, "MAX_ATTEMPTS", 20)
     monkeypatch.setattr(step_run, "UNANSWERED_CALL_SECONDS", 2)
     fleet.pair(poll_seconds=3)
     fleet.image()

@@ -10,7 +10,7 @@ from inventory.errors import Conflict, InvalidInput
 from inventory.models import Host, Operation
 from inventory.services import images, steering
 from tests.support.waiting import wait_for
-from workflows.activities import runner
+from workflows.activities import looks
 
 CLOUD_CONFIG = "#cloud-config\nusers:\n  - name: ünï\n    passwd: marker-user-data\n"
 NETWORK = {
@@ -57,7 +57,7 @@ def test_a_wrong_bmc_password_fails_in_ironics_words_and_can_be_corrected(fleet)
 
 def test_a_real_ironic_accepts_our_node_for_every_bmc_scheme(fleet, proxy, monkeypatch):
     # Nothing answers at the IPMI addresses, so every enrollment is kept at its second step.
-    monkeypatch.setattr(runner, "RETRY_SECONDS", (600,))
+    monkeypatch.setattr(looks, "RETRY_SECONDS", (600,))
     proxy.meddle = lambda call: "swallow" if call.verb == "manage" else None
     made = {
         scheme: fleet.host(bmc_address=lambda machine, scheme=scheme: machine.bmc_url(scheme)) for scheme in SCHEMES

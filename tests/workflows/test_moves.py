@@ -12,7 +12,7 @@ from inventory.services import hosts, ironics
 from inventory.services.readiness import get_readiness
 from tests.support.proxy import HTML, ironic_error
 from tests.support.waiting import wait_for
-from workflows.activities import runner
+from workflows.activities import looks
 
 KEPT = (
     *("uuid", "name", "traits", "properties", "owner", "lessee", "description", "resource_class", "instance_uuid"),
@@ -240,7 +240,7 @@ def test_rule_2_one_ironic_under_two_urls_is_found_out_before_anything_is_delete
 
 
 def test_rule_7_a_failed_undo_leaves_the_node_in_maintenance_and_waits_for_a_person(fleet, proxy, monkeypatch):
-    monkeypatch.setattr(runner, "MAX_ATTEMPTS", 1)
+    monkeypatch.setattr(looks, "MAX_ATTEMPTS", 1)
     fleet.pair()
     (host,) = fleet.running(1)
     fleet.machine(host).set_bmc_password("changed on the machine")

@@ -13,7 +13,7 @@ from inventory.models import Drift, Event, Host, Operation, Step
 from inventory.services import hosts, ironics
 from tests.support.proxy import HTML, ironic_error
 from tests.support.waiting import wait_for
-from workflows.activities import runner, step_run
+from workflows.activities import looks, step_run
 
 SECRET_USER_DATA = "#cloud-config\npassword: marker-user-data\n"
 
@@ -21,7 +21,7 @@ SECRET_USER_DATA = "#cloud-config\npassword: marker-user-data\n"
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(step_run, "UNANSWERED_CALL_SECONDS", 0.5)
-    monkeypatch.setattr(runner, "MAX_ATTEMPTS", 2)
+    monkeypatch.setattr(looks, "MAX_ATTEMPTS", 2)
 
 
 def foreign_node(fleet, name="theirs", ironic="ams-1", **fields):
@@ -201,7 +201,7 @@ def test_rule_3_a_lost_reply_is_never_answered_by_sending_again(fleet, proxy, im
             return "lose_reply"
 
     proxy.meddle = lose_each_reply_once
-    monkeypatch.setattr(runner, "MAX_ATTEMPTS", 5)
+    monkeypatch.setattr(looks, "MAX_ATTEMPTS", 5)
 
     fleet.run("enroll", host)
     fleet.run("inspect", host, method="redfish")
@@ -350,7 +350,7 @@ def test_rule_6_secrets_are_in_no_row_history_or_log(fleet, proxy, caplog):
 def test_rule_7_a_wait_ends_at_its_deadline(fleet, monkeypatch):
     host = fleet.host_in("enrolled")
     monkeypatch.setitem(steps.STEPS, "inspect", steps.StepPlan("inspect", "Inspect the hardware", 3))
-    monkeypatch.setattr(runner, "QUIET_SECONDS", 0.5)
+    monkeypatch.setattr(looks, "QUIET_SECONDS", 0.5)
     fleet.machine(host).hold("boot")
 
     failed = fleet.run("inspect", host, method="agent", ends="failed")

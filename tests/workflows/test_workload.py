@@ -23,7 +23,7 @@ from tests.inventory.kubelets import GROUPS, serving_spec, signed_request
 from tests.support.kubernetes import RBAC
 from tests.support.waiting import wait_for
 from workflows.activities.attempt import Attempt
-from workflows.activities.runner import look
+from workflows.activities.looks import look
 from workflows.kubernetes.client import Kube
 from workflows.workload.approval import REQUESTS
 from workflows.workload.looking import NODES, REGION, ZONE, Looker

@@ -2,17 +2,15 @@
 
 import time
 
-from inventory.models import BatchItem, Operation
-from inventory.prepared import Prepared
+from inventory.models import Operation
 from inventory.services import progress
 from inventory.services.operation_rows import read_operation
 from inventory.steps import STEPS
 from workflows.ironic.readings import Readings
+from workflows.precedence import can_wait
 
 # A look may have queued for a thread. After this long, it reads the rows again.
 FRESH_SECONDS = 0.5
-
-_batch_item = Prepared(lambda operation: BatchItem.objects.filter(operation=operation).values_list("pk"))
 
 
 class Attempt:
@@ -21,7 +19,6 @@ class Attempt:
         # The steps that are left, the present one first.
         self.names = names
         self.has_begun = False
-        # It works for a batch, and not for a failover's.
         self.can_wait = False
         self.ironic_id: int | None = None
         # When each call of the present step was first found to have no answer.
@@ -38,7 +35,7 @@ class Attempt:
             return False
         operation, name = begun
         self.names = self.names[self.names.index(name) :]
-        self.can_wait = operation.kind != "rehome" and bool(_batch_item(operation.pk))
+        self.can_wait = can_wait(operation)
         self._enter(operation, Readings())
         return True
 
