@@ -8,7 +8,7 @@ class Size:
     moved: int = 100
     provisioned: int = 50
     # Ironyard and its baseline take turns this often, so that a slow minute of the machine hits both.
-    rounds: int = 2
+    rounds: int = 3
     ironics: int = 10
     hosts: int = 10_000
     requests: int = 100
