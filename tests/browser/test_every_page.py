@@ -40,6 +40,10 @@ def pages(patterns=urlpatterns):
             yield entry
 
 
+CUT_TITLES = """[...document.querySelectorAll("thead th")]
+    .filter(title => title.scrollWidth > title.clientWidth).map(title => title.innerText)"""
+
+
 def fill():
     """For each page whose address has parameters, their values; by its name, or by the first word of that."""
     host, failover = troubled_site()
@@ -88,6 +92,7 @@ def faults_of(page, url):
     # What is folded away is checked too.
     page.evaluate("for (const fold of document.querySelectorAll('details')) fold.open = true")
     faults += page.evaluate(AXE, None)
+    faults += [f"the column title {title!r} is cut" for title in page.evaluate(CUT_TITLES)]
     # A theme changes only colours.
     page.emulate_media(color_scheme="dark")
     faults += page.evaluate(AXE, ["color-contrast", "link-in-text-block"])
