@@ -6,9 +6,10 @@ from unittest.mock import patch
 
 from django.utils import timezone
 
+from inventory.access import SYSTEM
 from inventory.actions import ACTIONS
-from inventory.models import Ironic
-from inventory.services import progress
+from inventory.models import Ironic, Operation
+from inventory.services import batches, progress, takeover
 from inventory.steps import STEPS
 from tests.inventory.by_hand import dispatch
 from tests.inventory.conftest import Records
@@ -125,6 +126,20 @@ def test_a_batch_stands_aside_for_a_single_request_and_then_has_as_long_to_itsel
     assert [at(11, 11), at(11.5, 11, 11.5), at(12.5, 12.5), at(13, 12.5)] == [1, 0.5, 0, 0.5]
     # The request has ended; and then one comes from a machine whose clock is ahead.
     assert [at(13.1), at(20, 900)] == [0, 1]
+
+
+def test_only_a_batchs_operations_stand_aside_and_never_a_failovers(db):
+    records = Records()
+    healthy, dead, standby = records.ironic("a"), records.ironic("b", status="down"), records.ironic("c")
+    single, batched = (records.host(name, state="provisioned", ironic=healthy) for name in ("single", "batched"))
+    records.host("stranded", state="provisioned", ironic=dead)
+    records.request("power", single, action="reboot")
+    batches.request_batch(SYSTEM, {"kind": "power", "hosts": [str(batched.pk)], "params": {"action": "reboot"}})
+    takeover.open_batch_of(records.request_of("failover", dead, target=standby.name))
+    dispatch()
+
+    can_wait = {each.subject_name: precedence.can_wait(each) for each in Operation.objects.exclude(host=None)}
+    assert can_wait == {"single": False, "batched": True, "stranded": False}
 
 
 def test_a_step_that_an_abandoned_attempt_has_finished_is_passed_over(db):
