@@ -4,11 +4,14 @@ BIN := .venv/bin
 PYTHONS := $(if $(PYTHON),$(PYTHON),python3 python3.14 python3.13 python3.12 python3.11 python)
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make pins'
 
-.PHONY: help demo test bench lint install pins openapi
+.PHONY: help demo test test-fast test-extended test-vm bench lint install pins openapi
 
 help:
 	@echo "make demo      Run Ironyard with a lab and a fleet; its data is in .data/ (ARGS='--port 8080')"
-	@echo "make test      Run the tests (ARGS='tests/deploy -x')"
+	@echo "make test      Run all tests but those of test-extended and test-vm (ARGS='tests/deploy -x', or ARGS='-m lab')"
+	@echo "make test-fast Run the tests that need only PostgreSQL (ARGS='tests/inventory -x')"
+	@echo "make test-extended  Run the long tests: faults at each step, whole installations, other Ironics, every page"
+	@echo "make test-vm   Run the tests on virtual machines; it builds their images once (IRONYARD_LAB_KVM=1 for KVM)"
 	@echo "make bench     Measure Ironyard against plain scripts (ARGS=--quick, or ARGS='find pages')"
 	@echo "make lint      Check style, types, import rules and migrations"
 	@echo "make install   Only set up .venv, with the development tools"
@@ -22,7 +25,20 @@ demo: .venv/demo.installed
 test: .venv/dev.installed
 	@$(BIN)/python -m compileall -q console deploy inventory workflows
 	@$(BIN)/python -m deploy.embedded.programs
-	$(BIN)/pytest $(if $(ARGS),$(ARGS),--numprocesses 2 --dist loadgroup)
+	@$(BIN)/python -m deploy.lab.oldest_release
+	$(BIN)/pytest $(if $(ARGS),$(ARGS),-m 'not extended' --numprocesses 2 --dist loadgroup)
+
+test-extended:
+	@$(MAKE) --no-print-directory test ARGS="-m extended $(if $(ARGS),$(ARGS),--numprocesses 2 --dist loadgroup)"
+
+test-fast: .venv/dev.installed
+	$(BIN)/pytest -m fast $(if $(ARGS),$(ARGS),--numprocesses 2 --dist worksteal)
+
+test-vm: .venv/dev.installed
+	@$(BIN)/python -m compileall -q console deploy inventory workflows
+	@$(BIN)/ironyard lab build
+	@$(BIN)/python -m deploy.embedded.programs
+	$(BIN)/pytest tests/vm --verbose --timeout 3600 $(ARGS)
 
 bench: .venv/dev.installed
 	@$(BIN)/python -m compileall -q console deploy inventory workflows
@@ -41,6 +57,10 @@ install: .venv/dev.installed
 pins: | .venv/dev.installed
 	$(COMPILE) pyproject.toml --extra lab --output-file requirements/demo.txt $(ARGS)
 	$(COMPILE) --group dev --constraint requirements/demo.txt --output-file requirements/dev.txt $(ARGS)
+	$(COMPILE) --group agent --no-universal --python-platform x86_64-manylinux_2_34 \
+		--output-file deploy/lab/vm/guest/agent-requirements.txt $(ARGS)
+	$(COMPILE) deploy/lab/pins/ironic-2023.1.in --exclude-newer 2025-02-01T00:00:00Z \
+		--output-file deploy/lab/pins/ironic-2023.1.txt $(ARGS)
 
 openapi: .venv/dev.installed
 	$(BIN)/python manage.py spectacular --validate --fail-on-warn --format openapi-json --file docs/openapi.json

@@ -1,4 +1,4 @@
-"""Events as a file, read and sent a part at a time."""
+"""This module streams events as a file, reading and sending one part at a time."""
 
 import csv
 import io
@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from asgiref.sync import sync_to_async
 from django.db.models import QuerySet
 
-from inventory.access import Actor
-from inventory.connections import borrowed_connection
+from inventory.base.connections import borrowed_connection
 from inventory.formats.exports import whole_cell
 from inventory.models import Event
-from inventory.schemas.events import EventSchema
+from inventory.policy.access import Actor
+from inventory.serializers.events import EventSerializer
 
 PART_SIZE = 500
-COLUMNS = ("seq", "time", "actor", "type", "object", "id", "reason", "request_id", "changes", "data")
+COLUMNS = ("seq", "time", "actor", "type", "object", "id", "reason", "request_id", "changes", "data", "token")
 
 
 def _as_csv(events: Iterable[dict[str, Any]]) -> str:
@@ -42,13 +42,13 @@ FORMATS = {
 
 
 async def exported(actor: Actor, events: QuerySet[Event], form: Format) -> AsyncIterator[str]:
-    """Asynchronous, since Django would gather any other iterator whole before sending it."""
+    """Yield the file in parts. This is asynchronous, since Django would buffer any other iterator before sending it."""
 
     def part_after(seq: int) -> tuple[str, int | None]:
         # A slow reader holds no connection.
         with borrowed_connection():
             rows = list(events.filter(seq__gt=seq).order_by("seq")[:PART_SIZE])
-        shown: Any = EventSchema(rows, many=True, context={"actor": actor}).data
+        shown: Any = EventSerializer(rows, many=True, context={"actor": actor}).data
         return form.write(shown), rows[-1].seq if len(rows) == PART_SIZE else None
 
     yield form.heading

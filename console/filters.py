@@ -1,4 +1,4 @@
-"""The filters of each list. The API and the pages share them, so one query string serves both."""
+"""The API and the pages share these list filters, so one query string serves both."""
 
 from collections.abc import Iterable
 from datetime import UTC
@@ -11,14 +11,28 @@ from django.db.models.functions import Coalesce, Lower
 from django.http import QueryDict
 from django_filters.fields import IsoDateTimeField
 
-from inventory.access import SYSTEM
-from inventory.actions import ACTIONS
-from inventory.errors import InvalidInput
-from inventory.models import ClusterRole, ClusterState, DriftKind, Event, HostState, IronicStatus, OperationState, Site
-from inventory.recoverability import LACKS_PASSWORD
-from inventory.search import found_by
+from inventory.base.errors import InvalidInput
+from inventory.models import (
+    ClusterRole,
+    ClusterState,
+    Compliance,
+    DriftKind,
+    ErasureState,
+    Event,
+    HostState,
+    IronicStatus,
+    OperationState,
+    Site,
+)
+from inventory.models.recoverability import LACKS_SECRET
+from inventory.models.search import found_by, label_in
+from inventory.policy.access import SYSTEM
+from inventory.policy.actions import ACTIONS
+from inventory.policy.profile_choice import with_compliance, with_conflict, with_profile
+from inventory.policy.selectors import parse_selector
 
 HOST_ORDER = ("name", "id")
+ERASURE_ORDER = ("-started_at", "-id")
 OPERATION_ORDER = ("-created_at", "-id")
 
 
@@ -54,9 +68,50 @@ class _TruthField(forms.Field):
 
 
 class _TruthFilter(filters.BooleanFilter):
-    """Django's own takes a misspelt word for no filter at all."""
+    """This filter refuses a misspelt boolean, which Django's own would treat as no filter at all."""
 
     field_class = _TruthField
+
+
+class _LabelsField(forms.Field):
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> list[dict[str, str]]:
+        labels = [label_in(forms.CharField(required=False).clean(text)) for text in value or ()]
+        if not all(labels):
+            raise forms.ValidationError("Write a label as key=value, such as role=db.")
+        return labels
+
+
+class _LabelsFilter(filters.CharFilter):
+    field_class = _LabelsField
+
+
+class _FirmwareField(forms.CharField):
+    def to_python(self, value: Any) -> Any:
+        if not (text := forms.CharField(required=False).clean(value)):
+            return None
+        if not (version := label_in(text)):
+            raise forms.ValidationError("Write it as component=version, such as bios=2.4.1.")
+        return version
+
+
+class _FirmwareFilter(filters.CharFilter):
+    field_class = _FirmwareField
+
+
+class _SelectorsField(forms.Field):
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> list[Q]:
+        try:
+            return [parse_selector(",".join(value))] if value else []
+        except InvalidInput as refusal:
+            raise forms.ValidationError(refusal.errors["selector"]) from None
+
+
+class _SelectorFilter(filters.CharFilter):
+    field_class = _SelectorsField
 
 
 class _WholeNumberFilter(filters.NumberFilter):
@@ -77,7 +132,11 @@ class _TimeFilter(filters.IsoDateTimeFilter):
 
 
 class HostFilters(filters.FilterSet):
-    q = filters.CharFilter(method="search", max_length=500, help_text="Part of a name, MAC, serial or BMC address.")
+    q = filters.CharFilter(
+        method="search",
+        max_length=500,
+        help_text="Part of a name, MAC, serial or BMC address; or a label as key=value.",
+    )
     name = filters.CharFilter(help_text="The whole name.")
     site = filters.CharFilter("site__name")
     ironic = filters.CharFilter("ironic__name")
@@ -89,6 +148,7 @@ class HostFilters(filters.FilterSet):
     managed = _TruthFilter(help_text="False for the nodes that are only watched or discovered.")
     recoverable = _TruthFilter(method="can_recover", help_text="False for the managed hosts whose password we lack.")
     power = _any_of(["on", "off"])
+    conductor = filters.CharFilter(help_text="The host name of the conductor that holds its node.")
     conductor_group = filters.CharFilter()
     health = _any_of(["ok", "warning", "critical", "unknown"], method="in_health")
     healthy = _TruthFilter(method="is_healthy", help_text="False for the hosts that have `health_problems`.")
@@ -96,6 +156,15 @@ class HostFilters(filters.FilterSet):
     protected = _TruthFilter()
     uncleaned = _TruthFilter(help_text="True for the hosts whose disks may hold an earlier system.")
     image = filters.CharFilter("image_name", help_text="The name of the image that it runs.")
+    error = _TruthFilter(method="has_error", help_text="True for the hosts that have an `error`.")
+    label = _LabelsFilter(method="has_labels", help_text="A label as key=value. Repeat it to match all of several.")
+    profile = filters.CharFilter(method="has_profile", help_text="Its profile, whether named or matched.")
+    compliance = _any_of(Compliance.values, method="in_compliance")
+    profile_conflict = _TruthFilter(method="has_conflict", help_text="True for the hosts that several profiles match.")
+    firmware = _FirmwareFilter(method="has_firmware", help_text="A component and its version, such as `bios=2.4.1`.")
+    selector = _SelectorFilter(
+        method="selected", help_text="Terms that must all hold, such as `site=ams,memory_gb>=256,labels.role!=db`."
+    )
 
     def __init__(self, data: QueryDict, **options: Any) -> None:
         # Each is copied for each request, and there are many.
@@ -106,8 +175,29 @@ class HostFilters(filters.FilterSet):
     def search(self, hosts: QuerySet[Any], name: str, text: str) -> QuerySet[Any]:
         return found_by(hosts, text)
 
+    def has_error(self, hosts: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
+        return hosts.exclude(error_code="") if wanted else hosts.filter(error_code="")
+
+    def has_labels(self, hosts: QuerySet[Any], name: str, labels: list[dict[str, str]]) -> QuerySet[Any]:
+        return hosts.filter(*(Q(labels__contains=label) for label in labels))
+
+    def has_profile(self, hosts: QuerySet[Any], name: str, profile: str) -> QuerySet[Any]:
+        return with_profile(hosts, profile)
+
+    def in_compliance(self, hosts: QuerySet[Any], name: str, verdicts: list[str]) -> QuerySet[Any]:
+        return with_compliance(hosts, verdicts)
+
+    def has_conflict(self, hosts: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
+        return with_conflict(hosts, wanted)
+
+    def has_firmware(self, hosts: QuerySet[Any], name: str, given: dict[str, str]) -> QuerySet[Any]:
+        return hosts.filter(reading__firmware__contains={key: {"current_version": each} for key, each in given.items()})
+
+    def selected(self, hosts: QuerySet[Any], name: str, conditions: list[Q]) -> QuerySet[Any]:
+        return hosts.filter(*conditions)
+
     def can_recover(self, hosts: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
-        return hosts.filter(~LACKS_PASSWORD if wanted else LACKS_PASSWORD, managed=True)
+        return hosts.filter(~LACKS_SECRET if wanted else LACKS_SECRET, managed=True)
 
     def in_health(self, hosts: QuerySet[Any], name: str, words: list[str]) -> QuerySet[Any]:
         return hosts.alias(health_word=Lower(Coalesce("health", Value("unknown"), output_field=TextField()))).filter(
@@ -129,6 +219,22 @@ class OperationFilters(filters.FilterSet):
 
     def of_cluster(self, operations: QuerySet[Any], name: str, cluster: str) -> QuerySet[Any]:
         return operations.filter(subject_type="cluster", subject_id=cluster)
+
+
+class ErasureFilters(filters.FilterSet):
+    q = filters.CharFilter(
+        method="search", max_length=500, help_text="Part of a host's name, or a machine's or a disk's whole serial."
+    )
+    host = filters.UUIDFilter("host_id", help_text="The host's id. A forgotten host's erasures are kept.")
+    site = filters.CharFilter("site_name", help_text="The name that the site had then.")
+    state = _any_of(ErasureState.values)
+    after = _TimeFilter("started_at", "gte", help_text="Those that began from this time on. With no zone, it is UTC.")
+    before = _TimeFilter("started_at", "lt", help_text="Those that began before this time.")
+
+    def search(self, erasures: QuerySet[Any], name: str, text: str) -> QuerySet[Any]:
+        return erasures.filter(
+            Q(host_name__icontains=text) | Q(serial__iexact=text) | Q(disks__contains=[{"serial": text}])
+        )
 
 
 class ClusterFilters(filters.FilterSet):
@@ -176,6 +282,7 @@ class EventFilters(filters.FilterSet):
     site = filters.CharFilter(method="in_site", help_text="A site's name, even of one that was deleted.")
     reason = filters.CharFilter(lookup_expr="icontains", help_text="Part of the reason.")
     request_id = filters.CharFilter()
+    token = filters.CharFilter(method="by_token", help_text="The name or id of the request's API token.")
     routine = _TruthFilter(method="with_routine", help_text="False to leave out the system's own `*.updated` events.")
 
     def in_site(self, events: QuerySet[Any], name: str, site: str) -> QuerySet[Any]:
@@ -183,12 +290,15 @@ class EventFilters(filters.FilterSet):
         ids = list({*former, *Site.objects.filter(name=site).values_list("pk", flat=True)})
         return events.filter(Q(site_id__in=ids) | Q(site_id=None, site_ids__overlap=ids))
 
+    def by_token(self, events: QuerySet[Any], name: str, token: str) -> QuerySet[Any]:
+        return events.filter(Q(token_name=token) | Q(token_id__iexact=token))
+
     def with_routine(self, events: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
         return events if wanted else events.exclude(actor=SYSTEM.name, type__endswith=".updated")
 
 
 class AuditFilters(EventFilters):
-    """The page leaves routine updates out, unless they or a type are asked for."""
+    """The audit page's filters leave out routine updates, unless the query asks for them or for a type."""
 
     def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
         asked = self.form.cleaned_data

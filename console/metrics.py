@@ -1,4 +1,4 @@
-"""Prometheus metrics. Each scrape reads them from the database, so every web process gives the same answer."""
+"""Each scrape reads the Prometheus metrics from the database, so every web process gives the same answer."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -10,29 +10,32 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from console.fleet.freshness import is_silent
-from inventory.access import Actor
-from inventory.actions import ACTIONS
+from console.queries.freshness import is_silent
+from inventory.metal3.management_clusters import visible_management_clusters
 from inventory.models import (
     OPEN_STATES,
     Delivery,
     DeliveryState,
     Host,
     HostState,
+    Ironic,
     IronicStatus,
     ManagementStatus,
     OperationState,
     Role,
 )
-from inventory.notices import TEST
-from inventory.pause import is_paused
-from inventory.recoverability import UNRECOVERABLE
-from inventory.services.deliveries import backlog
-from inventory.services.heartbeats import live_workers
-from inventory.services.ironics import visible_ironics
-from inventory.services.management import visible_management_clusters
-from inventory.services.operations import visible_operations
+from inventory.models.ironics import LinkProblem
+from inventory.models.recoverability import UNRECOVERABLE
+from inventory.policy.access import Actor
+from inventory.policy.actions import ACTIONS
+from inventory.policy.restore_pause import is_paused
+from inventory.services.failover.drill_results import last_standby_drills
+from inventory.services.ironics.ironic_records import visible_ironics
+from inventory.services.operations.operation_requests import visible_operations
 from inventory.services.sites import visible_sites
+from inventory.services.webhooks.deliveries import backlog
+from inventory.services.webhooks.payloads import TEST
+from inventory.services.workers import live_workers
 
 DURATION_BUCKETS = (1, 5, 15, 60, 300, 600, 1200, 1800, 3600, 7200)
 OUTCOMES = [state for state in OperationState.values if state not in OPEN_STATES]
@@ -48,7 +51,10 @@ def _single(name: str, meaning: str, value: float) -> GaugeMetricFamily:
 
 
 class FleetMetrics(Collector):
-    """What one actor may see. Zeros are written out, since an alert cannot compare a series that is absent."""
+    """This collector reports what one actor may see.
+
+    It writes out zeros, since an alert cannot compare an absent series.
+    """
 
     def __init__(self, actor: Actor) -> None:
         self.actor, self.now = actor, timezone.now()
@@ -86,17 +92,49 @@ class FleetMetrics(Collector):
         age = _gauge("ironic_data_age_seconds", "Since its last good listing, or its creation.", "site", "ironic")
         stale = _gauge("ironic_stale", "1 while what is known of it is only last known.", "site", "ironic")
         lost = _gauge("ironic_lost_database", "1 while all managed nodes are gone from it.", "site", "ironic")
+        empty = _gauge("ironic_empty_at_new_url", "1 while its nodes are not at its changed URL.", "site", "ironic")
         ready = _gauge("ironic_standby_ready", "1 if its standby could take every managed host.", "site", "ironic")
-        for ironic in visible_ironics(self.actor):
+        ironics = list(visible_ironics(self.actor))
+        for ironic in ironics:
             labels = [ironic.site.name, ironic.name]
             for each in IronicStatus.values:
                 status.add_metric([*labels, each], ironic.status == each)
             age.add_metric(labels, self._age(ironic.last_seen or ironic.created_at))
             stale.add_metric(labels, ironic.stale)
             lost.add_metric(labels, ironic.lost_database)
-            if ironic.standby and "standby" in ironic.outlook:
-                ready.add_metric(labels, ironic.outlook["standby"]["ready"])
-        yield from (status, age, stale, lost, ready)
+            empty.add_metric(labels, ironic.empty_at_new_url)
+            if ironic.standby and "standby" in ironic.assessment:
+                ready.add_metric(labels, ironic.assessment["standby"]["ready"])
+        yield from (status, age, stale, lost, empty, ready)
+        yield self._links(ironics)
+        yield from self._drills(ironics)
+
+    def _links(self, ironics: list[Ironic]) -> Metric:
+        down = _gauge("site_link_down", "1 while the last poll of one of its Ironics found its proxy down.", "site")
+        cut_off = {ironic.site.name for ironic in ironics if ironic.link_problem == LinkProblem.DOWN}
+        for site in sorted({ironic.site.name for ironic in ironics}):
+            down.add_metric([site], site in cut_off)
+        return down
+
+    def _drills(self, ironics: list[Ironic]) -> Iterator[Metric]:
+        succeeded = _gauge("drill_succeeded", "1 if its last drill succeeded, and 0 if it failed.", "site", "ironic")
+        hosts = _gauge("drill_hosts", "The hosts of its last drill, by outcome.", "site", "ironic", "outcome")
+        took = _gauge("drill_duration_seconds", "How long its last drill took.", "site", "ironic")
+        age = _gauge("drill_age_seconds", "The time since its last drill ended.", "site", "ironic")
+        overdue = _gauge("drill_overdue", "1 if it has had no drill for twice its interval.", "site", "ironic")
+        drills = last_standby_drills()
+        for ironic in ironics:
+            labels, drill = [ironic.site.name, ironic.name], drills.get(ironic.pk)
+            waited = self.now - (drill.finished_at if drill else ironic.created_at)
+            hours = ironic.drill_interval_hours
+            overdue.add_metric(labels, hours is not None and waited > timedelta(hours=2 * hours))
+            if drill:
+                succeeded.add_metric(labels, drill.succeeded)
+                took.add_metric(labels, drill.seconds)
+                age.add_metric(labels, self._age(drill.finished_at))
+                for outcome, count in drill.counts.items():
+                    hosts.add_metric([*labels, outcome], count)
+        yield from (succeeded, hosts, took, age, overdue)
 
     def _queue(self) -> Iterator[Metric]:
         counted = self.operations.filter(state__in=OPEN_STATES).values_list("state")

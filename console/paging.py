@@ -1,4 +1,4 @@
-"""Keyset paging: as fast on the last page as on the first, and unmoved by rows that come and go meanwhile."""
+"""Keyset paging is as fast on the last page as on the first, and is not upset by rows that come and go meanwhile."""
 
 import json
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
 
-from inventory.errors import InvalidInput
+from inventory.base.errors import InvalidInput
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 1000
@@ -26,7 +26,7 @@ class Page:
 
 
 def page_of(rows: QuerySet[Any], order: Sequence[str], query: QueryDict, default_limit: int = DEFAULT_LIMIT) -> Page:
-    """The page that the query's `cursor` and `limit` name. No two rows may be equal in `order`."""
+    """Return the page that the query's `cursor` and `limit` name. No two rows may be equal in `order`."""
     limit, cursor = _limit(query.get("limit"), default_limit), query.get("cursor")
     direction, place = _read_cursor(cursor, len(order)) if cursor else (_AFTER, [])
     walk = list(order) if direction == _AFTER else [_reversed(field) for field in order]

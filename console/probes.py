@@ -1,4 +1,4 @@
-"""For supervisors and load balancers. They are open to strangers, so they tell no more than they must."""
+"""These probes serve supervisors and load balancers. They need no sign-in, so they tell no more than they must."""
 
 from functools import cache
 
@@ -8,8 +8,8 @@ from django.db.migrations.loader import MigrationLoader
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.http import require_safe
 
-from console.database import direct_connection_options
 from console.problems import Problem
+from inventory.base.connections import direct_connection_params
 
 _NOT_MIGRATED = Problem(503, "not_migrated", "The database lacks migrations. Run `ironyard manage migrate`.")
 _NO_DATABASE = Problem(503, "database_unavailable", "The database does not answer. Check PostgreSQL.")
@@ -24,9 +24,12 @@ def health(request: HttpRequest) -> HttpResponse:
 @login_not_required
 @require_safe
 def readiness(request: HttpRequest) -> HttpResponse:
-    """Temporal is not asked, since requests are accepted while it is down."""
+    """Report whether the database answers and is migrated.
+
+    Temporal is not checked, since requests queue while it is down.
+    """
     try:
-        with psycopg.connect(**direct_connection_options()) as database:
+        with psycopg.connect(**direct_connection_params(), autocommit=True) as database:
             applied = set(database.execute("SELECT app, name FROM django_migrations"))
     except psycopg.errors.UndefinedTable:
         applied = set()

@@ -1,4 +1,4 @@
-"""Every refusal and failure in one form: problem+json for programs, a page for people."""
+"""Every refusal and failure becomes a problem, which programs get as problem+json and people as a page."""
 
 import logging
 from dataclasses import dataclass, field
@@ -11,12 +11,22 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
-from inventory.errors import Conflict, Forbidden, InvalidInput, IronyardError, NotFound
+from inventory.base.errors import (
+    MAX_DETAIL_LENGTH,
+    Conflict,
+    Forbidden,
+    InvalidInput,
+    IronyardError,
+    NotFound,
+    shortened,
+)
+from inventory.base.locks import is_lock_timeout
 
 logger = logging.getLogger(__name__)
 
 CONTENT_TYPE = "application/problem+json"
 DATABASE_ERRORS = (OperationalError, InterfaceError)
+MAX_FILE_PROBLEMS = 1000
 _STATUSES = {InvalidInput: 400, Forbidden: 403, NotFound: 404, Conflict: 409}
 
 
@@ -48,10 +58,13 @@ class Problem:
 
 
 def problem_of(error: Exception) -> Problem | None:
-    """None for an error that nobody foresaw, which is a bug."""
+    """Return the problem that describes the error, or None for an unforeseen error, which is a bug."""
     if isinstance(error, IronyardError):
         status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-        return Problem(status, error.code, error.detail, getattr(error, "errors", {}))
+        return Problem(status, error.code, shortened(error.detail, MAX_DETAIL_LENGTH), getattr(error, "errors", {}))
+    if is_lock_timeout(error):
+        detail = "An import or another long change has locked these records. Try again when it has ended."
+        return Problem(503, "locked", f"{detail} Nothing was changed.", headers={"Retry-After": "10"})
     if isinstance(error, DATABASE_ERRORS):
         logger.warning("The database did not answer: %s", str(error).partition("\n")[0])
         detail = "Ironyard's database did not answer. Try again in a moment; if this lasts, check PostgreSQL."
@@ -63,6 +76,17 @@ def problem_of(error: Exception) -> Problem | None:
     if isinstance(error, TooManyFilesSent):
         return Problem(400, "bad_request", "The request has too many files. Send fewer.")
     return None
+
+
+def refused_file(refusal: InvalidInput, report: dict[str, Any]) -> HttpResponse:
+    """Answer with the refusal and the file's report. If there are too many problems, keep errors before warnings."""
+    problems = report["problems"]
+    if len(problems) > MAX_FILE_PROBLEMS:
+        problems = sorted(problems, key=lambda each: each["severity"] != "error")[:MAX_FILE_PROBLEMS]
+    problems = [each | {part: shortened(each[part]) for part in ("where", "message")} for each in problems]
+    detail = shortened(refusal.detail, MAX_DETAIL_LENGTH)
+    body = {"status": 400, "title": "Bad Request", "code": refusal.code, "detail": detail, "errors": refusal.errors}
+    return JsonResponse(body | report | {"problems": problems}, status=400, content_type=CONTENT_TYPE)
 
 
 def too_large() -> Problem:

@@ -1,4 +1,4 @@
-"""Beginning and ending a browser's session, with an event for each attempt."""
+"""This module begins and ends a browser's session, and records an event for each attempt."""
 
 from datetime import timedelta
 
@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from console.problems import Problem
 from inventory.events import record_sign_in
-from inventory.services import sign_in_limits as limits
+from inventory.services.accounts import sign_in_limits as limits
 
 RETRY_AFTER = {"Retry-After": str(limits.PAUSE_MINUTES * 60)}
 TOO_MANY = Problem(
@@ -21,7 +21,7 @@ TOO_MANY = Problem(
 
 
 def address_of(request: HttpRequest) -> str:
-    """The web server has put in the address from `X-Forwarded-For`, if a trusted proxy sent that."""
+    """Return the client's address. The web server takes it from `X-Forwarded-For`, if a trusted proxy sent that."""
     return str(request.META.get("REMOTE_ADDR", ""))[:64]
 
 
@@ -35,7 +35,7 @@ def begin(request: HttpRequest, user: User, way: str, lifetime: timedelta | None
 
 def end(request: HttpRequest) -> None:
     user = request.user
-    # First, since the event makes websockets look at their sessions again.
+    # First, since the event makes websockets check their sessions again.
     auth.logout(request)
     if isinstance(user, User):
         record_sign_in("signed_out", user, {"address": address_of(request)})
@@ -51,7 +51,7 @@ def record_pause(request: HttpRequest, way: str, user: User | None = None) -> No
 
 
 def count_failure(request: HttpRequest, way: str, cause: str, user: User | None = None) -> bool:
-    """False if the address is over its limit."""
+    """Record a failed sign-in, and return False if its address is over the limit."""
     if limits.take(limits.for_address(way, address_of(request))):
         record_failure(request, way, cause, user)
         return True

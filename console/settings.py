@@ -1,20 +1,20 @@
-"""The console's own settings, which `deploy.settings` takes in whole."""
+"""These are the console's own settings, all of which `deploy.settings` imports."""
 
 from inventory.formats.limits import MAX_BYTES, MIB
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "console.middleware.StaticFilesMiddleware",
-    "console.middleware.BrowserPolicyMiddleware",
+    "console.middleware.common.StaticFilesMiddleware",
+    "console.middleware.common.BrowserPolicyMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "console.middleware.AddressMiddleware",
+    "console.middleware.common.AddressMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "console.middleware.SignInMiddleware",
+    "console.middleware.common.SignInMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
-    "console.reasons.ReasonMiddleware",
-    "console.middleware.RefusalMiddleware",
+    "console.middleware.reasons.ReasonMiddleware",
+    "console.middleware.common.RefusalMiddleware",
 ]
 
 TEMPLATES = [
@@ -71,6 +71,6 @@ SPECTACULAR_SETTINGS = {
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "COMPONENT_SPLIT_REQUEST": True,
     "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
-    # Choices stay beside their field: `state` and `kind` mean something else in each object.
-    "POSTPROCESSING_HOOKS": [],
+    # Without the default hook, choices stay beside their field: `state` and `kind` mean something else in each object.
+    "POSTPROCESSING_HOOKS": ["console.api.openapi.merge_blank_forms"],
 }

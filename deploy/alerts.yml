@@ -24,13 +24,20 @@ groups:
         annotations:
           summary: "Ironyard is paused after a restore."
           description: "Read the report of differences, then accept it."
+      - alert: IronyardSiteLinkDown
+        expr: max by (site) (ironyard_site_link_down) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The link to {{ $labels.site }} is down."
+          description: "Its Ironics may be running, and none is failed over. Run `ironyard doctor`."
       - alert: IronyardIronicDown
-        expr: max by (site, ironic) (ironyard_ironic_status{status="down"}) == 1
+        expr: max by (site, ironic) (ironyard_ironic_status{status="down"}) == 1 unless on (site) ironyard_site_link_down == 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.ironic }} in {{ $labels.site }} is down."
-          description: "Mend it, or fail it over."
+          description: "Fix it, or fail it over."
       - alert: IronyardIronicDegraded
         expr: max by (site, ironic) (ironyard_ironic_status{status="degraded"}) == 1
         for: 10m
@@ -52,6 +59,13 @@ groups:
         annotations:
           summary: "{{ $labels.ironic }} has lost its database."
           description: "Recover it from its page."
+      - alert: IronyardIronicEmptyAtNewUrl
+        expr: max by (site, ironic) (ironyard_ironic_empty_at_new_url) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.ironic }} has none of its nodes since its URL changed."
+          description: "The URL may name another Ironic. Check it before you recover."
       - alert: IronyardStandbyNotReady
         expr: max by (site, ironic) (ironyard_ironic_standby_ready) == 0
         for: 30m
@@ -59,6 +73,20 @@ groups:
         annotations:
           summary: "The standby of {{ $labels.ironic }} could not take all its hosts."
           description: "The Ironic's page lists the causes."
+      - alert: IronyardDrillFailed
+        expr: max by (site, ironic) (ironyard_drill_succeeded) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last drill of {{ $labels.ironic }} failed."
+          description: "The Ironic's page lists the hosts that could not move, by cause. Fix them, then drill again."
+      - alert: IronyardDrillOverdue
+        expr: max by (site, ironic) (ironyard_drill_overdue) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.ironic }} has had no drill for twice its interval."
+          description: "Check that it has a standby, and that its schedule in Temporal is not paused."
       - alert: IronyardQueueStuck
         expr: max(ironyard_queue_oldest_age_seconds) > 900
         for: 5m
@@ -86,7 +114,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Failed hosts in {{ $labels.site }}: {{ $value }}."
-          description: "Clean, provision or deprovision each."
+          description: "Adopt each whose node is active. Clean, provision or deprovision the others."
       - alert: IronyardHostsUnhealthy
         expr: max by (site) (ironyard_hosts_unhealthy) > 0
         for: 15m
@@ -121,4 +149,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Webhook messages that were given up: {{ $value }}."
-          description: "Mend the receiver, then choose Send again on /webhooks/."
+          description: "Fix the receiver, then choose Send again on /webhooks/."

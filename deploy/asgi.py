@@ -1,17 +1,17 @@
-"""The web application: HTTP by Django, and the events websocket by Channels."""
+"""The ASGI application serves HTTP through Django, and the events websocket through Channels."""
 
 import os
 
-import django
 from channels.routing import ProtocolTypeRouter
+from django.core.asgi import get_asgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "deploy.settings")
-django.setup(set_prefix=False)
+views = get_asgi_application()
 
 # These import models, so they wait until Django is set up.
-from console.body_limit import BodyLimit  # noqa: E402
-from console.handler import Handler  # noqa: E402
 from console.live.routing import websockets  # noqa: E402
-from console.request_ids import RequestIds  # noqa: E402
+from console.middleware.body_limit import BodyLimit  # noqa: E402
+from console.middleware.connections import ReleaseConnection  # noqa: E402
+from console.middleware.request_ids import RequestIds  # noqa: E402
 
-application = ProtocolTypeRouter({"http": RequestIds(BodyLimit(Handler())), "websocket": websockets})
+application = ProtocolTypeRouter({"http": RequestIds(BodyLimit(ReleaseConnection(views))), "websocket": websockets})

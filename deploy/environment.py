@@ -38,7 +38,7 @@ def flag(name: str) -> bool:
 
 
 def origin(url: str) -> str:
-    """A public URL as browsers send it in `Origin`: lower case, with no default port and no closing slash."""
+    """Return the URL as browsers send it in `Origin`: in lower case, with no default port and no closing slash."""
     problem = SetupError("The public URL must look like https://ironyard.example.com[:PORT], with no path or user.")
     try:
         parts = urlsplit(url)
@@ -57,7 +57,7 @@ def bracketed(host: str) -> str:
 
 
 def database(data: DataDir) -> dict[str, Any]:
-    """Django's entry for IRONYARD_DATABASE_URL, or else for the data directory's private PostgreSQL."""
+    """Return Django's settings for IRONYARD_DATABASE_URL, or else for the data directory's private PostgreSQL."""
     parts: dict[str, Any]
     if url := text("DATABASE_URL"):
         try:
@@ -72,9 +72,7 @@ def database(data: DataDir) -> dict[str, Any]:
         "ENGINE": "deploy.database",
         "NAME": parts.pop("dbname"),
         **{name.upper(): parts.pop(name, "") for name in ("user", "password", "host", "port")},
-        "CONN_HEALTH_CHECKS": True,
-        # Django's own queries are never prepared. This allows it for those of `inventory.prepared`.
-        "OPTIONS": {"connect_timeout": 5, "prepare_threshold": 5, **parts},
+        "OPTIONS": {"connect_timeout": 5, **parts},
     }
     if size := number("DATABASE_POOL_SIZE", 20, least=0):
         # The pool doubles its pauses until reconnect_timeout, so a long one would outlast the outage.

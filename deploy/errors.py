@@ -1,5 +1,5 @@
-"""The error for whatever keeps an installation from starting."""
+"""This module defines the error for whatever keeps an installation from starting."""
 
 
 class SetupError(Exception):
-    """One line for the person at the terminal: the cause, then the next step."""
+    """Setup has failed. The message is one line for the person at the terminal: the cause, then the next step."""

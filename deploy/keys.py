@@ -1,4 +1,4 @@
-"""The keys that encrypt stored secrets, and the signing keys derived from them."""
+"""This module reads and creates the keys that encrypt stored secrets, and derives the signing keys from them."""
 
 import base64
 import hashlib
@@ -15,7 +15,7 @@ FERNET_KEY = re.compile(r"[A-Za-z0-9_+/-]{43}=")
 
 
 def read_keys(data: DataDir) -> list[str]:
-    """The first key encrypts. The list is empty before the first start."""
+    """Return the encryption keys, of which the first encrypts. The list is empty before the first start."""
     source, text = VARIABLE, os.environ.get(VARIABLE, "").strip()
     if not text:
         source = str(data.encryption_keys)
@@ -35,7 +35,7 @@ def read_keys(data: DataDir) -> list[str]:
 
 
 def ensure_keys(data: DataDir) -> None:
-    """Make the first key. Call it before the database is created."""
+    """Create the first encryption key if there is none. Call this before the database is created."""
     if read_keys(data):
         return
     if data.postgres_data.exists():
@@ -51,5 +51,5 @@ def new_key() -> str:
 
 
 def signing_key(encryption_key: str) -> str:
-    """Derived, so that an operator has one secret to keep and to rotate."""
+    """Derive a signing key from an encryption key, so that an operator has only one secret to keep and to rotate."""
     return hmac.new(encryption_key.encode(), b"ironyard signing key", hashlib.sha256).hexdigest()

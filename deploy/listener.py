@@ -1,4 +1,4 @@
-"""Where the web server listens, and the address at which people reach it."""
+"""A listener says where the web server listens, and at which address people reach it."""
 
 import http.client
 import ipaddress

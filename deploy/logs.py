@@ -1,4 +1,4 @@
-"""Logging: everything to stderr, as text or as JSON lines, and nothing secret."""
+"""All logs go to stderr, as text or as JSON lines, and hold no secret."""
 
 import json
 import logging
@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from inventory import context
+from inventory.base import context
 
 # Group 1 of each is kept.
 SECRETS = (
@@ -28,12 +28,12 @@ def _redacted(text: str) -> str:
 
 
 def _ids() -> dict[str, str]:
-    """A handler formats in the thread and task that logged, so these are theirs."""
+    """Return the current request's and operation's ids. A handler formats in the thread and task that logged."""
     return {each.name: each.get() for each in (context.request_id, context.operation_id) if each.get()}
 
 
 class RedactingFormatter(logging.Formatter):
-    """Works on the finished text, because a path can turn up in a message, its arguments or a traceback."""
+    """This formatter redacts the finished text, since a path can be in a message, its arguments or a traceback."""
 
     def format(self, record: logging.LogRecord) -> str:
         record.ids = "".join(f" {name}={value}" for name, value in _ids().items())
@@ -41,7 +41,7 @@ class RedactingFormatter(logging.Formatter):
 
 
 class JsonFormatter(logging.Formatter):
-    """It leaves out a record's extras: Django puts the whole request there."""
+    """This formatter writes JSON lines. It leaves out a record's extras, since Django puts the whole request there."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = {
@@ -57,7 +57,7 @@ class JsonFormatter(logging.Formatter):
 
 
 def relayed(process: str, line: str) -> str:
-    """A child's line as `up` passes it on: with the child's name, and still JSON if it was."""
+    """Return a child's log line as `up` passes it on: with the child's name, and still JSON if it was."""
     if line.startswith('{"time": '):
         return f'{{"process": {json.dumps(process)}, {line[1:]}'
     return f"{process}: {line}"

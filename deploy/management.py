@@ -1,4 +1,4 @@
-"""Django's command line, with the private database running for the commands that need it."""
+"""This module runs Django's command line, with the private database running for the commands that need it."""
 
 import contextlib
 import os
@@ -61,10 +61,10 @@ def run_django_command(argv: list[str]) -> None:
 
 
 def audit_saved_user(instance: Model, created: bool, **_: object) -> None:
-    """Django's own commands go past our services."""
+    """Record an event for a user that one of Django's own commands has saved, since those bypass our services."""
     from inventory import events
-    from inventory.access import SYSTEM
-    from inventory.encryption import MASK
+    from inventory.base.encryption import MASK
+    from inventory.policy.access import SYSTEM
 
     changes = {} if created else {"password": {"before": MASK, "after": MASK}}
     events.record(SYSTEM, "created" if created else "edited", instance, changes)

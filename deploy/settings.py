@@ -1,4 +1,7 @@
-"""Django settings, from the IRONYARD_* variables and the data directory. Importing them creates and starts nothing."""
+"""These settings come from the IRONYARD_* variables and the data directory.
+
+Importing them creates and starts nothing.
+"""
 
 import secrets
 from pathlib import Path

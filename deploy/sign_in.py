@@ -1,4 +1,4 @@
-"""The ways in for whoever runs the installation. Call these once Django is set up."""
+"""These functions give a token or a sign-in link to whoever runs the installation. Call them once Django is set up."""
 
 from django.conf import settings
 
@@ -8,23 +8,37 @@ from deploy.errors import SetupError
 
 
 def administrator_token(data: DataDir) -> str:
-    """The same token on every start, unless it was revoked. The database holds only its hash."""
-    from inventory.services import accounts
+    """Return the installation's token, which is the same on every start unless it was revoked.
+
+    The database has only its hash.
+    """
+    from inventory.services.accounts import user_accounts
 
     previous = data.token.read_text(errors="replace").strip() if data.token.exists() else None
-    token = accounts.installation_token(previous)
+    token = user_accounts.installation_token(previous)
     if token != previous:
         write_private(data.token, f"{token}\n")
     return token
 
 
+def first_sign_in_url() -> str:
+    """Return a one-time link, or the sign-in page if every admin uses single sign-on."""
+    from inventory.services.accounts import user_accounts
+
+    if hasattr(user_accounts.ensure_administrator(), "identity"):
+        return f"{settings.PUBLIC_URL}/sign-in/"
+    return sign_in_url()
+
+
 def sign_in_url(username: str | None = None) -> str:
-    from inventory.access import SYSTEM
-    from inventory.errors import IronyardError
-    from inventory.services import accounts
+    from inventory.base.errors import IronyardError
+    from inventory.policy.access import SYSTEM
+    from inventory.services.accounts import user_accounts
 
     try:
-        code = accounts.issue_sign_in_code(SYSTEM, username or accounts.ensure_administrator().username)
+        code = user_accounts.issue_sign_in_code(
+            SYSTEM, username or user_accounts.ensure_administrator(local=True).username
+        )
     except IronyardError as error:
         raise SetupError(str(error)) from error
     return f"{settings.PUBLIC_URL}/sign-in/{code}/"

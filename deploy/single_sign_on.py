@@ -12,7 +12,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def provider() -> dict[str, Any]:
-    """Empty if single sign-on is off."""
+    """Return the OpenID Connect provider's settings, or an empty dictionary if single sign-on is off."""
     issuer, client_id = environment.text("OIDC_ISSUER"), environment.text("OIDC_CLIENT_ID")
     if not issuer and not client_id:
         return {}
@@ -46,7 +46,7 @@ def _is_safe(issuer: str) -> bool:
 
 
 def _grants(text: str) -> dict[str, list[tuple[str, str | None]]]:
-    """For each group, its roles with their sites."""
+    """Parse IRONYARD_OIDC_GRANTS into each group's roles, with their sites."""
     try:
         groups = json.loads(text)
     except ValueError:

@@ -41,8 +41,8 @@ def wait_for_database() -> None:
 
 
 def check_key() -> None:
-    from inventory.errors import WrongKey
-    from inventory.services.keys import require_right_key
+    from inventory.base.errors import WrongKey
+    from inventory.services.backup.keys import require_right_key
 
     try:
         require_right_key()

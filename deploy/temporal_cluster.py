@@ -1,10 +1,13 @@
-"""The IRONYARD_TEMPORAL_* variables for a cluster's TLS and API key. No file is read here: `web` needs none."""
+"""This module reads the IRONYARD_TEMPORAL_* variables for TLS and the API key.
+
+It reads no file, since `web` needs none.
+"""
 
 from pathlib import Path
 
 from deploy import environment
 from deploy.errors import SetupError
-from workflows.temporal_security import TemporalSecurity
+from workflows.temporal.security import TemporalSecurity
 
 _TLS_DETAILS = ("TEMPORAL_TLS_CA", "TEMPORAL_TLS_CERT", "TEMPORAL_TLS_KEY", "TEMPORAL_TLS_SERVER_NAME")
 VARIABLES = (*_TLS_DETAILS, "TEMPORAL_TLS", "TEMPORAL_API_KEY")
@@ -25,7 +28,7 @@ def security() -> TemporalSecurity:
 
 
 def cli_variables() -> dict[str, str]:
-    """The same, under the names that the Temporal CLI reads."""
+    """Return the TLS and API key settings under the names that the Temporal CLI reads."""
     given = security()
     if not any(map(environment.text, VARIABLES)):
         return {}

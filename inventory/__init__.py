@@ -1,1 +1,1 @@
-"""What is known and what is allowed. Nothing here uses the network."""
+"""The inventory: Ironyard's records, and the rules and services that change them. Nothing here uses the network."""

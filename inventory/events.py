@@ -6,12 +6,13 @@ from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Max, Min, Model, Q, QuerySet
 
-from inventory import context, prepared
-from inventory.access import SYSTEM, Actor
-from inventory.encryption import without_queries
-from inventory.locks import Channel, Lock, hold_until_commit, notify
+from inventory.base import context
+from inventory.base.encryption import without_queries
+from inventory.base.locks import Channel, Lock, hold_until_commit, notify, try_hold_until_commit
+from inventory.base.query_plans import index_scans_only
+from inventory.base.sql import run_sql
 from inventory.models import (
     Batch,
     Cluster,
@@ -25,6 +26,7 @@ from inventory.models import (
     Ironic,
     ManagementCluster,
     Operation,
+    Profile,
     Resource,
     Restore,
     Role,
@@ -32,38 +34,42 @@ from inventory.models import (
     Token,
     Webhook,
 )
-from inventory.schemas.accounts import TokenSchema, UserSchema
-from inventory.schemas.batches import BatchSchema
-from inventory.schemas.clusters import ClusterSchema
-from inventory.schemas.discovery import DiscoveryRuleSchema, IgnoredMachineSchema
-from inventory.schemas.hosts import HostSchema
-from inventory.schemas.images import ImageSchema
-from inventory.schemas.ironics import ConductorSchema, DriftSchema, IronicSchema
-from inventory.schemas.management import ManagementClusterSchema, ResourceSchema
-from inventory.schemas.operations import OperationSchema
-from inventory.schemas.restores import RestoreSchema
-from inventory.schemas.sites import SiteSchema
-from inventory.schemas.webhooks import WebhookSchema
+from inventory.policy.access import SYSTEM, Actor
+from inventory.policy.profile_choice import ProfileChoice
+from inventory.serializers.accounts import TokenSerializer, UserSerializer
+from inventory.serializers.batches import BatchSerializer
+from inventory.serializers.clusters import ClusterSerializer
+from inventory.serializers.discovery import DiscoveryRuleSerializer, IgnoredMachineSerializer
+from inventory.serializers.hosts import HostSerializer
+from inventory.serializers.images import ImageSerializer
+from inventory.serializers.ironics import ConductorSerializer, DriftSerializer, IronicSerializer
+from inventory.serializers.management import ManagementClusterSerializer, ResourceSerializer
+from inventory.serializers.operations import OperationSerializer
+from inventory.serializers.profiles import ProfileSerializer
+from inventory.serializers.restores import RestoreSerializer
+from inventory.serializers.sites import SiteSerializer
+from inventory.serializers.webhooks import WebhookSerializer
 
-# For each kind of object: its public form, and the field of that form that identifies it.
-_FORMS: dict[type[Model], tuple[Any, str]] = {
-    Site: (SiteSchema, "name"),
-    Ironic: (IronicSchema, "name"),
-    Conductor: (ConductorSchema, "hostname"),
-    Drift: (DriftSchema, "node_uuid"),
-    Image: (ImageSchema, "name"),
-    Host: (HostSchema, "id"),
-    DiscoveryRule: (DiscoveryRuleSchema, "name"),
-    FormerHost: (IgnoredMachineSchema, "id"),
-    Operation: (OperationSchema, "id"),
-    Batch: (BatchSchema, "id"),
-    Cluster: (ClusterSchema, "name"),
-    ManagementCluster: (ManagementClusterSchema, "name"),
-    Resource: (ResourceSchema, "id"),
-    Restore: (RestoreSchema, "id"),
-    User: (UserSchema, "username"),
-    Token: (TokenSchema, "id"),
-    Webhook: (WebhookSchema, "name"),
+# For each kind of object: its serializer, and the field of that serializer that identifies it.
+_SERIALIZERS: dict[type[Model], tuple[Any, str]] = {
+    Site: (SiteSerializer, "name"),
+    Ironic: (IronicSerializer, "name"),
+    Conductor: (ConductorSerializer, "hostname"),
+    Drift: (DriftSerializer, "node_uuid"),
+    Image: (ImageSerializer, "name"),
+    Profile: (ProfileSerializer, "name"),
+    Host: (HostSerializer, "id"),
+    DiscoveryRule: (DiscoveryRuleSerializer, "name"),
+    FormerHost: (IgnoredMachineSerializer, "id"),
+    Operation: (OperationSerializer, "id"),
+    Batch: (BatchSerializer, "id"),
+    Cluster: (ClusterSerializer, "name"),
+    ManagementCluster: (ManagementClusterSerializer, "name"),
+    Resource: (ResourceSerializer, "id"),
+    Restore: (RestoreSerializer, "id"),
+    User: (UserSerializer, "username"),
+    Token: (TokenSerializer, "id"),
+    Webhook: (WebhookSerializer, "name"),
 }
 _NAMES: dict[type[Model], str] = {
     DiscoveryRule: "discovery_rule",
@@ -71,70 +77,93 @@ _NAMES: dict[type[Model], str] = {
     ManagementCluster: "management_cluster",
     Resource: "bare_metal_host",
 }
-STRANGER = "(not signed in)"
+ANONYMOUS = "(not signed in)"
 _ADMINS_ONLY = ("user", "token", "webhook")
+_FOR_ANY_ROLE = ("image", "profile")
+# It has no join, so no estimate can make it quadratic. `width_bucket` is a binary search for an id's position.
 _NUMBERING = """
-    UPDATE inventory_event AS event
-    SET seq = (SELECT coalesce(max(seq), 0) FROM inventory_event) + $1::bigint + fresh.place
-    FROM (SELECT id, row_number() OVER (ORDER BY id) AS place FROM inventory_event WHERE seq IS NULL) AS fresh
-    WHERE event.id = fresh.id AND event.seq IS NULL
+    UPDATE inventory_event
+    SET seq = (SELECT coalesce(max(seq), 0) FROM inventory_event) + %(gap)s + width_bucket(id, %(ids)s::bigint[])
+    WHERE id = ANY(%(ids)s::bigint[])
 """
+_MOST_NUMBERED_BY_A_PAGE = 1000
 
 
 @cache
-def _form_of(model: type[Model]) -> Any:
-    """Building a schema's fields costs more than using them."""
-    form = _FORMS[model][0]()
-    form.fields  # noqa: B018
-    return form
+def _serializer_for(model: type[Model]) -> Any:
+    """Return a cached serializer for the model, since building its fields costs more than using them."""
+    serializer = _SERIALIZERS[model][0]()
+    serializer.fields  # noqa: B018
+    return serializer
 
 
-def public_form(subject: Model) -> dict[str, Any]:
-    """The object as the API shows it, which holds no secret."""
-    return dict(_form_of(type(subject)).to_representation(subject))
+def serialize(subject: Model) -> dict[str, Any]:
+    """Return the object as the API shows it, which holds no secret."""
+    return dict(_serializer_for(type(subject)).to_representation(subject))
+
+
+def serialize_all(subjects: Sequence[Model]) -> list[dict[str, Any]]:
+    """Serialize objects of one kind. Hosts then cost no query each."""
+    if subjects and isinstance(subjects[0], Host):
+        return list(_serializer_for(Host).represent_all(subjects))
+    return [serialize(subject) for subject in subjects]
+
+
+def serialize_unsaved(subject: Model) -> dict[str, Any]:
+    """Serialize an object in the midst of an edit. A host is given no profile, since that depends on its saved row."""
+    if isinstance(subject, Host):
+        return dict(_serializer_for(Host).represent(subject, ProfileChoice()))
+    return serialize(subject)
 
 
 def record(actor: Actor, verb: str, subject: Model, changes: dict[str, Any] | None = None) -> None:
-    """Call this after locking or writing the row, so that its events are in their true order."""
-    prepared.insert(unsaved(actor, verb, subject, changes))
+    """Record an event. Call this after locking or writing the row, so that its events are in their true order."""
+    unsaved(actor, verb, subject, changes).save(force_insert=True)
     notify(Channel.EVENTS)
 
 
 def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dict[str, Any] | None = None) -> None:
     if not subjects:
         return
-    Event.objects.bulk_create([unsaved(actor, verb, subject, changes) for subject in subjects], batch_size=500)
+    shown = zip(subjects, serialize_all(subjects), strict=True)
+    Event.objects.bulk_create([unsaved(actor, verb, subject, changes, data) for subject, data in shown], batch_size=500)
     notify(Channel.EVENTS)
 
 
-def unsaved(actor: Actor, verb: str, subject: Model, changes: dict[str, Any] | None = None) -> Event:
-    name, data = _NAMES.get(type(subject), type(subject).__name__.lower()), public_form(subject)
-    if isinstance(subject, Image):
-        # The log outlives the image, and a URL's query may be a signature.
+def unsaved(
+    actor: Actor, verb: str, subject: Model, changes: dict[str, Any] | None = None, data: dict[str, Any] | None = None
+) -> Event:
+    name, data = _NAMES.get(type(subject), type(subject).__name__.lower()), data or serialize(subject)
+    if isinstance(subject, Image | Profile):
+        # The log outlives the record, and a URL's query may be a signature.
         data, changes = without_queries(data), without_queries(changes)
+    elif isinstance(subject, Operation | Batch) and (firmware := data["params"].get("firmware")):
+        data = data | {"params": data["params"] | {"firmware": without_queries(firmware)}}
     return Event(
         actor=actor.name,
         type=f"{name}.{verb}",
         object=name,
-        object_id=str(data[_FORMS[type(subject)][1]])[:255],
+        object_id=str(data[_SERIALIZERS[type(subject)][1]])[:255],
         **_audience(subject),
         data=data,
         changes=changes or {},
         reason=_reason(actor, subject),
         request_id=context.request_id.get(),
+        token_id=context.token.get()[0],
+        token_name=context.token.get()[1],
     )
 
 
 def _reason(actor: Actor, subject: Model) -> str:
-    """What Ironyard does for an operation or a batch has that one's reason. A person who steers it has their own."""
+    """Return the event's reason. Ironyard's own work has its operation's or batch's, and a person's has theirs."""
     carries_on = actor.name == SYSTEM.name and isinstance(subject, Operation | Batch)
     return context.reason.get() or (getattr(subject, "reason", "") if carries_on else "")
 
 
 def record_sign_in(verb: str, user: User | None, facts: dict[str, str]) -> None:
-    """A failure has no author, and with no user it names nobody: what was typed as a name may be a password."""
+    """Record a sign-in event. A failure has no actor, and omits an unknown name, which may be a mistyped password."""
     name = user.username if user else ""
-    actor = STRANGER if verb == "sign_in_failed" else name
+    actor = ANONYMOUS if verb == "sign_in_failed" else name
     data = {"username": name or None, **facts}
     Event.objects.create(
         actor=actor, type=f"user.{verb}", object="user", object_id=name, data=data, request_id=context.request_id.get()
@@ -143,7 +172,7 @@ def record_sign_in(verb: str, user: User | None, facts: dict[str, str]) -> None:
 
 
 def _audience(subject: Model) -> dict[str, Any]:
-    """Whoever may see the object may see its event. With no site, that is whoever sees all sites."""
+    """Return the sites whose viewers may see the event, as for its object. With none, only viewers of all sites may."""
     if isinstance(subject, Host):
         spanned = subject.cluster.site_ids if subject.cluster else []
         return {"site_id": subject.site_id, "site_ids": spanned if len(spanned) > 1 else []}
@@ -169,25 +198,48 @@ def _sites_of(subject: Model) -> Sequence[int | None]:
 
 def number_events(gap: int = 0) -> None:
     """Number the committed events that have no number. Readers call this; writers never wait for it."""
-    if not prepared.run("SELECT 1 FROM inventory_event WHERE seq IS NULL ORDER BY id LIMIT 1"):
-        return
-    with transaction.atomic():
-        hold_until_commit(Lock.EVENT_NUMBERS)
-        prepared.run(_NUMBERING, [gap])
+    if _any_unnumbered():
+        with transaction.atomic():
+            hold_until_commit(Lock.EVENT_NUMBERS)
+            _number(gap)
+
+
+def cursor_without_waiting() -> int:
+    """Return a number up to which all events are committed.
+
+    It does not wait for another process, and leaves a large backlog to the worker and the websocket.
+    """
+    if _any_unnumbered():
+        with transaction.atomic():
+            if try_hold_until_commit(Lock.EVENT_NUMBERS):
+                _number(fewer_than=_MOST_NUMBERED_BY_A_PAGE)
+    return Event.objects.aggregate(last=Max("seq"))["last"] or 0
+
+
+def _any_unnumbered() -> bool:
+    # Nulls sort last, so this reads one end of an index, however many nulls the planner expects.
+    return list(Event.objects.order_by("-seq").values_list("seq", flat=True)[:1]) == [None]
+
+
+def _number(gap: int = 0, fewer_than: int | None = None) -> None:
+    with index_scans_only():
+        found = sorted(Event.objects.filter(seq=None).values_list("pk", flat=True)[:fewer_than])
+        if found and len(found) != fewer_than:
+            run_sql(_NUMBERING, {"gap": gap, "ids": found})
 
 
 def kept_range() -> tuple[int, int]:
-    """The first and last number that the log holds; (1, 0) when it is empty."""
+    """Return the first and last number that the log holds, or (1, 0) when it is empty."""
     number_events()
-    ((first, last),) = prepared.run("SELECT min(seq), max(seq) FROM inventory_event")
-    return first or 1, last or 0
+    kept = Event.objects.aggregate(first=Min("seq"), last=Max("seq"))
+    return kept["first"] or 1, kept["last"] or 0
 
 
 def may_see(actor: Actor, event: Event) -> bool:
-    """`visible_events` for one event that is already loaded."""
+    """Return whether the actor may see an event that is already loaded, by the rules of `visible_events`."""
     if event.object in _ADMINS_ONLY:
         return actor.may(Role.ADMIN)
-    if event.object == "image":
+    if event.object in _FOR_ANY_ROLE:
         return bool(actor.grants)
     if event.site_id is None and event.site_ids:
         return actor.sees_all(event.site_ids)
@@ -202,5 +254,5 @@ def visible_events(actor: Actor) -> QuerySet[Event]:
         events = events.exclude(object__in=_ADMINS_ONLY)
     if not actor.may(Role.VIEWER):
         spanning = Q(site_id=None, site_ids__contained_by=actor.site_ids) & ~Q(site_ids=[])
-        events = events.filter(Q(site_id__in=actor.site_ids) | spanning | Q(object="image"))
+        events = events.filter(Q(site_id__in=actor.site_ids) | spanning | Q(object__in=_FOR_ANY_ROLE))
     return events

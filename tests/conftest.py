@@ -2,24 +2,28 @@ import gc
 
 import pytest
 
+pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
+    "tests.support.tiers",
     "tests.support.browser",
     "tests.support.postgres",
     "tests.support.temporal",
     "tests.support.kubernetes",
     "tests.support.lab",
+    "tests.support.timings",
     "tests.support.fleet",
     "tests.support.proxy",
+    "tests.support.dialout",
+    "tests.support.helm",
+    "tests.support.added_kinds",
+    "tests.support.scripted",
+    "tests.support.builders.records",
+    "tests.support.metal3.controllers",
 ]
-# They share nothing with other tests. Beside the lab, they make the two processes end together.
-BALLAST = ("tests/deploy/test_up.py", "tests/deploy/test_manage.py")
+# `make test-vm` names this folder, and only then is it collected.
+collect_ignore = ["vm"]
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """`make test` runs two processes: one has the lab, and the other most of the tests that need none."""
-    for item in items:
-        needs_lab = "lab" in item.fixturenames or item.path.parent.name == "lab"
-        item.add_marker(pytest.mark.xdist_group("lab" if needs_lab or item.nodeid.startswith(BALLAST) else "no-lab"))
+def pytest_collection_finish():
     gc.freeze()
     gc.set_threshold(20_000)

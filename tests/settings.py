@@ -19,3 +19,5 @@ from deploy.settings import DATABASES  # noqa: E402
 
 DATABASES["default"]["TEST"] = {"NAME": DATABASES["default"]["NAME"]}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Otherwise each test client starts by indexing every static file.
+SERVESTATIC_AUTOREFRESH = True

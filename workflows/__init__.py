@@ -1,1 +1,1 @@
-"""All that talks to Temporal and to Ironic."""
+"""The worker: everything that talks to Temporal, Ironic, Kubernetes and the receivers of webhooks."""

@@ -1,34 +1,79 @@
-"""What passes through Temporal: ids, names and error texts, and never a secret.
+"""These types pass through Temporal. They hold ids, names and the lines that operators see, and never a secret.
 
 Histories of released versions must still replay, so a new field needs a default.
 """
 
 from dataclasses import dataclass, field
 
+# Only the plans of earlier releases name this activity.
 RUN_STEPS = "run_steps"
-BEGIN_WIND_DOWN = "begin_wind_down"
+BEGIN_ROLLBACK = "begin_wind_down"
 END_OPERATION = "end_operation"
+SCHEDULED_DRILL = "scheduled_drill"
+REQUEST_DRILL = "request_drill"
+# This signal has a waiting workflow read its operation's row again. It confirms nothing.
+OPERATION_CHANGED = "operation_changed"
 
 
 @dataclass(frozen=True)
 class StepCall:
+    """A workflow runs one activity for each of these."""
+
     name: str
     title: str
     deadline_seconds: float
-    # For RUN_STEPS: the steps that this one activity runs in turn.
+    # The steps that the activity runs in order. Empty means the one step that has the activity's name.
     holds: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Ending:
+class Tally:
+    """This counts the hosts of one batch by how they ended."""
+
+    batch: str
+    hosts: int
+    succeeded: int
+    failed: int
+    cancelled: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """This says how an operation ends. `detail` is the error's text, or the note of one that succeeded."""
+
     state: str
     code: str
     detail: str
+    batches: list[Tally] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class StepResult:
+    step: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Suspension:
+    """The workflow has to wait for a person, or for a slot once a person has confirmed."""
+
+    reason: str
+    timeout_seconds: float
+
+
+@dataclass(frozen=True)
+class ActivityResult:
+    # The steps that are done.
+    steps: list[StepResult] = field(default_factory=list)
+    # If this is set, a step is left, and the workflow runs the activity again after the wait.
+    waiting: Suspension | None = None
+    # This is set once the operation has ended.
+    outcome: Outcome | None = None
 
 
 @dataclass(frozen=True)
 class Plan:
     operation_id: str
     steps: list[StepCall]
-    # Set when the operation's own workflow was ended from outside, and this one only winds it down.
-    ending: Ending | None = None
+    # Set when the operation's own workflow was ended from outside, and this one only rolls it back.
+    ending: Outcome | None = None

@@ -1,78 +1,87 @@
 """Admits queued operations, and sees each admitted one through a workflow to its end.
 
 It keeps nothing that matters in memory, and any number of dispatchers can run at once: admission is serialised in the
-database, and a workflow's id is its operation's.
+database, and a workflow's id is its operation's. Each may start any workflow, but only one waits for its end.
 """
 
 import asyncio
 import logging
 import time
+import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from datetime import timedelta
+from dataclasses import dataclass, field
+from hashlib import sha256
 
 import psycopg
-from django.conf import settings
+from django.db import InterfaceError, OperationalError
 from temporalio.client import Client, WorkflowFailureError
-from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from inventory import context
-from inventory.actions import ACTIONS, Lane
-from inventory.connections import direct_connection_params
-from inventory.locks import Channel
-from inventory.models import OPEN_STATES, Operation, OperationState
-from inventory.pause import PAUSED, is_paused
-from inventory.prepared import Prepared
-from inventory.services import progress
-from inventory.services.admission import admit_queued
-from inventory.services.batch_feed import feed_batches
-from inventory.services.intake import advance_intakes
-from inventory.services.operation_rows import read_operation
-from workflows import temporal
-from workflows.contracts import Ending, Plan
-from workflows.planning import calls_for
-from workflows.precedence import Precedence, can_wait
-from workflows.temporal_connection import TemporalUnusable
-from workflows.threads import Threads
+from inventory.base import context
+from inventory.base.connections import direct_connection_params
+from inventory.base.locks import Channel
+from inventory.models import OPEN_STATES, Batch, Operation, OperationState
+from inventory.policy.restore_pause import PAUSED, is_paused
+from inventory.services.discovery.apply_rules import advance_intakes
+from inventory.services.operations import progress
+from inventory.services.operations.operation_queries import read_operation
+from inventory.services.scheduling.admission import admit_queued
+from inventory.services.scheduling.batch_feed import feed_recoveries, feed_routine_batches
+from inventory.services.workers import live_workers
+from workflows.activities.planning import calls_for
+from workflows.contracts import Outcome, Plan
+from workflows.runtime.threads import Threads
+from workflows.runtime.timings import Timings
+from workflows.temporal import temporal_client
+from workflows.temporal.connection import TemporalUnusable
+from workflows.temporal.signals import SignalForwarder
 
 logger = logging.getLogger(__name__)
 
-SWEEP_SECONDS = 2
 TEMPORAL_TRUSTED_SECONDS = 0.5
-RPC_TIMEOUT = timedelta(seconds=5)
+# A worker also checks on the others' workflows this often, since a live worker may be cut off from Temporal.
+RECHECK_SECONDS = 300
 TEMPORAL_DOWN = "Waiting for Temporal, which does not answer."
-TERMINATED = Ending("failed", "terminated", "Its workflow was terminated in Temporal. Retry if it is still wanted.")
+TERMINATED = Outcome("failed", "terminated", "Its workflow was terminated in Temporal. Retry if it is still wanted.")
 
-_open = Prepared(lambda: Operation.objects.filter(state__in=OPEN_STATES).values_list("pk", "state", "ending"))
-_quick_and_single = Prepared(
-    lambda: Operation.objects.filter(
-        state__in=(OperationState.QUEUED, OperationState.RUNNING),
-        kind__in=[kind for kind, action in ACTIONS.items() if action.lane == Lane.QUICK],
-        note="",
-        item=None,
-    ).values_list("created_at")
-)
-_is_open = Prepared(lambda pk: Operation.objects.filter(pk=pk, state__in=OPEN_STATES).values_list("pk"))
+
+@dataclass
+class _Notices:
+    """The admission loop sets these events for the task that follows one operation."""
+
+    cancelling: asyncio.Event = field(default_factory=asyncio.Event)
+    # This worker is the one that waits for the workflow's end.
+    ours: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Dispatcher:
-    def __init__(self, threads: Threads, precedence: Precedence, on_cancel: Callable[[str], None]) -> None:
+    def __init__(self, threads: Threads, timings: Timings, on_cancel: Callable[[str], None]) -> None:
+        self.worker_id = uuid.uuid4()
         # Set once Temporal has been reached. Until then, requests only wait or expire.
         self.client: Client | None = None
         self.unconnected: TemporalUnusable | None = None
         # Feeding a batch and admitting go on side by side, so that a single request never waits for the feed.
-        self._rounds = {self._feed: asyncio.Event(), self._admit: asyncio.Event()}
+        # Failovers and recoveries have a loop of their own, so that they never wait for another batch to be fed.
+        self._rounds = {loop: asyncio.Event() for loop in (self._feed_recoveries, self._feed, self._admit)}
+        # Signals follow admission, so that a confirmed operation that gets its slot at once needs only one.
+        self._admitted, self._forwarder = asyncio.Event(), SignalForwarder(threads, timings)
         self._temporal_seen = float("-inf")
-        self._threads, self._precedence, self._on_cancel = threads, precedence, on_cancel
+        self._threads, self._timings, self._on_cancel = threads, timings, on_cancel
         self._following: dict[str, asyncio.Task[None]] = {}
-        self._cancelling: dict[str, asyncio.Event] = {}
+        self._notices: dict[str, _Notices] = {}
 
     async def run(self) -> None:
-        loops = [asyncio.create_task(_repeat(work, woken)) for work, woken in self._rounds.items()]
+        """Run until cancelled, or raise the error that ends one of the loops."""
+        interval = self._timings.dispatcher_sweep
+        loops = [asyncio.create_task(_repeat(work, woken, interval)) for work, woken in self._rounds.items()]
+        loops.append(asyncio.create_task(_repeat(self._forward_signals, self._admitted, interval)))
+        loops.append(asyncio.create_task(self._listen()))
         try:
-            await self._listen()
+            # With `gather`, a loop would be cancelled twice, and would then not wait for its database thread.
+            ended, _ = await asyncio.wait(loops, return_when=asyncio.FIRST_COMPLETED)
+            ended.pop().result()
         finally:
             tasks = [*loops, *self._following.values()]
             for task in tasks:
@@ -93,31 +102,45 @@ class Dispatcher:
                     self.wake()
                     async for _ in database.notifies():
                         self.wake()
-            await asyncio.sleep(SWEEP_SECONDS)
+            await asyncio.sleep(self._timings.dispatcher_sweep)
+
+    async def _feed_recoveries(self) -> None:
+        await self._threads.on_database(feed_recoveries)
 
     async def _feed(self) -> None:
-        if self._precedence.seconds_left:
-            await self._threads.on_database(feed_batches, "rehome")
-            await self._precedence.stand_aside()
         await self._threads.on_database(_ask_for_what_is_due)
 
     async def _admit(self) -> None:
-        operations, going_first = await self._threads.on_database(lambda: (_open(), _quick_and_single()))
-        self._precedence.give_to(asked_at for (asked_at,) in going_first)
+        operations = await self._threads.on_database(_open_operations)
         if any(state == OperationState.QUEUED for _, state, _ in operations):
             await self._threads.on_database(admit_queued, await self._obstacle())
-            operations = await self._threads.on_database(_open)
-        for ended in [key for key, task in self._following.items() if task.done()]:
-            del self._following[ended], self._cancelling[ended]
-        if self.client is None:
-            return
+            operations = await self._threads.on_database(_open_operations)
+        self._admitted.set()
+        self._drop_ended({str(pk) for pk, _, _ in operations})
         under_way = {str(pk): ending for pk, state, ending in operations if state != OperationState.QUEUED}
+        if self.client is None or not under_way:
+            return
+        workers = {self.worker_id, *await self._threads.on_database(_live_worker_ids)}
         for operation_id, ending in under_way.items():
             if operation_id not in self._following:
-                self._cancelling[operation_id] = asyncio.Event()
+                self._notices[operation_id] = _Notices()
                 self._following[operation_id] = asyncio.create_task(self._follow(self.client, operation_id))
+            notices = self._notices[operation_id]
             if ending == OperationState.CANCELLED:
-                self._cancelling[operation_id].set()
+                notices.cancelling.set()
+            if not notices.ours.is_set() and _worker_for(operation_id, workers) == self.worker_id:
+                notices.ours.set()
+
+    async def _forward_signals(self) -> None:
+        if self.client:
+            await self._forwarder.forward(self.client)
+
+    def _drop_ended(self, still_open: set[str]) -> None:
+        for operation_id, task in list(self._following.items()):
+            if task.done():
+                del self._following[operation_id], self._notices[operation_id]
+            elif operation_id not in still_open and not self._notices[operation_id].ours.is_set():
+                task.cancel()
 
     async def _obstacle(self) -> str | None:
         if await self._threads.on_database(is_paused):
@@ -126,7 +149,7 @@ class Dispatcher:
         if self.client:
             try:
                 if time.monotonic() - self._temporal_seen > TEMPORAL_TRUSTED_SECONDS:
-                    await temporal.check(self.client)
+                    await temporal_client.check(self.client)
                     self._temporal_seen = time.monotonic()
                 return None
             except TemporalUnusable as error:
@@ -134,70 +157,101 @@ class Dispatcher:
         return str(problem) if problem and not problem.passing else TEMPORAL_DOWN
 
     async def _follow(self, client: Client, operation_id: str) -> None:
-        """A workflow that ends and leaves its operation open was terminated, so another winds the operation down."""
+        """Run the operation's workflow to its end.
+
+        If that was terminated and left it open, run another to roll it back.
+        """
         context.operation_id.set(operation_id)
         try:
-            await self._see_through(client, operation_id, operation_id, None)
+            if not await self._see_through(client, operation_id, None):
+                return
             if await self._threads.on_database(_is_open, operation_id):
-                await self._see_through(client, operation_id, f"{operation_id}-wind-down", TERMINATED)
+                await self._see_through(client, operation_id, TERMINATED)
                 await self._threads.on_database(
                     progress.end_operation, operation_id, TERMINATED.code, TERMINATED.detail
                 )
         except Exception as error:
-            logger.warning("Cannot follow operation %s now, and will try again: %r", operation_id, error)
-            await asyncio.sleep(SWEEP_SECONDS)
+            _log_failure(f"Cannot follow operation {operation_id} now, and will try again", error)
+            await asyncio.sleep(self._timings.dispatcher_sweep)
 
-    async def _see_through(self, client: Client, operation_id: str, workflow_id: str, ending: Ending | None) -> None:
+    async def _see_through(self, client: Client, operation_id: str, ending: Outcome | None) -> bool:
+        """Start the workflow if nobody has, and return whether it was seen to end."""
         loaded = await self._threads.on_database(_open_operation, operation_id)
         if loaded is None:
-            return
-        operation, steps = loaded
-        if self._precedence.seconds_left and await self._threads.on_database(can_wait, operation):
-            await self._precedence.stand_aside()
-        with suppress(WorkflowAlreadyStartedError):
-            await client.start_workflow(
-                operation.kind,
-                Plan(operation_id, calls_for(steps), ending),
-                id=workflow_id,
-                task_queue=settings.TEMPORAL_TASK_QUEUE,
-                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                search_attributes=temporal.search_attributes(operation),
-                static_summary=temporal.summary(operation),
-                rpc_timeout=RPC_TIMEOUT,
-                request_eager_start=True,
-            )
+            return False
+        operation, batch = loaded
+        plan = Plan(operation_id, calls_for([step.name for step in operation.timeline if not step.undo]), ending)
+        try:
+            await temporal_client.start_workflow(client, operation, batch, plan)
+        except WorkflowAlreadyStartedError:
+            # A workflow that still runs is used, so this one has ended.
+            return True
         passing_on = asyncio.create_task(self._pass_on_cancellation(client, operation_id))
         try:
+            if ending is None and not await _is_set_within(self._notices[operation_id].ours, RECHECK_SECONDS):
+                return False
+            workflow_id = temporal_client.workflow_id(operation_id, rollback=ending is not None)
             with suppress(WorkflowFailureError):
                 await client.get_workflow_handle(workflow_id).result()
+            return True
         finally:
             passing_on.cancel()
 
     async def _pass_on_cancellation(self, client: Client, operation_id: str) -> None:
-        await self._cancelling[operation_id].wait()
+        await self._notices[operation_id].cancelling.wait()
         self._on_cancel(operation_id)
-        # If this is lost, the step still finds the cancellation in the database at its next look.
+        # If this is lost, the step still finds the cancellation in the database at its next poll.
         with suppress(RPCError):
-            await client.get_workflow_handle(operation_id).cancel(rpc_timeout=RPC_TIMEOUT)
+            await client.get_workflow_handle(operation_id).cancel(rpc_timeout=temporal_client.RPC_TIMEOUT)
 
 
-async def _repeat(work: Callable[[], Awaitable[None]], woken: asyncio.Event) -> None:
+async def _repeat(work: Callable[[], Awaitable[None]], woken: asyncio.Event, interval: float) -> None:
     while True:
         woken.clear()
         try:
             await work()
         except Exception as error:
-            logger.warning("The dispatcher could not sweep, and will try again: %r", error)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(woken.wait(), SWEEP_SECONDS)
+            _log_failure("The dispatcher could not sweep, and will try again", error)
+        await _is_set_within(woken, interval)
+
+
+async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+def _log_failure(message: str, error: Exception) -> None:
+    """Log an outage in one line, and a bug with its traceback."""
+    if isinstance(error, OperationalError | InterfaceError | RPCError):
+        logger.warning("%s: %r", message, error)
+    else:
+        logger.error("%s.", message, exc_info=error)
+
+
+def _worker_for(operation_id: str, workers: set[uuid.UUID]) -> uuid.UUID:
+    """Choose by rendezvous hashing, so that only its own share moves when a worker comes or goes."""
+    return max(workers, key=lambda worker: sha256(worker.bytes + operation_id.encode()).digest())
 
 
 def _ask_for_what_is_due() -> None:
     advance_intakes()
-    feed_batches()
+    feed_routine_batches()
 
 
-def _open_operation(operation_id: str) -> tuple[Operation, list[str]] | None:
+def _open_operations() -> list[tuple[uuid.UUID, str, str]]:
+    return list(Operation.objects.filter(state__in=OPEN_STATES).values_list("pk", "state", "ending"))
+
+
+def _is_open(operation_id: str) -> bool:
+    return Operation.objects.filter(pk=operation_id, state__in=OPEN_STATES).exists()
+
+
+def _live_worker_ids() -> list[uuid.UUID]:
+    return list(live_workers().values_list("pk", flat=True))
+
+
+def _open_operation(operation_id: str) -> tuple[Operation, Batch | None] | None:
     operation = read_operation(operation_id)
-    return (operation, [step.name for step in operation.timeline if not step.undo]) if operation.is_open else None
+    return (operation, Batch.objects.filter(items__operation=operation).first()) if operation.is_open else None

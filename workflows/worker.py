@@ -13,84 +13,96 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from workflows import temporal
 from workflows.activities.runner import StepRunner
+from workflows.bmc.abandoned import keep_settling
 from workflows.definitions.operation import OperationWorkflow
+from workflows.definitions.scheduled_drill import ScheduledDrill
 from workflows.dispatcher import Dispatcher
-from workflows.heartbeat import keep_beating
 from workflows.metal3.controller import controllers
+from workflows.observer.host_logs import LogReader
 from workflows.observer.schedule import Observer
-from workflows.precedence import Precedence
-from workflows.probes import serving_probes
-from workflows.retention import apply_retention
-from workflows.temporal_connection import TemporalUnusable
-from workflows.threads import Threads
-from workflows.webhooks.courier import Courier
+from workflows.runtime.heartbeat import keep_beating
+from workflows.runtime.probes import serving_probes
+from workflows.runtime.retention import apply_retention
+from workflows.runtime.threads import Threads
+from workflows.runtime.timings import Timings
+from workflows.temporal import temporal_client
+from workflows.temporal.connection import TemporalUnusable
+from workflows.temporal.drill_schedules import DrillSchedules
+from workflows.webhooks.delivery_loop import DeliveryLoop
 from workflows.workload.loop import workload_loops
 
 logger = logging.getLogger(__name__)
 
 # A waiting step holds no thread, and admission bounds their number. This only keeps Temporal from being the limit.
 MAX_STEPS = 10_000
-# Each is a write in Temporal. A cancellation that was asked of Temporal itself reaches a step in the answer to one.
-HEARTBEAT_INTERVAL = timedelta(seconds=5)
 STOP_SECONDS = 5
 # With the usual 700, one listing of an Ironic starts dozens of collections.
 YOUNG_OBJECTS = 20_000
 # Under `up` a short wait for Temporal is normal, and not worth a line.
 QUIET_SECONDS = 5
 REMINDER_SECONDS = 60
-REFUSED_SECONDS = 3
-WORKFLOWS = [OperationWorkflow]
+WORKFLOWS = [OperationWorkflow, ScheduledDrill]
 # The sandbox imports a workflow's modules anew for each run. This one holds only names and frozen dataclasses.
 SANDBOX = SandboxRestrictions.default.with_passthrough_modules("workflows.contracts")
 
 
 def run_worker() -> None:
-    """Returns on SIGTERM or SIGINT. Steps that were cut short resume in the next worker."""
+    """Run the worker until SIGTERM or SIGINT. Steps that were cut short resume in the next worker."""
 
     async def until_signalled() -> None:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await work(stop)
+        await work(stop, Timings())
 
-    # What start-up has loaded stays, so the collector need not look at it again.
+    # What start-up has loaded stays, so the collector need not scan it again.
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS)
     asyncio.run(until_signalled())
 
 
-async def work(stop: asyncio.Event) -> None:
-    threads, watchers = Threads(), (Observer(), controllers(), workload_loops(), Courier())
-    precedence = Precedence()
-    runner = StepRunner(threads, precedence)
-    dispatcher = Dispatcher(threads, precedence, on_cancel=runner.wake)
+async def work(stop: asyncio.Event, timings: Timings) -> None:
+    """Run until `stop` is set. If a background task dies, stop and raise its error, so that the worker is restarted."""
+    threads = Threads()
+    watchers = (
+        Observer(timings),
+        controllers(timings),
+        workload_loops(timings),
+        DeliveryLoop(timings),
+        LogReader(timings),
+    )
+    runner = StepRunner(threads, timings)
+    dispatcher = Dispatcher(threads, timings, on_cancel=runner.wake)
     for watcher in watchers:
         watcher.start()
-    dispatching, beating = asyncio.create_task(dispatcher.run()), asyncio.create_task(keep_beating())
-    pruning = asyncio.create_task(apply_retention(threads))
+    loops = (dispatcher.run(), keep_beating(dispatcher.worker_id), apply_retention(threads), keep_settling(timings))
+    tasks = [asyncio.create_task(loop) for loop in loops]
+    for task in tasks:
+        task.add_done_callback(lambda _: stop.set())
     try:
         async with serving_probes(lambda: dispatcher.client is not None):
-            if client := await _connect(stop, dispatcher):
+            if client := await _connect(stop, dispatcher, timings):
                 dispatcher.client = client
                 dispatcher.wake()
-                await _serve(client, runner, stop)
+                await _serve(client, runner, DrillSchedules(client, threads, timings), stop, timings)
+        for task in tasks:
+            if task.done():
+                task.result()
     finally:
-        dispatching.cancel()
-        beating.cancel()
-        pruning.cancel()
+        for task in tasks:
+            task.cancel()
         stopping = [asyncio.to_thread(watcher.stop, STOP_SECONDS) for watcher in watchers]
-        await asyncio.gather(dispatching, beating, pruning, *stopping, return_exceptions=True)
+        await asyncio.gather(*tasks, *stopping, return_exceptions=True)
         threads.close()
 
 
-async def _connect(stop: asyncio.Event, dispatcher: Dispatcher) -> Client | None:
-    """Never gives up, since the observer works meanwhile and the cause can be mended from outside."""
+async def _connect(stop: asyncio.Event, dispatcher: Dispatcher, timings: Timings) -> Client | None:
+    """Connect to Temporal, retrying until stopped. The observer works meanwhile, and the cause can be fixed outside."""
     began, said, said_at = time.monotonic(), "", 0.0
     while not stop.is_set():
         try:
-            return await temporal.connect()
+            return await temporal_client.connect()
         except TemporalUnusable as problem:
             dispatcher.unconnected = problem
             now = time.monotonic()
@@ -99,23 +111,27 @@ async def _connect(stop: asyncio.Event, dispatcher: Dispatcher) -> Client | None
                 logger.warning("Operations wait. %s", problem)
                 said, said_at = str(problem), now
             with suppress(TimeoutError):
-                await asyncio.wait_for(stop.wait(), 0.5 if problem.passing else REFUSED_SECONDS)
+                await asyncio.wait_for(stop.wait(), 0.5 if problem.passing else timings.temporal_reconnect)
     return None
 
 
-async def _serve(client: Client, runner: StepRunner, stop: asyncio.Event) -> None:
+async def _serve(
+    client: Client, runner: StepRunner, schedules: DrillSchedules, stop: asyncio.Event, timings: Timings
+) -> None:
     worker = Worker(
         client,
         task_queue=settings.TEMPORAL_TASK_QUEUE,
         workflows=WORKFLOWS,
         workflow_runner=SandboxedWorkflowRunner(SANDBOX),
-        activities=runner.activities(),
+        activities=[*runner.activities(), *schedules.activities()],
         max_concurrent_activities=MAX_STEPS,
-        max_heartbeat_throttle_interval=HEARTBEAT_INTERVAL,
-        default_heartbeat_throttle_interval=HEARTBEAT_INTERVAL,
+        max_heartbeat_throttle_interval=timedelta(seconds=timings.heartbeat_throttle),
+        default_heartbeat_throttle_interval=timedelta(seconds=timings.heartbeat_throttle),
     )
     running, stopping = asyncio.create_task(worker.run()), asyncio.create_task(stop.wait())
+    scheduling = asyncio.create_task(schedules.run())
     await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
+    scheduling.cancel()
     stopping.cancel()
     if running.done():
         return running.result()

@@ -1,1 +1,1 @@
-"""The REST API: thin views over the inventory's services."""
+"""The REST API consists of thin views over the inventory's services."""

@@ -4,9 +4,10 @@ from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 
-from inventory.errors import Forbidden
+from inventory.base import context
+from inventory.base.errors import Forbidden
 from inventory.models import Token
-from inventory.services import accounts
+from inventory.services.accounts import user_accounts
 
 CHALLENGE = 'Bearer realm="Ironyard"'
 # These take a POST for the sake of its body, and change nothing.
@@ -14,16 +15,19 @@ ONLY_READ = ("api-placements-list", "api-clusters-plan")
 
 
 def token_in(authorization: str) -> Token | None:
-    """The valid token in an `Authorization` header. This counts as a use of it."""
+    """Return the valid token in an `Authorization` header, if there is one, and record that it was used."""
     scheme, _, secret = authorization.strip().partition(" ")
-    token = accounts.valid_token(secret.strip()) if scheme.lower() == "bearer" else None
+    token = user_accounts.valid_token(secret.strip()) if scheme.lower() == "bearer" else None
     if token:
-        accounts.note_use(token)
+        user_accounts.note_use(token)
     return token
 
 
 def user_with_header(authorization: str) -> User | None:
-    """For what only reads, since it does not say whether the token may write."""
+    """Return the user of the header's token.
+
+    Use it only for reads, since it does not check that the token may write.
+    """
     token = token_in(authorization)
     return token.user if token else None
 
@@ -46,6 +50,7 @@ class BearerAuthentication(BaseAuthentication):
         # Here, and not in a permission class, which a view could replace.
         if token.read_only and not _only_reads(request):
             raise Forbidden("This token is read-only. Use one that may write.", code="read_only_token")
+        context.token.set((token.pk, token.name))
         return token.user, token
 
     def authenticate_header(self, request: Request) -> str:

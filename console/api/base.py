@@ -1,4 +1,4 @@
-"""What all collections share. A view names its services; those check the input and the actor's role."""
+"""All collections share these base views. A view names its services, which check the input and the actor's role."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -11,7 +11,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
-from inventory.access import Actor
+from inventory.models import Role
+from inventory.policy.access import Actor
+from inventory.serializers.base import validate
+from inventory.serializers.params import NoParams
 
 IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key",
@@ -39,6 +42,12 @@ class Acting(GenericViewSet):
     def body(self) -> Any:
         # With no body, the framework makes up an empty form, whose checkboxes would all read as false.
         return self.request.data if self.request.stream else {}
+
+    def refuse_any_fields(self) -> None:
+        """Call this in an action for operators that takes no fields. A missing role is reported first."""
+        if self.body != {}:
+            self.actor.require_anywhere(Role.OPERATOR)
+            validate(NoParams, self.body)
 
     def get_serializer_context(self) -> dict[str, Any]:
         # The OpenAPI schema is made with no user.
@@ -94,7 +103,7 @@ class Removable(Readable):
 
 
 class Accepting(Readable):
-    """Requests that are accepted at once, and carried out later."""
+    """This is the base for views whose requests are accepted at once and carried out later."""
 
     lookup_field = "id"
     lookup_value_converter = "uuid"

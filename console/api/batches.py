@@ -8,64 +8,73 @@ from rest_framework.response import Response
 from console import filters
 from console.api.base import IDEMPOTENCY_KEY, Accepting
 from inventory.models import Batch
-from inventory.schemas.base import checked
-from inventory.schemas.batches import BatchItemSchema, BatchSchema
-from inventory.schemas.params import NoParams
-from inventory.services import batches
+from inventory.serializers.batches import BatchItemSerializer, BatchSerializer
+from inventory.serializers.configure_params import BatchPlanSerializer
+from inventory.services.batches import batch_requests
+from inventory.services.batches.plans import plan_batch
 
-_ACCEPTED = {202: BatchSchema}
-_steering = extend_schema(request=None, responses=_ACCEPTED)
+_ACCEPTED = {202: BatchSerializer}
+_control_schema = extend_schema(request=None, responses=_ACCEPTED)
 
 
 class Batches(Accepting):
-    """One kind of operation over many hosts, newest first. Drains, failovers and recoveries each have one too."""
+    """A batch runs one kind of operation on many hosts.
+
+    Each drain, failover and recovery has a batch too. The list shows the newest first.
+    """
 
     queryset = Batch.objects.none()
-    serializer_class = BatchSchema
+    serializer_class = BatchSerializer
     filterset_class = filters.BatchFilters
     order = filters.OPERATION_ORDER
     instead = {"DELETE": "Batches are kept. To stop one, POST to its cancel/."}
-    visible = batches.visible_batches
-    find = batches.get_batch
+    visible = batch_requests.visible_batches
+    find = batch_requests.get_batch
 
     @extend_schema(responses=_ACCEPTED, parameters=[IDEMPOTENCY_KEY])
     def create(self, request: Request) -> Response:
-        """Ask for an operation on each of the hosts, in their order."""
-        return self.accepted(batches.request_batch(self.actor, self.body, key=self.idempotency_key))
+        """Request an operation on each of the hosts, in the order given."""
+        return self.accepted(batch_requests.request_batch(self.actor, self.body, key=self.idempotency_key))
 
-    @extend_schema(responses=BatchItemSchema(many=True), filters=False, parameters=[OpenApiParameter("state")])
+    @extend_schema(responses=BatchPlanSerializer(many=True), filters=False)
+    @action(["POST"], detail=False, pagination_class=None)
+    def plan(self, request: Request, **_: Any) -> Response:
+        """Show what a batch of `configure` or `burn_in` would do to each host. Nothing is stored or sent."""
+        return Response(BatchPlanSerializer(plan_batch(self.actor, self.body), many=True).data)
+
+    @extend_schema(responses=BatchItemSerializer(many=True), filters=False, parameters=[OpenApiParameter("state")])
     @action(detail=True, order=("id",))
     def hosts(self, request: Request, **_: Any) -> Response:
-        """Each host of the batch, with its operation or the reason that it has none."""
+        """List the batch's hosts, each with its operation or the reason that it has none."""
         items = filters.filtered(
-            filters.BatchItemFilters, request.query_params, batches.batch_items(self.actor, self.key)
+            filters.BatchItemFilters, request.query_params, batch_requests.batch_items(self.actor, self.key)
         )
-        return self.get_paginated_response(BatchItemSchema(self.paginate_queryset(items), many=True).data)
+        return self.get_paginated_response(BatchItemSerializer(self.paginate_queryset(items), many=True).data)
 
-    @_steering
+    @_control_schema
     @action(["POST"], detail=True)
     def pause(self, request: Request, **_: Any) -> Response:
-        """Operations that have begun go on; no other begins."""
-        checked(NoParams, self.body)
-        return self.accepted(batches.pause_batch(self.actor, self.key))
+        """Pause the batch. Operations that have begun go on, and no other begins."""
+        self.refuse_any_fields()
+        return self.accepted(batch_requests.pause_batch(self.actor, self.key))
 
-    @_steering
+    @_control_schema
     @action(["POST"], detail=True)
     def resume(self, request: Request, **_: Any) -> Response:
-        """Let a paused batch go on."""
-        checked(NoParams, self.body)
-        return self.accepted(batches.resume_batch(self.actor, self.key))
+        """Resume a paused batch."""
+        self.refuse_any_fields()
+        return self.accepted(batch_requests.resume_batch(self.actor, self.key))
 
-    @_steering
+    @_control_schema
     @action(["POST"], detail=True)
     def cancel(self, request: Request, **_: Any) -> Response:
-        """No other operation begins, and those that are open are cancelled."""
-        checked(NoParams, self.body)
-        return self.accepted(batches.cancel_batch(self.actor, self.key))
+        """Cancel the batch. No other operation begins, and the open ones are cancelled."""
+        self.refuse_any_fields()
+        return self.accepted(batch_requests.cancel_batch(self.actor, self.key))
 
     @extend_schema(request=None, responses=_ACCEPTED, parameters=[IDEMPOTENCY_KEY])
     @action(["POST"], detail=True)
     def retry(self, request: Request, **_: Any) -> Response:
-        """A new batch of the hosts that failed, and of those that the failures kept from starting."""
-        checked(NoParams, self.body)
-        return self.accepted(batches.retry_batch(self.actor, self.key, key=self.idempotency_key))
+        """Create a new batch of the hosts that failed or were never started. A batch can be retried only once."""
+        self.refuse_any_fields()
+        return self.accepted(batch_requests.retry_batch(self.actor, self.key, key=self.idempotency_key))

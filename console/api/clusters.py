@@ -1,4 +1,4 @@
-"""Clusters, and dry runs of placing one."""
+"""These views serve clusters, and dry runs of placing one."""
 
 from typing import Any
 
@@ -10,53 +10,56 @@ from rest_framework.response import Response
 
 from console import filters
 from console.api.base import IDEMPOTENCY_KEY, Acting, Editable, Removable
-from inventory import cluster_view
 from inventory.models import Cluster
-from inventory.schemas.clusters import ClusterSchema, PlanSchema, ScaleSchema, ScenarioSchema
-from inventory.services import clusters
+from inventory.policy.clusters import topology
+from inventory.serializers.clusters import ClusterSerializer, PlanSerializer, ScaleSerializer, ScenarioSerializer
+from inventory.services.clusters import cluster_records
 
 _SCENARIOS = inline_serializer(
-    "ScenarioList", {"next": serializers.URLField(allow_null=True), "results": ScenarioSchema(many=True)}
+    "ScenarioList", {"next": serializers.URLField(allow_null=True), "results": ScenarioSerializer(many=True)}
 )
 
 
 class Clusters(Editable, Removable):
-    """Kubernetes clusters. Creating one reserves its hosts; deleting one leaves them as they are."""
+    """A cluster is a Kubernetes cluster of hosts.
+
+    Creating one reserves its hosts; deleting one leaves them as they are.
+    """
 
     queryset = Cluster.objects.none()
-    serializer_class = ClusterSchema
+    serializer_class = ClusterSerializer
     filterset_class = filters.ClusterFilters
-    visible = clusters.visible_clusters
-    find = clusters.get_cluster
-    edit = clusters.edit_cluster
-    remove = clusters.delete_cluster
+    visible = cluster_records.visible_clusters
+    find = cluster_records.get_cluster
+    edit = cluster_records.edit_cluster
+    remove = cluster_records.delete_cluster
 
     @extend_schema(parameters=[IDEMPOTENCY_KEY])
     def create(self, request: Request) -> Response:
-        """Reserve hosts for a new cluster; or, with `machines`, record one that runs already."""
-        return self.created(clusters.create_cluster(self.actor, self.body, key=self.idempotency_key))
+        """Reserve hosts for a new cluster. With `machines`, record a cluster that runs already."""
+        return self.created(cluster_records.create_cluster(self.actor, self.body, key=self.idempotency_key))
 
-    @extend_schema(request=ScaleSchema, responses=PlanSchema)
+    @extend_schema(request=ScaleSerializer, responses=PlanSerializer)
     @action(["POST"], detail=True)
     def plan(self, request: Request, **_: Any) -> Response:
-        """Which hosts it would take and release to have these counts. Nothing is changed."""
-        return Response(PlanSchema(clusters.plan_scaling(self.actor, self.key, self.body)).data)
+        """Show which hosts the cluster would take and release to reach these counts. Nothing is changed."""
+        return Response(PlanSerializer(cluster_records.plan_scaling(self.actor, self.key, self.body)).data)
 
     @extend_schema(responses=_SCENARIOS)
     @action(detail=True, url_path="what-if")
     def what_if(self, request: Request, **_: Any) -> Response:
-        """What it would be left with on losing each site, failure domain and Ironic."""
-        cluster = clusters.get_cluster(self.actor, self.key)
-        scenarios = cluster_view.what_if(cluster, cluster_view.hosts_of(cluster))
-        return Response({"next": None, "results": ScenarioSchema(scenarios, many=True).data})
+        """Show what the cluster would have left after losing each site, failure domain and Ironic."""
+        cluster = cluster_records.get_cluster(self.actor, self.key)
+        scenarios = topology.what_if(cluster, topology.hosts_of(cluster))
+        return Response({"next": None, "results": ScenarioSerializer(scenarios, many=True).data})
 
 
 class Placements(Acting):
-    """Dry runs of creating a cluster."""
+    """A placement is a dry run of creating a cluster."""
 
-    serializer_class = PlanSchema
+    serializer_class = PlanSerializer
 
-    @extend_schema(request=ClusterSchema, responses=PlanSchema)
+    @extend_schema(request=ClusterSerializer, responses=PlanSerializer)
     def create(self, request: Request) -> Response:
-        """Which hosts the cluster would get and why, or why it would be refused. Nothing is reserved."""
-        return Response(PlanSchema(clusters.plan_cluster(self.actor, self.body)).data)
+        """Show which hosts the cluster would get and why, or why it would be refused. Nothing is reserved."""
+        return Response(PlanSerializer(cluster_records.plan_cluster(self.actor, self.body)).data)

@@ -1,17 +1,20 @@
-"""Discovery rules and ignored machines. The inbox itself is `hosts/?state=discovered`."""
+"""These views serve discovery rules and ignored machines. The inbox itself is `hosts/?state=discovered`."""
 
 from console import filters
 from console.api.base import Editable, Removable
 from inventory.models import DiscoveryRule, FormerHost
-from inventory.schemas.discovery import DiscoveryRuleSchema, FormerHostSchema, IgnoredMachineSchema
-from inventory.services import discovery_rules, inbox
+from inventory.serializers.discovery import DiscoveryRuleSerializer, FormerHostSerializer, IgnoredMachineSerializer
+from inventory.services.discovery import discovery_rules, inbox
 
 
 class DiscoveryRules(Editable, Removable):
-    """What each site does with the machines that are discovered from now on. Only an administrator sets them."""
+    """A discovery rule says what a site does with machines that are discovered from now on.
+
+    Only an admin sets rules.
+    """
 
     queryset = DiscoveryRule.objects.none()
-    serializer_class = DiscoveryRuleSchema
+    serializer_class = DiscoveryRuleSerializer
     filterset_class = filters.SiteFilters
     order = ("priority", "name")
     visible = discovery_rules.visible_rules
@@ -22,10 +25,10 @@ class DiscoveryRules(Editable, Removable):
 
 
 class IgnoredMachines(Removable):
-    """Machines that stay out of the inbox. Deleting one lets it back in."""
+    """An ignored machine stays out of the inbox. Deleting its entry lets it back in."""
 
     queryset = FormerHost.objects.none()
-    serializer_class = IgnoredMachineSchema
+    serializer_class = IgnoredMachineSerializer
     filterset_class = filters.SiteFilters
     order = ("name", "id")
     lookup_field = "id"
@@ -36,9 +39,12 @@ class IgnoredMachines(Removable):
 
 
 class FormerHosts(IgnoredMachines):
-    """How machines whose records are gone are known again. Once one is deleted, a discovery rule may erase it."""
+    """A former host lets Ironyard recognize a machine whose host is gone.
 
-    serializer_class = FormerHostSchema  # type: ignore[assignment]
+    Once the entry is deleted, a discovery rule may erase that machine.
+    """
+
+    serializer_class = FormerHostSerializer  # type: ignore[assignment]
     visible = inbox.visible_former_hosts
     find = inbox.get_former_host
     remove = inbox.delete_former_host

@@ -11,16 +11,19 @@ from console import filters
 from console.api.base import Collection
 from console.audit_export import FORMATS, exported
 from inventory import events
-from inventory.errors import InvalidInput
+from inventory.base.errors import InvalidInput
 from inventory.models import Event
-from inventory.schemas.events import EventSchema
+from inventory.serializers.events import EventSerializer
 
 
 class Events(Collection):
-    """Every change, oldest first: the audit log, and what the websocket sends."""
+    """An event records one change.
+
+    Events are the audit log, and the websocket sends them. The list shows the oldest first.
+    """
 
     queryset = Event.objects.none()
-    serializer_class = EventSchema
+    serializer_class = EventSerializer
     filterset_class = filters.EventFilters
     order = ("seq",)
     visible = events.visible_events
@@ -40,7 +43,7 @@ class Events(Collection):
     )
     @action(detail=False, pagination_class=None)
     def export(self, request: Request) -> StreamingHttpResponse:
-        """All the events that match and that you may see, up to the moment of asking, as CSV or JSON Lines."""
+        """Download every matching event that you may see, up to the moment of the request, as CSV or JSON Lines."""
         name = request.query_params.get("format") or "csv"
         if name not in FORMATS:
             raise InvalidInput({"format": [f"Use {' or '.join(FORMATS)}."]})

@@ -1,4 +1,4 @@
-"""Turns whatever an API view raises into a problem."""
+"""This module converts any error that an API view raises into a problem response."""
 
 from typing import Any
 

@@ -1,10 +1,10 @@
-"""Inventory files, in and out."""
+"""These views import and export inventory files."""
 
 from functools import cached_property
 from typing import Any, cast
 
 from django.contrib.auth.models import User
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -15,24 +15,24 @@ from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
 from console.filters import HostFilters
-from console.problems import CONTENT_TYPE, Problem
-from inventory.access import Actor
-from inventory.errors import InvalidInput
+from console.problems import Problem, refused_file
+from inventory.base.errors import InvalidInput
 from inventory.formats.exports import FORMATS
-from inventory.models import Host
-from inventory.schemas.base import checked
-from inventory.schemas.imports import ExportOptionsSchema, ImportOptionsSchema, ImportReportSchema
-from inventory.services.exports import export_hosts
-from inventory.services.hosts import visible_hosts
-from inventory.services.imports import import_file
-from inventory.services.imports_report import ImportRefused
+from inventory.models import Host, HostState
+from inventory.policy.access import Actor
+from inventory.serializers.base import validate
+from inventory.serializers.imports import ExportOptionsSerializer, ImportOptionsSerializer, ImportReportSerializer
+from inventory.services.hosts.host_records import visible_hosts
+from inventory.services.imports.exports import export_hosts
+from inventory.services.imports.host_import import import_file
+from inventory.services.imports.import_report import ImportRefused
 
 _HOW_TO_SEND = "Send the file as multipart/form-data, as `curl -F file=@hosts.csv -F site=SITE` does."
 # The YAML is a stream of any number of documents, which a schema cannot say.
 _CONTENTS = {"csv": OpenApiTypes.BINARY, "json": OpenApiTypes.OBJECT, "bmh": OpenApiTypes.ANY}
 
 
-class UploadSchema(ImportOptionsSchema):
+class UploadSerializer(ImportOptionsSerializer):
     file = serializers.FileField(help_text="Its format is told from its content.")
 
 
@@ -47,13 +47,13 @@ class _Files(GenericViewSet):
 
 
 class Imports(_Files):
-    """Create and update host records from a file. No machine is touched."""
+    """An import creates and updates hosts from a file. No machine is touched."""
 
     parser_classes = [MultiPartParser]
 
-    @extend_schema(request=UploadSchema, responses=ImportReportSchema)
+    @extend_schema(request=UploadSerializer, responses=ImportReportSerializer)
     def create(self, request: Request) -> Any:
-        """All of the file or none of it, unless `skip_errors` is set. A refusal carries this report too."""
+        """Import the whole file or none of it, unless `skip_errors` is set. A refusal carries the same report."""
         try:
             files = request.FILES.getlist("file")
         except exceptions.UnsupportedMediaType:
@@ -63,18 +63,16 @@ class Imports(_Files):
         if len(files) != 1:
             raise InvalidInput({"file": [f"Give one file. {_HOW_TO_SEND}"]})
         # Were these ignored like other unknown parameters, a dry run would be a real one.
-        if misplaced := [name for name in request.query_params if name in ImportOptionsSchema().fields]:
+        if misplaced := [name for name in request.query_params if name in ImportOptionsSerializer().fields]:
             raise InvalidInput({name: ["Send this as a field of the form, not in the address."] for name in misplaced})
         try:
             return Response(import_file(self.actor, files[0].read(), request.POST.dict()).as_json())
         except ImportRefused as refused:
-            problem = {"status": 400, "title": "Bad Request", "code": refused.code, "detail": refused.detail}
-            body = problem | {"errors": refused.errors} | refused.report.as_json()
-            return JsonResponse(body, status=400, content_type=CONTENT_TYPE)
+            return refused_file(refused, refused.report.as_json())
 
 
 class Exports(_Files):
-    """The hosts that you may see, as a file that can be imported again. It holds no secret."""
+    """An export is a file of the hosts that you may see, which can be imported again. It holds no secret."""
 
     filterset_class = HostFilters
 
@@ -83,13 +81,17 @@ class Exports(_Files):
         return super().perform_content_negotiation(request, force=True)
 
     @extend_schema(
-        parameters=[ExportOptionsSchema],
+        parameters=[ExportOptionsSerializer],
         responses={(200, each.content_type): _CONTENTS[name] for name, each in FORMATS.items()},
         filters=True,
     )
     def list(self, request: Request) -> HttpResponse:
-        name = checked(ExportOptionsSchema, {"format": request.query_params.get("format") or "csv"})["format"]
-        text = export_hosts(self.filter_queryset(visible_hosts(self.actor)), name)
+        name = validate(ExportOptionsSerializer, {"format": request.query_params.get("format") or "csv"})["format"]
+        hosts = self.filter_queryset(visible_hosts(self.actor))
+        if HostState.RETIRED not in request.query_params.getlist("state"):
+            # A file holds no state, so importing it would bring them back as new hosts.
+            hosts = hosts.exclude(state=HostState.RETIRED)
+        text = export_hosts(hosts, name)
         response = HttpResponse(text, content_type=f"{FORMATS[name].content_type}; charset=utf-8")
         response["Content-Disposition"] = content_disposition_header(True, f"hosts.{FORMATS[name].extension}") or ""
         return response

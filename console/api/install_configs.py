@@ -1,8 +1,7 @@
-"""Clusters from OpenShift install-configs."""
+"""This view creates clusters from OpenShift install-configs."""
 
 from typing import Any
 
-from django.http import JsonResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, serializers
 from rest_framework.parsers import MultiPartParser
@@ -11,15 +10,15 @@ from rest_framework.response import Response
 from rest_framework.reverse import reverse
 
 from console.api.base import Acting
-from console.problems import CONTENT_TYPE, Problem
-from inventory.errors import InvalidInput
-from inventory.schemas.install_config import InstallConfigOptionsSchema, InstallConfigReportSchema
-from inventory.services.install_config import InstallConfigRefused, create_from_install_config
+from console.problems import Problem, refused_file
+from inventory.base.errors import InvalidInput
+from inventory.serializers.install_config import InstallConfigOptionsSerializer, InstallConfigReportSerializer
+from inventory.services.imports.install_config import InstallConfigRefused, create_from_install_config
 
 _HOW_TO_SEND = "Send multipart/form-data, as `curl -F file=@install-config.yaml -F site=SITE -F image=IMAGE` does."
 
 
-class InstallConfigUploadSchema(InstallConfigOptionsSchema):
+class InstallConfigUploadSerializer(InstallConfigOptionsSerializer):
     file = serializers.FileField(help_text="install-config.yaml. Its pull secret, SSH key and proxy are not kept.")
 
 
@@ -28,9 +27,14 @@ class InstallConfigs(Acting):
 
     parser_classes = [MultiPartParser]
 
-    @extend_schema(request=InstallConfigUploadSchema, responses=dict.fromkeys((200, 201), InstallConfigReportSchema))
+    @extend_schema(
+        request=InstallConfigUploadSerializer, responses=dict.fromkeys((200, 201), InstallConfigReportSerializer)
+    )
     def create(self, request: Request) -> Any:
-        """All of it or nothing. A dry run answers 200. A refusal of the file carries this report too."""
+        """Create the cluster and all its hosts, or nothing.
+
+        A dry run answers 200. A refused file gets the same report.
+        """
         try:
             files: Any = request.FILES
         except exceptions.UnsupportedMediaType:
@@ -50,9 +54,7 @@ class InstallConfigs(Acting):
         try:
             report = create_from_install_config(self.actor, files["file"].read(), data)
         except InstallConfigRefused as refused:
-            body = {"status": 400, "title": "Bad Request", "code": refused.code, "detail": refused.detail}
-            body |= {"errors": refused.errors, **refused.report.as_json()}
-            return JsonResponse(body, status=400, content_type=CONTENT_TYPE)
+            return refused_file(refused, refused.report.as_json())
         if not report.created:
             return Response(report.as_json())
         location = reverse("api-clusters-detail", [report.name], request=request)

@@ -1,4 +1,4 @@
-"""The console's filters and paging, as the REST framework and its schema generator expect them."""
+"""These classes adapt the console's filters and paging to the REST framework and its schema generator."""
 
 from typing import Any
 
@@ -9,12 +9,16 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from console.filters import filtered
+from console.filters import HostFilters, filtered
 from console.paging import DEFAULT_LIMIT, MAX_LIMIT, page_of
+from inventory.base.errors import InvalidInput
 
 
 class FilterBackend(DjangoFilterBackend):
     def filter_queryset(self, request: Request, queryset: QuerySet[Any], view: Any) -> QuerySet[Any]:
+        # A script whose variable was unset must not get every host.
+        if view.filterset_class is HostFilters and "" in request.query_params.getlist("selector"):
+            raise InvalidInput({"selector": ["The selector is empty. Give at least one term, or leave it out."]})
         return filtered(view.filterset_class, request.query_params, queryset) if view.filterset_class else queryset
 
 
@@ -43,7 +47,7 @@ class KeysetPagination(BasePagination):
 
 
 class OnePage(KeysetPagination):
-    """The form of a list, for one that is always whole."""
+    """This paginator gives the usual shape of a list to one that always fits on one page."""
 
     def get_schema_operation_parameters(self, view: Any) -> list[dict[str, Any]]:
         return []

@@ -7,13 +7,13 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from console.metrics import FleetMetrics
-from inventory.access import Actor
+from inventory.policy.access import Actor
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Metrics(APIView):
-    """A view of the API's kind, so that tokens are checked and refused in the same way."""
+    """This view serves the metrics. It is an API view, so that tokens are checked and refused as in the API."""
 
     schema = None
 

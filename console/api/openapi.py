@@ -1,4 +1,4 @@
-"""What the schema generator cannot work out from the views alone."""
+"""This module tells the schema generator what it cannot work out from the views alone."""
 
 import re
 from functools import partial
@@ -9,11 +9,10 @@ from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import OpenApiParameter, PolymorphicProxySerializer, inline_serializer
 from rest_framework import serializers
 
+from console.middleware.reasons import HEADER
 from console.problems import CONTENT_TYPE
-from console.reasons import HEADER
-from inventory.actions import ACTIONS
-from inventory.reasons import MAX_LENGTH
-from inventory.schemas.params import PARAMS
+from inventory.base.reasons import MAX_LENGTH
+from inventory.policy.actions import PUBLIC_ACTIONS
 
 _REASON = OpenApiParameter(
     HEADER,
@@ -23,8 +22,8 @@ _REASON = OpenApiParameter(
 )
 
 
-class ProblemSchema(serializers.Serializer):
-    """RFC 9457, with a stable code."""
+class ProblemSerializer(serializers.Serializer):
+    """An error follows RFC 9457, and has a stable `code`."""
 
     status = serializers.IntegerField()
     title = serializers.CharField()
@@ -39,24 +38,17 @@ class ProblemSchema(serializers.Serializer):
 
 class Description(AutoSchema):
     def get_serializer_name(self, serializer: Any, direction: Any) -> str:
-        return type(serializer).__name__.removesuffix("Schema").removesuffix("Field")
+        return type(serializer).__name__.removesuffix("Serializer").removesuffix("Field")
 
     def get_override_parameters(self) -> list[Any]:
         return [*super().get_override_parameters(), *([] if self.method == "GET" else [_REASON])]
 
     def get_operation(self, *args: Any, **options: Any) -> Any:
         if operation := super().get_operation(*args, **options):
-            content = {CONTENT_TYPE: {"schema": self.resolve_serializer(ProblemSchema, "response").ref}}
+            content = {CONTENT_TYPE: {"schema": self.resolve_serializer(ProblemSerializer, "response").ref}}
             for status, meaning in self._problems().items():
                 operation["responses"][status] = {"description": meaning, "content": content}
         return operation
-
-    def _insert_field_validators(self, field: Any, schema: dict[str, Any]) -> None:
-        super()._insert_field_validators(field, schema)
-        # The generator offers the blank as a second form. Where the first takes it too, `oneOf` would refuse it.
-        first = schema.get("oneOf", [{}])[0]
-        if "pattern" in first and re.search(first["pattern"], "") and not first.get("minLength"):
-            schema.update(schema.pop("oneOf")[0])
 
     def _problems(self) -> dict[str, str]:
         problems = {"400": "Bad input. Nothing was changed.", "401": "No valid token or session."}
@@ -69,6 +61,25 @@ class Description(AutoSchema):
         return dict(sorted(problems.items())) | {"default": "Any other failure, such as 503 without the database."}
 
 
+def merge_blank_forms(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    """Correct the finished schema wherever a string's pattern accepts the blank.
+
+    The generator offers the blank as a second form, and `oneOf` refuses a value that matches both forms.
+    """
+    pending: list[Any] = [result]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, list):
+            pending += part
+        elif isinstance(part, dict):
+            match part.get("oneOf"):
+                case [{"pattern": pattern} as first, {"maxLength": 0}]:
+                    if re.search(pattern, "") and not first.get("minLength"):
+                        part.update(part.pop("oneOf")[0])
+            pending += part.values()
+    return result
+
+
 class BearerScheme(OpenApiAuthenticationExtension):
     target_class = "console.api.authentication.BearerAuthentication"
     name = "token"
@@ -78,7 +89,7 @@ class BearerScheme(OpenApiAuthenticationExtension):
 
 
 class NameOfObject(OpenApiSerializerFieldExtension):
-    """The generator would look for the type in a model, which these schemas do not have."""
+    """This extension states the field's type, since these serializers have no model to derive it from."""
 
     target_class = serializers.SlugRelatedField
     match_subclasses = True
@@ -88,18 +99,19 @@ class NameOfObject(OpenApiSerializerFieldExtension):
 
 
 def operation_request() -> PolymorphicProxySerializer:
-    """One form for each kind, with that kind's `params`."""
+    """Return the schema of an operation request, with one variant for each kind and that kind's `params`."""
     forms: dict[str, Any] = {}
     subjects: dict[str, Any] = {
         "host": partial(serializers.UUIDField, help_text="The host's id."),
         "ironic": partial(serializers.CharField, help_text="The Ironic's name."),
         "cluster": partial(serializers.CharField, help_text="The cluster's name."),
     }
-    for kind, params in PARAMS.items():
+    for kind, action in PUBLIC_ACTIONS.items():
+        params = action.params
         needed = any(field.required for field in params().fields.values())
         fields: dict[str, Any] = {
-            "kind": serializers.ChoiceField([kind], help_text=ACTIONS[kind].summary),
-            ACTIONS[kind].subject: subjects[ACTIONS[kind].subject](),
+            "kind": serializers.ChoiceField([kind], help_text=action.summary),
+            action.subject: subjects[action.subject](),
             "params": params(required=needed) if params().fields else serializers.DictField(required=False),
         }
         forms[kind] = inline_serializer(f"{kind.title().replace('_', '')}Operation", fields)

@@ -7,7 +7,7 @@ from rest_framework.parsers import BaseParser
 
 
 class JsonParser(BaseParser):
-    """Says where the JSON is broken and never quotes it, since it may hold a password."""
+    """This parser says where the JSON is broken, but never quotes it, since it may hold a password."""
 
     media_type = "application/json"
 

@@ -1,4 +1,4 @@
-"""Hosts in a few fields, for programs that ask often or for thousands. A whole host takes many times as long."""
+"""A summary has a few fields of a host, for programs that ask often or for thousands. Whole hosts are much slower."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,12 +7,11 @@ from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from rest_framework import serializers
 
-from inventory.access import Actor
-from inventory.errors import InvalidInput
-from inventory.macs import parse_mac
+from inventory.base.errors import InvalidInput
+from inventory.machine.macs import parse_mac
 from inventory.models import Host, Ironic, Role, Site
-from inventory.prepared import Prepared
-from inventory.schemas.hosts import HostSummarySchema
+from inventory.policy.access import Actor
+from inventory.serializers.hosts import HostSummarySerializer
 
 _COLUMNS = ("id", "name", "site", "ironic", "node_uuid", "state", "power")
 _OF_AN_IRONIC = ("name", "failing_since", "last_seen", "down_after_seconds", "poll_seconds")
@@ -23,14 +22,10 @@ def _found(match: Q) -> QuerySet[Host]:
     return Host.objects.filter(match).select_related("site", "ironic").only(*_COLUMNS, *related)
 
 
-_with_mac = Prepared(lambda mac, macs: _found(Q(boot_mac=mac) | Q(macs__contains=macs)))
-_with_serial = Prepared(lambda serial: _found(Q(serial__iexact=serial)))
-_sites = Prepared(lambda: Site.objects.values_list("pk", "name"))
-_ironics = Prepared(lambda: Ironic.objects.only(*_OF_AN_IRONIC))
-_summary = HostSummarySchema()
+_summary = HostSummarySerializer()
 
 
-class LookupSchema(serializers.Serializer):
+class LookupSerializer(serializers.Serializer):
     mac = serializers.CharField(required=False, help_text="Any of the host's MACs, in any usual spelling.")
     serial = serializers.CharField(required=False, help_text="The whole serial number, in any case.")
 
@@ -43,7 +38,10 @@ def look_up(actor: Actor, query: QueryDict) -> list[dict[str, Any]]:
         stored = parse_mac(mac)
     except ValueError as error:
         raise InvalidInput({"mac": [str(error)]}) from None
-    found = _with_serial(serial) if serial else _with_mac(stored, [stored])
+    if not (serial or stored):
+        # An all-zero address means unknown, and must not find the hosts that have no MAC.
+        return []
+    found = _found(Q(serial__iexact=serial) if serial else Q(boot_mac=stored) | Q(macs__contains=[stored]))
     return [_summary.to_representation(host) for host in sorted(found, key=str) if actor.may(Role.VIEWER, host.site_id)]
 
 
@@ -52,8 +50,8 @@ def summary_rows(hosts: QuerySet[Host]) -> QuerySet[Host, Any]:
 
 
 def summaries(rows: Sequence[Any]) -> list[dict[str, Any]]:
-    """As `HostSummarySchema` shows them, from bare rows."""
-    sites, ironics = dict(_sites()), _ironics()
+    """Build the hosts' summaries from plain database rows, in the shape that their serializer declares."""
+    sites, ironics = dict(Site.objects.values_list("pk", "name")), Ironic.objects.only(*_OF_AN_IRONIC)
     names, stale = {each.pk: each.name for each in ironics}, {each.pk for each in ironics if each.stale}
     return [
         {

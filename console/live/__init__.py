@@ -1,1 +1,1 @@
-"""The events websocket."""
+"""This package serves the events websocket."""

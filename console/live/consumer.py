@@ -1,4 +1,4 @@
-"""One websocket: every event after its cursor that its user may see, in order."""
+"""Each websocket sends, in order, every event after its cursor that its user may see."""
 
 import asyncio
 import logging
@@ -13,11 +13,11 @@ from channels.db import DatabaseSyncToAsync
 from channels.generic.websocket import AsyncWebsocketConsumer
 
 from console.api.authentication import CHALLENGE
-from console.live.batches import HEARTBEAT, RESET, read_batch
+from console.live.frames import HEARTBEAT, RESET, read_batch
 from console.live.hub import Hub, shared_hub
 from console.live.identity import Visitor, has_token, is_from_another_site, visitor_of
 from console.problems import DATABASE_ERRORS, Problem, problem_of
-from inventory.errors import InvalidInput
+from inventory.base.errors import InvalidInput
 from inventory.events import kept_range
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ HEARTBEAT_SECONDS = 10
 RECHECK_SECONDS = 30
 SIGNED_OUT, FAULT, TRY_AGAIN_LATER = 1008, 1011, 1013
 
-_STRANGER = Problem(
+_NOT_SIGNED_IN = Problem(
     401,
     "not_authenticated",
     "Send a valid token as `Authorization: Bearer TOKEN`, or sign in.",
@@ -40,7 +40,7 @@ _readers = ThreadPoolExecutor(4, "event-client")
 
 
 async def _from_database(read: Callable[..., Any], *args: Any) -> Any:
-    """The connection goes back to the pool after each call."""
+    """Run `read` on a thread, and return its database connection to the pool afterwards."""
     return await DatabaseSyncToAsync(read, thread_sensitive=False, executor=_readers)(*args)
 
 
@@ -49,7 +49,7 @@ class _SignedOut(Exception):
 
 
 class RefusingConsumer(AsyncWebsocketConsumer):
-    """Answers a handshake at an address that has no websocket."""
+    """This consumer refuses a handshake at an address that has no websocket."""
 
     async def connect(self) -> None:
         await self.refuse(Problem(404, "not_found", "The websocket is at /ws/v1/events/."))
@@ -87,7 +87,7 @@ class EventsConsumer(RefusingConsumer):
             await self._identify()
             since = self._since()
         except Exception as error:
-            if not (problem := _STRANGER if isinstance(error, _SignedOut) else problem_of(error)):
+            if not (problem := _NOT_SIGNED_IN if isinstance(error, _SignedOut) else problem_of(error)):
                 raise
             await self.refuse(problem)
             return
@@ -112,7 +112,10 @@ class EventsConsumer(RefusingConsumer):
         self.visitor, self.identified_at = visitor, monotonic()
 
     async def _identify_again(self) -> None:
-        """A client that has lost a role holds data that it may no longer see, so it starts afresh."""
+        """Check the client's rights again.
+
+        If it has lost a role, sign it out, since it holds data that it may not see.
+        """
         before = self.visitor
         await self._identify()
         if self.visitor.has_lost_a_role(before):

@@ -1,7 +1,7 @@
-"""The newest events, shared by all the websockets of one process.
+"""The hub keeps the newest events in memory for all the websockets of one process.
 
-Clients pull from here by their own cursors, and from the database when they have fallen behind. Nothing is queued for
-a client, so a slow one costs no memory and delays nobody.
+Clients pull from it by their own cursors, and from the database when they have fallen behind. Nothing is queued for a
+client, so a slow one costs no memory and delays nobody.
 """
 
 import asyncio
@@ -15,11 +15,11 @@ from contextvars import Context
 import psycopg
 from channels.db import DatabaseSyncToAsync
 
-from console.database import direct_connection_options
-from console.live.batches import Batch, read_batch
+from console.live.frames import Batch, read_batch
 from console.problems import DATABASE_ERRORS
+from inventory.base.connections import direct_connection_params
+from inventory.base.locks import Channel
 from inventory.events import kept_range
-from inventory.locks import Channel
 
 logger = logging.getLogger(__name__)
 
@@ -53,15 +53,15 @@ class Hub:
             task.cancel()
 
     def batch_after(self, cursor: int) -> Batch | None:
-        """The batch that holds the next event, if it is still in memory."""
+        """Return the batch that holds the event after `cursor`, if it is still in memory."""
         return next((batch for batch in reversed(self._recent) if batch.first <= cursor + 1 <= batch.last), None)
 
     async def wait_for_news(self, seconds: float) -> None:
         await _wait(self._advanced, seconds)
 
     async def _listen(self) -> None:
-        options = direct_connection_options()
-        options.update(application_name=LISTENER_NAME, keepalives_idle=30)
+        options = direct_connection_params()
+        options.update(autocommit=True, application_name=LISTENER_NAME, keepalives_idle=30)
         while True:
             # The reader reports an outage, and sweeps meanwhile.
             with suppress(psycopg.Error):
@@ -119,7 +119,7 @@ _hubs: dict[asyncio.AbstractEventLoop, Hub] = {}
 
 @contextmanager
 def shared_hub() -> Iterator[Hub]:
-    """The first websocket starts the hub and the last one stops it."""
+    """Yield this process's hub. The first websocket starts it, and the last one stops it."""
     loop = asyncio.get_running_loop()
     hub = _hubs[loop] = _hubs.get(loop) or Hub()
     hub.followers += 1

@@ -1,4 +1,4 @@
-"""Who is at the other end of a websocket."""
+"""This module identifies the user at the other end of a websocket."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from django.http.request import split_domain_port, validate_host
 from django.utils import timezone
 
 from console.api.authentication import token_in
-from inventory.access import Actor
+from inventory.policy.access import Actor
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def _session_visitor(headers: dict[str, str]) -> Visitor | None:
 
 
 def is_from_another_site(headers: dict[str, str]) -> bool:
-    """A browser sends its cookies along whichever page opens the socket, but always names that page's origin."""
+    """Return whether a page of another origin opened the socket. A browser sends our cookies even then."""
     origin, host = headers.get("origin"), headers.get("host", "")
     if origin is None or origin in settings.CSRF_TRUSTED_ORIGINS:
         return False

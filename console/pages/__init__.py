@@ -1,1 +1,1 @@
-"""The pages that people use."""
+"""This package holds the console's pages, in one folder for each subject."""

@@ -1,37 +1,37 @@
-"""Parts of the pages about clusters."""
+"""These tags and filters serve the pages about clusters."""
 
 from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from console.fleet.clusters import Look
+from console.queries.clusters import StatusStyle
 from console.templatetags.status import icon
-from inventory.access import HIDDEN, Actor
 from inventory.models import Cluster, ClusterState, Event
-from inventory.placement import CONTROL_PLANE
-from inventory.schemas.events import data_for
+from inventory.policy.access import HIDDEN, Actor
+from inventory.policy.clusters.placement import CONTROL_PLANE
+from inventory.serializers.events import data_for
 
 register = template.Library()
 
 _SPELLINGS = {word: word.upper() for word in ("api", "cidr", "dhcp", "dns", "ip", "mac", "ntp")}
 _SPELLINGS |= {"vips": "VIPs", "defaults": "left at their defaults"}
 # A running cluster is at rest, unlike a running operation.
-_STATES: dict[str, Look] = {
-    ClusterState.RESERVED: Look("Reserved", "info", "bookmark"),
-    ClusterState.RUNNING: Look("Running", "good", "play-circle"),
-    ClusterState.STOPPED: Look("Stopped", "neutral", "stop-circle"),
+_STATES: dict[str, StatusStyle] = {
+    ClusterState.RESERVED: StatusStyle("Reserved", "info", "bookmark"),
+    ClusterState.RUNNING: StatusStyle("Running", "good", "play-circle"),
+    ClusterState.STOPPED: StatusStyle("Stopped", "neutral", "stop-circle"),
 }
 
 
 @register.simple_tag
-def look(shown: Look, style: str = "plain") -> SafeString:
+def styled_status(shown: StatusStyle, style: str = "plain") -> SafeString:
     markup = '<span class="status {} tone-{}">{}<span>{}</span></span>'
     return format_html(markup, style, shown.tone, icon(shown.icon), shown.words)
 
 
 @register.simple_tag
 def cluster_state(state: str, style: str = "badge", stale: int = 0) -> SafeString:
-    return look(_STATES[state]._replace(tone="neutral") if stale else _STATES[state], style)
+    return styled_status(_STATES[state]._replace(tone="neutral") if stale else _STATES[state], style)
 
 
 @register.filter
@@ -41,7 +41,7 @@ def role_name(role: str) -> str:
 
 @register.simple_tag
 def role_mark(role: str, named: bool = True) -> SafeString:
-    """A hexagon or a square, with a letter. Where the role is written beside it, it is not `named` again."""
+    """Draw the role as a hexagon or a square with a letter. Pass `named=False` where the role is written beside it."""
     if not named:
         return format_html('<span class="role {}" aria-hidden="true"></span>', role)
     return format_html('<span class="role {0}" role="img" aria-label="{1}" title="{1}"></span>', role, role_name(role))
@@ -49,13 +49,13 @@ def role_mark(role: str, named: bool = True) -> SafeString:
 
 @register.filter
 def visible_to(cluster: Cluster, actor: Actor) -> bool:
-    """A host may be seen by someone who does not see every site of its cluster."""
+    """Return whether the actor sees every site of the cluster. Seeing one of its hosts is not enough."""
     return actor.sees_all(cluster.site_ids)
 
 
 @register.simple_tag(takes_context=True)
 def cluster_name(context: template.Context, cluster: Cluster) -> str:
-    """For whoever sees one of its hosts."""
+    """Return the cluster's name for a host's page, or a placeholder if the user does not see all of its sites."""
     if len(cluster.site_ids) < 2:
         return cluster.name
     # A dialog is rendered with no actor.
@@ -70,7 +70,7 @@ def cluster_in(event: Event, actor: Actor) -> str | None:
 
 @register.filter
 def network_facts(plan: dict[str, str | list[str]]) -> list[tuple[str, str]]:
-    """Each key in words, with its value."""
+    """Return each key of the network plan as a readable title, with its value."""
     facts = []
     for key, value in sorted(plan.items(), key=lambda pair: (pair[0] == "defaults", pair[0])):
         title = " ".join(_SPELLINGS.get(word, word) for word in key.split("_"))

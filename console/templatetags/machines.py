@@ -1,11 +1,11 @@
-"""What pages say of a machine's hardware and health."""
+"""These filters describe a machine's hardware and health."""
 
 from typing import Any
 
 from django import template
 
-from console.fleet.health import Problem, title_of, worst_of
-from inventory.bmc_proposals import proposed_address
+from console.queries.health import Problem, title_of, worst_of
+from inventory.machine.bmc_from_agent import proposed_address
 from inventory.models import Drift, DriftKind, Host
 
 register = template.Library()
@@ -21,7 +21,10 @@ def problem_titles(problems: list[Problem]) -> str:
 
 @register.filter
 def drift_tone(drift: Drift) -> str:
-    """That a machine has booted the agent matters only if it should be running its own system."""
+    """Return the drift's tone.
+
+    A machine that has booted the agent is bad only if it should be running its own system.
+    """
     if drift.kind != DriftKind.DISCOVERED:
         return "warning"
     return "bad" if drift.host.running else "neutral"
@@ -39,7 +42,7 @@ def boot_nic(host: Host) -> dict[str, Any] | None:
 
 @register.filter
 def cabled_nic(host: Host) -> dict[str, Any] | None:
-    """One whose switch is known: the boot NIC if possible."""
+    """Return a NIC whose switch is known, preferring the boot NIC."""
     return next((nic for nic in sorted(_nics(host), key=lambda nic: not nic["boot"]) if nic["switch"]), None)
 
 
@@ -55,3 +58,13 @@ def total_size(disks: list[dict[str, Any]]) -> int:
 
 def _nics(host: Host) -> list[dict[str, Any]]:
     return host.hardware["nics"] if host.hardware else []
+
+
+@register.filter
+def count_protected(hosts: list[Host]) -> int:
+    return sum(host.protected for host in hosts)
+
+
+@register.filter
+def hosts_in_words(count: int) -> str:
+    return "1 host" if count == 1 else f"{count} hosts"

@@ -1,4 +1,4 @@
-"""Parts of the pages about management clusters and their BareMetalHosts."""
+"""These filters serve the pages about management clusters and their BareMetalHosts."""
 
 from typing import Any
 
@@ -6,10 +6,10 @@ from django import template
 from django.urls import reverse
 from django.utils.safestring import SafeString
 
-from console.fleet.freshness import is_silent
+from console.queries.freshness import is_silent
 from console.templatetags.status import status
-from inventory.access import Actor
 from inventory.models import ManagementCluster, ManagementStatus, Resource, Role
+from inventory.policy.access import Actor
 
 register = template.Library()
 
@@ -23,13 +23,13 @@ def management_status(management: ManagementCluster) -> SafeString:
 
 @register.filter
 def unreconciled(management: ManagementCluster) -> bool:
-    """Whether what we hold of its resources is only last known."""
+    """Return whether our records of the management cluster's resources are only last known."""
     return management.status != ManagementStatus.UP or is_silent(management)
 
 
 @register.filter
 def resource_address(resource: Resource, actor: Actor) -> str:
-    """Empty for someone who may not see its management cluster."""
+    """Return the URL that shows the resource, or an empty string if the actor may not see its management cluster."""
     query = {"namespace": resource.namespace, "q": resource.name}
     return reverse("management", args=[resource.management_cluster.name], query=query) if actor.may(Role.VIEWER) else ""
 

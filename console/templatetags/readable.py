@@ -1,4 +1,4 @@
-"""Times, sizes and ids as people read them. `static/js/clock.js` keeps the times current, in the same words."""
+"""These filters format times, sizes and ids. `static/js/clock.js` keeps the times current, in the same words."""
 
 import json
 import re
@@ -9,7 +9,9 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from inventory.actions import ACTIONS
+from inventory.models import Batch, Operation
+from inventory.policy.actions import ACTIONS
+from inventory.policy.kinds import Action
 
 register = template.Library()
 
@@ -32,6 +34,11 @@ def exact(moment: datetime | None) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if moment else ""
 
 
+@register.filter
+def parsed_time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
+
+
 @register.simple_tag
 def relative(moment: datetime | None) -> str:
     if not moment:
@@ -43,7 +50,7 @@ def relative(moment: datetime | None) -> str:
 
 @register.simple_tag
 def duration(start: datetime | None, end: datetime | None) -> str:
-    """With no end, it goes on counting."""
+    """Format the time from `start` to `end`. With no end, the page goes on counting."""
     if not start:
         return ""
     words = _span(((end or timezone.now()) - start).total_seconds(), 2)
@@ -64,7 +71,7 @@ def short_ids(text: object) -> str:
 
 @register.filter
 def disk_size(size_bytes: int | None) -> str:
-    """In powers of ten, as on the disk's label."""
+    """Format a size in powers of ten, as on a disk's label."""
     if not size_bytes:
         return ""
     return f"{size_bytes / 1e12:.3g} TB" if size_bytes >= 999.5e9 else f"{size_bytes / 1e9:.3g} GB"
@@ -90,6 +97,21 @@ def action_title(kind: str) -> str:
 
 
 @register.filter
+def action_of(kind: str) -> Action:
+    return ACTIONS[kind]
+
+
+@register.filter
+def full_title(request: Operation | Batch) -> str:
+    return ACTIONS[request.kind].title_for(request.params)
+
+
+@register.filter
+def filled_with(words: str, subject: str) -> str:
+    return words.format(subject)
+
+
+@register.filter
 def yes_or_no(word: str) -> str:
     return {"true": "yes", "1": "yes", "false": "no", "0": "no"}.get(word.lower(), word)
 
@@ -108,7 +130,7 @@ def spaced(name: str) -> str:
 
 @register.filter
 def pairs(mapping: dict[str, str]) -> list[tuple[str, str]]:
-    """In a template, `.items` would find a key of that name first."""
+    """Return the mapping's sorted items. In a template, `.items` would find a key of that name first."""
     return sorted(mapping.items())
 
 

@@ -1,4 +1,4 @@
-"""Icons, and statuses as an icon and a word: colour alone never carries a meaning."""
+"""These tags draw icons and statuses. A status is an icon and a word, so colour alone never carries a meaning."""
 
 from functools import cache
 from typing import Any
@@ -9,17 +9,19 @@ from django.utils.safestring import SafeString
 from heroicons.templatetags.heroicons import heroicon_micro, heroicon_outline
 
 from inventory.models import Operation, Step, StepState
+from inventory.policy.actions import ACTIONS
 
 register = template.Library()
 
 # Each word's tone and icon. A word looks the same whatever it describes.
-_LOOKS = {
+_STYLES = {
     "new": ("neutral", "plus-circle"),
     "discovered": ("violet", "viewfinder-circle"),
     "enrolled": ("teal", "link"),
     "available": ("info", "inbox"),
     "provisioned": ("good", "check-circle"),
     "failed": ("bad", "x-circle"),
+    "retired": ("neutral", "archive-box"),
     "queued": ("neutral", "clock"),
     "pending": ("neutral", "ellipsis-horizontal-circle"),
     "running": ("info", "arrow-path"),
@@ -36,6 +38,8 @@ _LOOKS = {
     "ok": ("good", "check-circle"),
     "warning": ("warning", "exclamation-triangle"),
     "critical": ("bad", "x-circle"),
+    "compliant": ("good", "check-circle"),
+    "differs": ("warning", "exclamation-triangle"),
     "held": ("warning", "pause-circle"),
     # The rest of a BareMetalHost's states.
     "unmanaged": ("neutral", "minus-circle"),
@@ -44,19 +48,6 @@ _LOOKS = {
     **dict.fromkeys(("deprovisioning", "powering off before delete", "deleting"), ("warning", "arrow-path")),
 }
 _UNKNOWN = ("neutral", "question-mark-circle")
-_ACTION_ICONS = {
-    "enroll": "link",
-    "inspect": "magnifying-glass",
-    "clean": "sparkles",
-    "provision": "arrow-down-tray",
-    "rebuild": "arrow-path-rounded-square",
-    "deprovision": "arrow-uturn-left",
-    "power": "power",
-    "maintenance": "wrench",
-    "adopt": "flag",
-    "migrate": "arrow-right-circle",
-    "forget": "archive-box-x-mark",
-}
 
 
 @register.simple_tag
@@ -69,28 +60,28 @@ def icon(name: str, large: bool = False) -> SafeString:
 
 @register.simple_tag
 def action_icon(kind: str) -> SafeString:
-    return icon(_ACTION_ICONS.get(kind, "play"))
+    return icon(ACTIONS[kind].icon)
 
 
 @register.simple_tag
 def status_icon(word: str) -> SafeString:
-    return icon(_LOOKS.get(word, _UNKNOWN)[1])
+    return icon(_STYLES.get(word, _UNKNOWN)[1])
 
 
 @register.filter
 def tone(word: str) -> str:
-    return _LOOKS.get(word, _UNKNOWN)[0]
+    return _STYLES.get(word, _UNKNOWN)[0]
 
 
 @register.simple_tag
 def status(word: str | None, style: str = "", stale: bool = False) -> SafeString:
-    """A stale value loses its colour, so that it never looks healthy."""
+    """Draw a status as an icon and a word. A stale one loses its colour, so that it never seems healthy."""
     word = word or "unknown"
-    look, name = _LOOKS.get(word.lower(), _UNKNOWN)
+    colour, name = _STYLES.get(word.lower(), _UNKNOWN)
     return format_html(
         '<span class="status {} tone-{}">{}<span>{}</span></span>',
         style,
-        "neutral" if stale else look,
+        "neutral" if stale else colour,
         icon(name),
         word[:1].upper() + word[1:],
     )

@@ -1,4 +1,4 @@
-"""Parts of the pages about hosts, batches and the audit log."""
+"""These tags and filters serve the pages about hosts, batches and the audit log."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ register = template.Library()
 
 # From what has ended to what has not begun.
 _BAR_ORDER = ("succeeded", "failed", "cancelled", "running", "waiting", "queued")
-_PAGES = {name: name for name in ("host", "cluster", "operation", "batch", "site", "ironic")}
+_PAGES = {name: name for name in ("host", "cluster", "operation", "batch", "site", "ironic", "profile")}
 _PAGES |= {"image": "image-edit", "discovery_rule": "rule-edit", "management_cluster": "management"}
 
 
@@ -43,7 +43,7 @@ def batch_state(batch: Batch) -> str:
 
 @register.filter
 def event_address(event: Event) -> str:
-    """The page of the event's object, if it can have one."""
+    """Return the URL of the page about the event's object, if it can have one."""
     if event.object == "bare_metal_host" and not event.type.endswith(".deleted"):
         query = {"namespace": event.data["namespace"], "q": event.data["name"]}
         return reverse("management", args=[event.data["management_cluster"]], query=query)

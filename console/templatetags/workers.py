@@ -1,6 +1,6 @@
 from django import template
 
-from inventory.services.heartbeats import live_workers
+from inventory.services.workers import live_workers
 
 register = template.Library()
 

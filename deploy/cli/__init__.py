@@ -1,4 +1,4 @@
-"""The `ironyard` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+"""This is the `ironyard` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
 import gc
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from deploy.cli.backup import backup, restore
+from deploy.cli.bmc_password import bmc_password
 from deploy.cli.demo import demo
 from deploy.cli.doctor import doctor
 from deploy.cli.export import export
@@ -50,6 +51,7 @@ class OneLineErrors(click.Group):
         backup,
         restore,
         rotate_key,
+        bmc_password,
         sign_in,
         doctor,
         manage,

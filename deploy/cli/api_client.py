@@ -1,4 +1,4 @@
-"""Finding an installation's REST API, and calling it."""
+"""This client finds an installation's REST API, and calls it for the commands."""
 
 import json
 import os
@@ -33,7 +33,7 @@ class Refused(SetupError):
 
 
 def one_line(text: str) -> str:
-    """What came from a file must not steer the terminal."""
+    """Escape unprintable characters, so that text from a file cannot send control codes to the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 

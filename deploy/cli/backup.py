@@ -1,4 +1,4 @@
-"""`ironyard backup` and `ironyard restore`."""
+"""This module holds the commands `ironyard backup` and `ironyard restore`."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ def backup(data: DataDir, file: Path, without_key: bool, force: bool) -> None:
     if file.exists() and not force:
         raise SetupError(f"{file} exists already. Choose another name, or give --force.")
     with existing_database(data, "ironyard backup", migrated=False):
-        from inventory.services.backups import write_backup
+        from inventory.services.backup.backups import write_backup
 
         with_key = not without_key and not os.environ.get(keys.VARIABLE, "").strip()
         small = [path for path in (data.encryption_keys, data.token) if with_key and path.exists()]
@@ -63,7 +63,7 @@ def restore(data: DataDir, file: Path) -> None:
 
     from deploy import environment
     from deploy.startup import set_up_django
-    from inventory.errors import IronyardError
+    from inventory.base.errors import IronyardError
 
     os.environ["IRONYARD_DATABASE_POOL_SIZE"] = "0"
     small = _small_files(file, data)
@@ -76,7 +76,8 @@ def restore(data: DataDir, file: Path) -> None:
         raise SetupError(f"Set {keys.VARIABLE} first. The key is the file encryption.keys inside {file}, a zip file.")
     with contextlib.nullcontext() if external else _new_installation(data, small), file.open("rb") as source:
         set_up_django()
-        from inventory.services.backups import restore_backup
+        from inventory.serializers.restores import DEAD_PASSWORDS
+        from inventory.services.backup.backups import restore_backup
 
         try:
             done = restore_backup(source)
@@ -89,6 +90,7 @@ def restore(data: DataDir, file: Path) -> None:
         f"{done.closed_operations}.\nMake sure that the old installation is stopped, then start this one. It is paused "
         "until an administrator accepts the report at /restore/."
     )
+    click.echo(f"Warning: {DEAD_PASSWORDS}")
 
 
 def _small_files(file: Path, data: DataDir) -> dict[Path, str]:
@@ -103,7 +105,7 @@ def _small_files(file: Path, data: DataDir) -> dict[Path, str]:
 
 @contextlib.contextmanager
 def _new_installation(data: DataDir, small: dict[Path, str]) -> Iterator[None]:
-    """If the restore fails, what it has made is taken away again."""
+    """Create an installation to restore into, and remove what was created if the restore fails."""
     from deploy.embedded.lock import exclusive_use
     from deploy.embedded.on_demand import running_postgres
 

@@ -1,3 +1,4 @@
+import shlex
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -26,7 +27,9 @@ FILL_ATTEMPTS = 3
 @click.option(
     "--kubernetes", is_flag=True, help="Add a Kubernetes API server, with BareMetalHosts for 4 more machines."
 )
-def demo(data: DataDir, port: int, listen: str, public_url: str | None, kubernetes: bool) -> None:
+@options.vms
+@options.kvm
+def demo(data: DataDir, port: int, listen: str, public_url: str | None, kubernetes: bool, vms: int, kvm: bool) -> None:
     """Run everything, with a lab of real Ironics and a fleet that fills in while you watch."""
     require_lab_extra()
     from deploy.embedded.installation import open_installation
@@ -42,12 +45,14 @@ def demo(data: DataDir, port: int, listen: str, public_url: str | None, kubernet
     with open_installation(data, listener, "ironyard demo") as installation:
         if kubernetes:
             fetch_programs()  # here, where a slow download does not count as a slow start
+        _prepare_guests(lab_directory, vms, kvm)
+        lab_flags = ["--vms", str(vms), *(["--kvm"] if kvm else []), *(["--kubernetes-machines"] if kubernetes else [])]
         if data.postgres_data.exists() and not lab_directory.exists():
             installation.start()
             _refuse_a_real_fleet(data)
-            _start_lab(installation, lab_directory, kubernetes)
+            _start_lab(installation, lab_directory, lab_flags)
         else:
-            _start_lab(installation, lab_directory, kubernetes)  # first, because its Ironics take longest
+            _start_lab(installation, lab_directory, lab_flags)  # first, because its Ironics take longest
             installation.start()
         if kubernetes:
             _start_kubernetes(installation, service)
@@ -55,6 +60,9 @@ def demo(data: DataDir, port: int, listen: str, public_url: str | None, kubernet
         stopping = threading.Event()
         try:
             _fill("the demo fleet", lambda: populate(Lab.attach(lab_directory), url, token, stopping), stopping)
+            if vms:
+                console = ["ironyard", "lab", "console", "vm-1", "--data-dir", str(data.root)]
+                print(f"To watch a virtual machine boot:\n  {shlex.join(console)}\n", flush=True)
             if kubernetes:
                 print(f"To watch the BareMetalHosts:\n  {service.kubectl_line()} --watch\n", flush=True)
                 _fill(
@@ -79,7 +87,19 @@ def _refuse_a_real_fleet(data: DataDir) -> None:
         raise SetupError(f"{data.root} holds a fleet that is not the demo's. Give the demo another --data-dir.")
 
 
-def _start_lab(installation: "Installation", directory: Path, kubernetes: bool) -> None:
+def _prepare_guests(directory: Path, vms: int, kvm: bool) -> None:
+    """Build the guests' images here, where that does not count as a slow start."""
+    from deploy.lab.errors import LabError
+    from deploy.lab.plan import demo_plan
+    from deploy.lab.vm.preparation import prepare_guests
+
+    try:
+        prepare_guests(directory, demo_plan(vms=vms, kvm=kvm))
+    except LabError as error:
+        raise SetupError(str(error)) from error
+
+
+def _start_lab(installation: "Installation", directory: Path, flags: list[str]) -> None:
     from deploy.lab.client import Lab
     from deploy.lab.errors import LabError
 
@@ -91,8 +111,7 @@ def _start_lab(installation: "Installation", directory: Path, kubernetes: bool) 
         # The pid tells our lab from one that somebody started in the same directory.
         return bool(status["ready"]) and status["pid"] == installation.pid_of("lab")
 
-    arguments = ["lab", "start", "--data-dir", str(directory.parent)]
-    installation.start_command("lab", [*arguments, "--kubernetes-machines"] if kubernetes else arguments, is_ready)
+    installation.start_command("lab", ["lab", "start", "--data-dir", str(directory.parent), *flags], is_ready)
 
 
 def _start_kubernetes(installation: "Installation", service: "KubernetesService") -> None:
@@ -101,7 +120,7 @@ def _start_kubernetes(installation: "Installation", service: "KubernetesService"
 
 
 def _fill(what: str, populate: Callable[[], None], stopping: threading.Event) -> None:
-    """In the background, while the main thread looks after the children."""
+    """Run `populate` on a background thread, while the main thread supervises the child processes."""
     from deploy.embedded.supervisor import say
 
     def keep_trying() -> None:

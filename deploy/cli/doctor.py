@@ -15,7 +15,7 @@ _COLOURS = {Status.OK: "green", Status.ADVICE: "yellow", Status.FAULT: "red", St
 @options.data_dir
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 def doctor(data: DataDir, as_json: bool) -> None:
-    """Check the installation and every Ironic, and say how to mend each fault. Exits 1 if there is one."""
+    """Check the installation and every Ironic, and say how to fix each fault. Exits 1 if there is one."""
     from deploy.doctor.examination import examine
 
     findings = []

@@ -90,7 +90,7 @@ def _print_report(report: dict[str, Any]) -> None:
 
 
 def _print_problems(report: dict[str, Any]) -> None:
-    """Every error. An export has the same warning for each host, which would bury the rest."""
+    """Print every error, but only the first few of each warning, since an export repeats one warning for every host."""
     times: Counter[str] = Counter()
     for problem in report["problems"]:
         cause = problem["message"].split(": ", 1)[-1]

@@ -14,7 +14,7 @@ def require_lab_extra() -> None:
 @click.command(context_settings=options.PASS_THROUGH, add_help_option=False)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def lab(arguments: tuple[str, ...]) -> None:
-    """Run and steer the lab: real Ironics with simulated machines."""
+    """Run and control the lab: real Ironics with simulated machines."""
     require_lab_extra()
     from deploy.lab.cli import lab as lab_commands
 

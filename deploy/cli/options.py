@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Several commands share these options."""
 
 import os
 from pathlib import Path
@@ -11,11 +11,12 @@ from deploy.listener import Listener
 
 # For a command that hands its arguments to another program.
 PASS_THROUGH = {"ignore_unknown_options": True, "allow_interspersed_args": False}
+MOST_VMS = 32
 
 
 def _use_data_dir(context: click.Context, parameter: click.Parameter, value: str | None) -> DataDir:
     if value:
-        os.environ["IRONYARD_DATA_DIR"] = value  # where settings look
+        os.environ["IRONYARD_DATA_DIR"] = value  # the settings read it from there
     return DataDir(default_data_dir())
 
 
@@ -44,6 +45,16 @@ tls_cert = click.option(
     "--tls-cert", envvar="IRONYARD_TLS_CERT", metavar="FILE", help="Serve HTTPS with this PEM certificate chain."
 )
 tls_key = click.option("--tls-key", envvar="IRONYARD_TLS_KEY", metavar="FILE", help="The certificate's PEM key.")
+vms = click.option(
+    "--vms",
+    type=click.IntRange(0, MOST_VMS),
+    default=0,
+    metavar="N",
+    help="Add N virtual machines, which boot the real agent and a real Debian. Each takes 2 GiB of memory.",
+)
+kvm = click.option(
+    "--kvm", is_flag=True, envvar="IRONYARD_LAB_KVM", help="Run virtual machines under KVM, in place of emulation."
+)
 
 
 def checked_listener(
@@ -52,5 +63,5 @@ def checked_listener(
     cert, key = (Path(name).expanduser().absolute() if name else None for name in (tls_cert, tls_key))
     listener = Listener(listen.strip("[]") or LOOPBACK, port, cert, key, public_url)
     listener.check_tls()
-    os.environ.update(listener.as_environment())  # where settings look
+    os.environ.update(listener.as_environment())  # the settings read it from there
     return listener

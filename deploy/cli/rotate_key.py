@@ -32,7 +32,7 @@ def rotate_key(data: DataDir) -> None:
             # Both are kept until the end, so that an interruption loses nothing.
             write_private(data.encryption_keys, "\n".join([new, *old, ""]))
         stack.enter_context(existing_database(data, "ironyard rotate-key"))
-        from inventory.services.keys import move_to_first_key
+        from inventory.services.backup.keys import move_to_first_key
 
         moved, unreadable = move_to_first_key()
         if own_key:

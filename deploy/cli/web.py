@@ -25,7 +25,7 @@ def web(port: int, listen: str, tls_cert: str | None, tls_key: str | None, publi
     from deploy.asgi import application
 
     wait_for_database()
-    # What start-up has loaded stays, and a collection that looks at it all holds up every request.
+    # What start-up has loaded stays, and a collection that scans it all holds up every request.
     gc.freeze()
     uvicorn.run(
         application,

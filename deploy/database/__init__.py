@@ -1,1 +1,1 @@
-"""Our database engine: Django's own for PostgreSQL, with one change to its pool."""
+"""This database engine is Django's own for PostgreSQL, with a lock timeout and a health check of its own."""

@@ -1,38 +1,48 @@
-"""After PostgreSQL restarts, replace all of the pool's connections at once.
+"""This PostgreSQL backend adds a timeout for locks, and a pool that recovers at once after a restart.
 
-Left alone, the pool finds them dead one by one and doubles its pause after each, so that several requests in a row
-time out although the server is back.
+With Django's own health checks, the pool finds its connections dead one by one and doubles its pause after each, so
+that several requests in a row time out although the server is back. This backend replaces them all at the first.
 """
 
-import time
-from functools import partial
-from weakref import WeakKeyDictionary
+from contextlib import suppress
+from typing import Any
 
 import psycopg
 from django.db.backends.postgresql import base
-from psycopg_pool import ConnectionPool
 
-# A worker takes a connection between any two calls to an Ironic, and a check is one more round trip.
-TRUSTED_SECONDS = 0.25
-_checked_at: WeakKeyDictionary[psycopg.Connection, float] = WeakKeyDictionary()
+LOCK_TIMEOUT_SECONDS: float = 10
+
+
+class _DeadConnection(psycopg.OperationalError):
+    """A connection was obtained, and then failed its first statement."""
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    @property
-    def pool(self) -> ConnectionPool | None:
-        pool = super().pool
-        if pool is not None:
-            # Django passes the pool's `check` argument itself, so settings cannot.
-            pool._check = partial(_check_or_drain, pool)
-        return pool
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        # Setting the timeout is also the health check. A failed check empties the pool, so the next one is new.
+        with suppress(_DeadConnection):
+            return self._checked(super().get_new_connection(conn_params))
+        return self._checked(super().get_new_connection(conn_params))
+
+    def _checked(self, connection: psycopg.Connection) -> psycopg.Connection:
+        try:
+            connection.autocommit = True
+            _set_lock_timeout(connection, LOCK_TIMEOUT_SECONDS)
+        except psycopg.Error as error:
+            connection.close()
+            if self.pool:
+                self.pool.drain()
+                self.pool.putconn(connection)
+            raise _DeadConnection(str(error)) from error
+        return connection
+
+    def prepare_database(self) -> None:
+        """Lift the lock timeout, so that a migration waits for its locks however long that takes."""
+        super().prepare_database()
+        self.ensure_connection()
+        _set_lock_timeout(self.connection, 0)
 
 
-def _check_or_drain(pool: ConnectionPool, connection: psycopg.Connection) -> None:
-    if time.monotonic() - _checked_at.get(connection, float("-inf")) < TRUSTED_SECONDS:
-        return
-    try:
-        ConnectionPool.check_connection(connection)
-        _checked_at[connection] = time.monotonic()
-    except psycopg.OperationalError:
-        pool.drain()
-        raise
+def _set_lock_timeout(connection: psycopg.Connection, seconds: float) -> None:
+    # A statement sets it, because a proxy such as PgBouncer refuses it as a connection option.
+    connection.execute("SELECT set_config('lock_timeout', %s, false)", [f"{seconds}s"])

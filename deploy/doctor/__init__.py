@@ -1,1 +1,1 @@
-"""The checks of `ironyard doctor`."""
+"""This package holds the checks of `ironyard doctor`."""

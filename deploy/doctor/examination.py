@@ -1,4 +1,4 @@
-"""Opens the installation as far as it can be opened, and runs each check that can then run."""
+"""This module opens the installation as far as it can be opened, and runs each check that can then run."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ from deploy.embedded.processes import recorded_processes
 from deploy.errors import SetupError
 from deploy.startup import LACKS_MIGRATIONS, database_obstacle
 
-NEED_THE_DATABASE = ("key", "worker", "restore", "ironics", "management clusters", "webhooks")
+NEED_THE_DATABASE = ("key", "worker", "restore", "links", "ironics", "boot modes", "management clusters", "webhooks")
 
 
 def examine(data: DataDir) -> Iterator[Finding]:
@@ -32,7 +32,7 @@ def examine(data: DataDir) -> Iterator[Finding]:
     except SetupError as error:
         yield Finding("settings", Status.FAULT, str(error), "Correct that, then run this again.")
         return
-    from deploy.doctor import ironics, records, temporal
+    from deploy.doctor import boot_modes, ironics, links, records, temporal
 
     start = f"Start `ironyard up --data-dir {data.root}`."
     stopped = embedded and not any(each.is_alive() for each in recorded_processes(data).values())
@@ -53,7 +53,9 @@ def examine(data: DataDir) -> Iterator[Finding]:
             records.key,
             partial(records.worker, start_worker),
             records.restore,
+            links.check,
             ironics.check,
+            boot_modes.check,
             records.management_clusters,
             records.webhooks,
         )

@@ -1,4 +1,4 @@
-"""What a check reports."""
+"""A finding is one line of what a check reports."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -22,12 +22,12 @@ class Finding:
 
 
 def guarded(name: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
-    """A check that breaks is a fault, and stops no other."""
+    """Run the check and return its findings. An error in the check becomes a fault, and stops no other check."""
     findings: list[Finding] = []
     try:
         findings.extend(check())
     except Exception as error:
         # Its words could quote a secret.
         detail = f"The check broke ({type(error).__name__})."
-        findings.append(Finding(name, Status.FAULT, detail, "Mend the other faults, then run this again."))
+        findings.append(Finding(name, Status.FAULT, detail, "Fix the other faults, then run this again."))
     return findings

@@ -1,4 +1,4 @@
-"""The checks that need only the database."""
+"""These checks need only the database."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from django.conf import settings
 from django.db import transaction
 
-from console.fleet.freshness import is_silent
+from console.queries.freshness import is_silent
 from deploy.doctor.findings import Finding, Status
-from inventory.errors import WrongKey
+from inventory.base.errors import WrongKey
 from inventory.models import Delivery, DeliveryState, ManagementCluster, ManagementStatus, Restore, Webhook
-from inventory.services import keys
-from inventory.services.heartbeats import live_workers
+from inventory.services.backup import keys
+from inventory.services.workers import live_workers
 
 _PUT_BACK = "Put the right key back, in IRONYARD_ENCRYPTION_KEYS or the data directory's encryption.keys."
 
@@ -75,6 +75,4 @@ def webhooks() -> Iterator[Finding]:
         latest = Delivery.objects.filter(webhook=webhook).exclude(detail="").order_by("created_at").last()
         if latest and latest.state != DeliveryState.SUCCEEDED:
             detail = f"Its latest message was not taken. {latest.detail}"
-            yield Finding(
-                f"webhook {webhook}", Status.ADVICE, detail, "Mend the receiver or the URL, then send a test."
-            )
+            yield Finding(f"webhook {webhook}", Status.ADVICE, detail, "Fix the receiver or the URL, then send a test.")

@@ -1,1 +1,1 @@
-"""The private PostgreSQL and Temporal of a one-machine installation, and the supervisor that runs them."""
+"""This package runs the private PostgreSQL and Temporal of a one-machine installation, under a supervisor."""

@@ -1,4 +1,4 @@
-"""Whom PostgreSQL runs as. It refuses to run as root."""
+"""This module chooses the account that PostgreSQL runs as, since it refuses to run as root."""
 
 import os
 import pwd
@@ -8,7 +8,7 @@ from deploy.errors import SetupError
 
 
 def postgres_account() -> pwd.struct_passwd | None:
-    """The account to switch to, or None where we are not root and stay ourselves."""
+    """Return the account to run PostgreSQL as, or None if we are not root and need not switch."""
     if os.geteuid() != 0:
         return None
     name = os.environ.get("IRONYARD_POSTGRES_USER") or "nobody"
@@ -25,7 +25,7 @@ def postgres_account() -> pwd.struct_passwd | None:
 
 
 def as_postgres_account() -> dict[str, Any]:
-    """Arguments for `subprocess` that run one of PostgreSQL's programs, clear of our secrets and any PG* variable."""
+    """Return `subprocess` arguments that run a PostgreSQL program as its account, with no secret or PG* variable."""
     arguments: dict[str, Any] = {"cwd": "/", "env": {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}}
     if account := postgres_account():
         arguments |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}

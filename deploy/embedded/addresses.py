@@ -1,4 +1,4 @@
-"""Where an installation last listened. Restarts keep these ports, and other commands find it by them."""
+"""An installation records where it last listened. Restarts keep these ports, and other commands find it by them."""
 
 import json
 from dataclasses import asdict, dataclass

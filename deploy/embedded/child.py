@@ -1,4 +1,4 @@
-"""One child process: how it starts, when it is ready, what it last said, and how it stops."""
+"""A child is one supervised process. It knows how to start and stop, when it is ready, and its last output."""
 
 import contextlib
 import os
@@ -46,7 +46,10 @@ class Child:
         return self.process is not None and self.process.poll() is None
 
     def unstick(self) -> None:
-        """Called often while it runs, for a child that can be alive and yet never serve again."""
+        """Override this to deal with a child that is alive but will never serve again.
+
+        The supervisor calls it often.
+        """
 
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + self.start_seconds
@@ -83,7 +86,7 @@ class Child:
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         self._finish_reading()
-        self.process = None  # its pid may now go to a stranger
+        self.process = None  # its pid may now go to another process
 
     def was_killed(self) -> bool:
         return self.process is not None and self.process.returncode in (-signal.SIGKILL, -signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""Files and directories that only their owner can read."""
+"""This module creates files and directories that only their owner can read."""
 
 import os
 import stat

@@ -1,4 +1,4 @@
-"""Everything on one machine: what `ironyard up` starts, and in which order."""
+"""This module decides what `ironyard up` starts on one machine, and in which order."""
 
 import contextlib
 import json
@@ -29,7 +29,7 @@ from deploy.errors import SetupError
 from deploy.keys import ensure_keys
 from deploy.listener import Listener
 from deploy.logs import relayed
-from deploy.sign_in import administrator_token, sign_in_url
+from deploy.sign_in import administrator_token, first_sign_in_url
 from deploy.startup import check_key, set_up_django
 
 LOG_FILE_BYTES = 10_000_000
@@ -79,7 +79,7 @@ class Installation:
     def announce_when_ready(self) -> Endpoints:
         self._supervisor.wait_until_ready()
         token = administrator_token(self._data)
-        endpoints = Endpoints(self._listener.public_url, token, sign_in_url(), self._addresses.temporal)
+        endpoints = Endpoints(self._listener.public_url, token, first_sign_in_url(), self._addresses.temporal)
         connections.close_all()
         write_private(self._data.endpoints, json.dumps(asdict(endpoints), indent=2) + "\n")
         print(
@@ -103,7 +103,7 @@ class Installation:
         return self._temporal.has_worker(settings.TEMPORAL_TASK_QUEUE, self.pid_of("worker"))
 
     def _configure(self) -> None:
-        """Settings come from the environment, in this process and in its children."""
+        """Put the settings into the environment, from which this process and its children read them."""
         os.environ.update(
             self._listener.as_environment(),
             DJANGO_SETTINGS_MODULE="deploy.settings",

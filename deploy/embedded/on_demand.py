@@ -1,4 +1,4 @@
-"""The private database for a one-off command: the running installation's, or else started for the occasion."""
+"""A one-off command uses the running installation's private database, or else starts it for as long as it needs it."""
 
 import contextlib
 import os
@@ -23,7 +23,10 @@ OTHER_START_SECONDS = 60
 
 @contextlib.contextmanager
 def private_database(data: DataDir, purpose: str) -> Iterator[None]:
-    """Enter it before Django reads its settings, since it may make the encryption key."""
+    """Have the private database run.
+
+    Enter this before Django reads its settings, since it may create the encryption key.
+    """
     with contextlib.ExitStack() as stack:
         deadline = time.monotonic() + OTHER_START_SECONDS
         while not accepts_connections(data):
@@ -42,7 +45,7 @@ def private_database(data: DataDir, purpose: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def existing_database(data: DataDir, purpose: str, *, migrated: bool = True) -> Iterator[None]:
-    """The external database or the installation's own, with Django set up and the key checked."""
+    """Open the external database or the installation's own, with Django set up and the encryption key checked."""
     os.environ["IRONYARD_DATABASE_POOL_SIZE"] = "0"  # a pool would reconnect when the database stops
     with contextlib.ExitStack() as stack:
         if not environment.text("DATABASE_URL"):
@@ -59,7 +62,7 @@ def existing_database(data: DataDir, purpose: str, *, migrated: bool = True) -> 
 
 
 def _has_key_check() -> bool:
-    """It can be read while other tables await their migrations."""
+    """Return whether the database holds its key check, which can be read while other tables await their migrations."""
     from inventory.models import KeyCheck
 
     return KeyCheck._meta.db_table in connection.introspection.table_names() and KeyCheck.objects.exists()
@@ -67,7 +70,7 @@ def _has_key_check() -> bool:
 
 @contextlib.contextmanager
 def running_postgres(data: DataDir) -> Iterator[None]:
-    """The caller holds the data directory."""
+    """Run the private PostgreSQL for the length of the block. The caller must hold the data directory's lock."""
     stop_orphans(data)
     ensure_keys(data)
     postgres = Postgres(data)

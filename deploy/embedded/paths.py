@@ -1,4 +1,4 @@
-"""Where an installation keeps things. Nothing here touches the disk, so settings may use it."""
+"""These paths say where an installation keeps things. Nothing here touches the disk, so settings may use it."""
 
 import hashlib
 import os
@@ -17,7 +17,7 @@ def default_data_dir() -> Path:
 
 
 def programs_dir() -> Path:
-    """Where fetched programs go. They are shared by all of a user's data directories."""
+    """Return the directory for fetched programs, which all of a user's data directories share."""
     if configured := os.environ.get("IRONYARD_PROGRAMS_DIR"):
         return Path(configured).expanduser().resolve()
     if os.geteuid() == 0:
@@ -44,7 +44,7 @@ class DataDir:
 
     @property
     def restoring(self) -> Path:
-        """It exists while a restore is under way, and after one that was killed."""
+        """Return the marker file that exists while a restore is under way, and after one that was killed."""
         return self.root / "restoring"
 
     @property
@@ -81,7 +81,10 @@ class DataDir:
 
     @property
     def postgres_socket_dir(self) -> Path:
-        """Inside the data directory, unless a socket cannot have that path. Its parent is the owner's alone."""
+        """Return the directory of PostgreSQL's socket, whose parent only the owner can enter.
+
+        It is inside the data directory, unless a socket cannot have that path.
+        """
         inside = self.postgres / "socket"
         # libpq reads a comma as a list of hosts.
         if len(os.fsencode(inside / SOCKET_NAME)) <= LONGEST_SOCKET_PATH and "," not in str(inside):

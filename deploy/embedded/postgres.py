@@ -1,4 +1,4 @@
-"""The private PostgreSQL of a data directory. It listens on a socket that only the directory's owner can reach."""
+"""Each data directory has a private PostgreSQL. It listens on a socket that only the directory's owner can reach."""
 
 import contextlib
 import os
@@ -34,7 +34,7 @@ THROWAWAY_OPTIONS = {"fsync": "off", "synchronous_commit": "off", "full_page_wri
 
 
 class Postgres(Child):
-    """Start it only while holding the data directory's lock."""
+    """This child is the PostgreSQL server. Start it only while holding the data directory's lock."""
 
     stop_signal = signal.SIGINT  # on SIGTERM it would wait for every client to leave
     stops_last = True
@@ -77,7 +77,10 @@ class Postgres(Child):
         return accepts_connections(self._data)
 
     def unstick(self) -> None:
-        """After a plain `kill`, it refuses new clients and waits for our pools to leave, which they never do."""
+        """Stop a server that got a plain `kill`.
+
+        It refuses new clients and waits for our pools to leave, which they never do.
+        """
         with contextlib.suppress(OSError):
             if (self._data.postgres_data / "postmaster.pid").read_text(errors="replace").rstrip().endswith("stopping"):
                 self.ask_to_stop()
@@ -119,7 +122,10 @@ class Postgres(Child):
         sync_directory(self._data.postgres)
 
     def _clear_previous_run(self) -> None:
-        """PostgreSQL takes a zombie, or a stranger that got its old pid, for a running server, and will not start."""
+        """Remove the last run's pid file.
+
+        PostgreSQL takes a zombie or a reused pid for a running server, and will not start.
+        """
         pid_file = self._data.postgres_data / "postmaster.pid"
         if pid := _live_server(pid_file):
             raise SetupError(f"A PostgreSQL is already running in {pid_file.parent} (process {pid}). Stop it first.")

@@ -1,4 +1,4 @@
-"""A record of the children of a data directory, so that those that outlive a killed supervisor can be stopped."""
+"""A data directory records its child processes, so that those that outlive a killed supervisor can be stopped."""
 
 import contextlib
 import json
@@ -31,7 +31,10 @@ class ProcessRecord:
 
 
 def start_time(pid: int) -> str | None:
-    """With the pid, this names one process for good. None if it has ended, even if it lingers as a zombie."""
+    """Return the process's start time, which with its pid identifies it for good.
+
+    Return None if it has ended or is a zombie.
+    """
     try:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:

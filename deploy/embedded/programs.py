@@ -9,7 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,10 @@ FETCHED_HELM = "4"
 
 
 def postgres_bin_dir(major: int | None = None) -> Path:
-    """The directory of `postgres`, `initdb` and `psql`. An existing database needs the major version that made it."""
+    """Return the directory of `postgres`, `initdb` and `psql`.
+
+    An existing database needs the major version that made it.
+    """
     for directory in _postgres_dirs_on_path():
         found = _postgres_major(directory)
         if found and found >= OLDEST_POSTGRES_MAJOR and major in (None, found) and _is_complete(directory, found):
@@ -64,8 +67,19 @@ def kubectl_program() -> Path:
     return _fetched_program("kubectl", "kubernetes-client", FETCHED_KUBERNETES)
 
 
+def kubelet_program() -> Path:
+    return _fetched_program("kubelet", "kubernetes-node", FETCHED_KUBERNETES)
+
+
 def helm_program() -> Path:
     return _fetched_program("helm", "kubernetes-helm", FETCHED_HELM)
+
+
+def python_program(version: str) -> Path:
+    """Return a Python of this minor version, such as "3.11": the running one, or else a fetched one."""
+    if version == f"{sys.version_info.major}.{sys.version_info.minor}":
+        return Path(sys.executable)
+    return _fetched(f"Python {version}", f"python {version}.*", f"python-{version}") / "bin/python"
 
 
 def _fetched_program(name: str, package: str, version: str) -> Path:
@@ -86,7 +100,10 @@ def _postgres_major(directory: Path) -> int | None:
 
 
 def _is_complete(directory: Path, major: int) -> bool:
-    """Distributions package the client and the extensions apart from the server, and wrappers stand alone."""
+    """Return whether the directory has all of PostgreSQL.
+
+    Distributions package the client and the extensions separately.
+    """
     if not all(os.access(directory / name, os.X_OK) for name in ("initdb", "psql")):
         return False
     shares = [directory.parent / name for name in ("share", "share/postgresql", "share/pgsql")]
@@ -108,20 +125,25 @@ def _output(command: list[str], **arguments: Any) -> str:
 
 def _fetched(title: str, spec: str, name: str) -> Path:
     prefix = programs_dir() / name
+    return installed_once(title, prefix, lambda lock: _install(title, spec, prefix, lock))
+
+
+def installed_once(title: str, prefix: Path, install: Callable[[int], None]) -> Path:
+    """Call `install` unless it has filled `prefix` before. It gets the descriptor that keeps other processes out."""
     marker = prefix / ".complete"
     if marker.exists():
         return prefix
     try:
         _make_enterable_directory(prefix.parent)
-        with prefix.with_name(f"{name}.lock").open("w") as lock:
+        with prefix.with_name(f"{prefix.name}.lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 print(f"Waiting for another process that is fetching {title}", file=sys.stderr, flush=True)
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if not marker.exists():
-                _install(title, spec, prefix, lock.fileno())
-                marker.write_text(f"{spec}\n")
+                install(lock.fileno())
+                marker.write_text(f"{title}\n")
     except OSError as error:
         raise SetupError(
             f"Cannot install {title} in {prefix.parent}: {error.strerror}. "
@@ -131,7 +153,7 @@ def _fetched(title: str, spec: str, name: str) -> Path:
 
 
 def _make_enterable_directory(path: Path) -> None:
-    """As root, PostgreSQL's account has to reach the programs whatever the umask."""
+    """Create the directory and its parents. Under root, let PostgreSQL's account enter them whatever the umask."""
     for directory in reversed([path, *path.parents]):
         if not directory.exists():
             directory.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""Keeps children running: starts them, starts them again when they die, and stops them in order."""
+"""The supervisor starts child processes, restarts them when they die, and stops them in order."""
 
 import contextlib
 import signal
@@ -17,7 +17,7 @@ FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 15.0
 # A child that has lived this long is not crashing in a loop, so its next pause is short again.
 STEADY_SECONDS = 30.0
-# A start can fail by bad luck, such as a race for a port. What has worked before gets more patience.
+# A start can fail by bad luck, such as a race for a port. A child that has worked before gets more tries.
 FIRST_START_ATTEMPTS = 3
 RESTART_ATTEMPTS = 8
 
@@ -29,7 +29,7 @@ def say(line: str) -> None:
 
 
 class StopRequested(KeyboardInterrupt):
-    """A kind of KeyboardInterrupt, so that libraries let it through and cancel what they were doing."""
+    """This is a KeyboardInterrupt, so that libraries let it through and cancel what they were doing."""
 
 
 @dataclass
@@ -44,10 +44,13 @@ class Watch:
 
 
 class Supervisor:
-    """Use it in a `with` block on the main thread. SIGTERM, Ctrl-C or a hang-up ends the block without an error."""
+    """Use a supervisor in a `with` block on the main thread.
 
-    def __init__(self, data: DataDir) -> None:
-        self._data = data
+    SIGTERM, Ctrl-C or a hang-up ends the block without an error.
+    """
+
+    def __init__(self, data: DataDir, first_pause: float = FIRST_PAUSE_SECONDS) -> None:
+        self._data, self._first_pause = data, first_pause
         self._watches: list[Watch] = []
         self._stop_requested = False
         self._interruptible = True
@@ -80,11 +83,11 @@ class Supervisor:
         self._launch(watch)
 
     def wait_until_ready(self, *children: Child) -> None:
-        """Wait for these children, or for all, and look after the others meanwhile."""
+        """Wait for these children, or for all, and supervise the others meanwhile."""
         awaited = [watch for watch in self._watches if not children or watch.child in children]
         began = time.monotonic()
         while True:
-            self._look_after_children()
+            self._supervise_children()
             late = [watch.child for watch in awaited if not watch.ready]
             if not late:
                 return
@@ -94,10 +97,10 @@ class Supervisor:
 
     def run_until_stopped(self) -> None:
         while True:
-            self._look_after_children()
+            self._supervise_children()
             time.sleep(0.2)
 
-    def _look_after_children(self) -> None:
+    def _supervise_children(self) -> None:
         if self._stop_requested:
             raise StopRequested
         for watch in self._watches:
@@ -129,7 +132,7 @@ class Supervisor:
                 raise SetupError(f"{child.name} could not start: {child.cause_of_exit()}")
         if time.monotonic() - watch.started_at > STEADY_SECONDS:
             watch.pause = 0.0
-        watch.pause = min(watch.pause * 2 or FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS)
+        watch.pause = min(watch.pause * 2 or self._first_pause, LONGEST_PAUSE_SECONDS)
         say(f"{child.name} died ({child.how_it_ended()}); restarting it in {watch.pause:g} s")
         child.kill()
         watch.ready = False
@@ -137,7 +140,7 @@ class Supervisor:
 
     @contextlib.contextmanager
     def _uninterrupted(self) -> Iterator[None]:
-        """An interruption between starting a child and noting its pid would lose the child."""
+        """Defer a request to stop, since one between starting a child and noting its pid would lose the child."""
         self._interruptible = False
         try:
             yield

@@ -1,4 +1,4 @@
-"""The Temporal CLI's server, on loopback, with its state in one SQLite file."""
+"""This module runs the Temporal CLI's server on loopback, with its state in one SQLite file."""
 
 import json
 import os
@@ -53,7 +53,7 @@ class Temporal(Child):
         self._spawn(command, cwd=self._directory, env=GO_SETTINGS | cli_environment(self.address), umask=0o077)
 
     def is_ready(self) -> bool:
-        """Setting the retention, which starts as one day, also proves that the namespace is being served."""
+        """Return whether the namespace is served. The check sets its retention, which starts as one day."""
         if not all(accepts_connections(port) for port in (self._port, self._ui_port) if port):
             return False
         return (
@@ -61,7 +61,10 @@ class Temporal(Child):
         )
 
     def has_worker(self, task_queue: str, pid: int | None) -> bool:
-        """By its pid, because Temporal goes on listing a dead worker for minutes."""
+        """Return whether the worker with this pid polls the queue.
+
+        Temporal goes on listing a dead worker for minutes.
+        """
         # Asked sparingly, since each question starts a process while the worker needs the CPU.
         if time.monotonic() < self._next_question_at or not accepts_connections(self._port):
             return False
@@ -80,7 +83,7 @@ class Temporal(Child):
 
 
 def cli_environment(address: str, namespace: str = NAMESPACE) -> dict[str, str]:
-    """Points the CLI at this server, whatever other Temporal the user's variables and profiles name."""
+    """Return an environment that points the CLI at this server, whichever Temporal the user's own settings name."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("TEMPORAL_", "IRONYARD_"))}
     return inherited | {
         "TEMPORAL_ADDRESS": address,

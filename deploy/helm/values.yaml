@@ -80,11 +80,35 @@ ingress:
   annotations: {}
   tlsSecretName: ""
 
+# An sshd that sites behind NAT dial, each to offer a proxy into itself. See docs/nat.md. The proxies ask for no
+# password, and only a NetworkPolicy keeps other pods from them, so the cluster's network must enforce those.
+dialout:
+  enabled: false
+  image:
+    # Required if it is enabled: where you pushed the image that deploy/dialout/Containerfile builds.
+    repository: ""
+    # By default the chart's appVersion.
+    tag: ""
+  # Holds sshd's private key, with no passphrase.
+  hostKeySecret: {name: ironyard-dialout, key: host-key}
+  # Required if it is enabled. A change restarts sshd, and every site dials again. For example:
+  #   - {name: ams, port: 11001, publicKey: ssh-ed25519 AAAA...}
+  sites: []
+  # What the sites dial.
+  service:
+    type: LoadBalancer
+    port: 2222
+    annotations: {}
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# These go to every pod, the migration's too. It runs before the chart's own objects exist.
+# These go to every pod, the migration's too. It runs before the chart's own objects exist. The sshd of `dialout`
+# gets all but the first three.
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []

@@ -1,1 +1,1 @@
-"""A data centre on loopback: real Ironics, emulated BMCs and simulated machines."""
+"""The lab is a data centre on loopback, with real Ironics, emulated BMCs and simulated machines."""

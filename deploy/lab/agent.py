@@ -1,4 +1,4 @@
-"""The simulated ironic-python-agent: it finds its Ironic, reports in, and does the slow work on disks."""
+"""The simulated ironic-python-agent finds its Ironic, reports in, and does the slow work on disks."""
 
 import logging
 import time
@@ -7,14 +7,14 @@ from typing import Any
 
 import requests
 
-from deploy.lab import imaging
+from deploy.lab import agent_replies, agent_steps, imaging, storage
 from deploy.lab.ironic_process import IronicProcess
 from deploy.lab.loopback import direct_session
-from deploy.lab.machine import AgentState, Machine, without_credentials
+from deploy.lab.machine import AgentState, Machine
 
 logger = logging.getLogger(__name__)
 
-AGENT_VERSION = "11.0.0"
+AGENT_VERSION = "13.0.0"
 HEARTBEAT_API = "1.68"
 INSPECTION_API = "1.84"
 MASK = "******"
@@ -25,27 +25,30 @@ LONGEST_PAUSE = 3.0
 
 def run_agents(machine: Machine, ironics: Mapping[str, IronicProcess], services_url: str) -> None:
     """Run each agent that the machine boots, for as long as the lab lives."""
-    interrupted = machine.state.agent
+    reply_lost = machine.state.agent is not None  # The lab may have died with one on its way.
     while True:
         with machine.changed:
             state = machine.changed.wait_for(lambda: machine.state.agent)
         assert state
+        agent = Agent(machine, state, ironics, f"{services_url}/agents/{machine.name}", reply_lost)
         try:
-            Agent(machine, state, ironics, f"{services_url}/agents/{machine.name}", state is interrupted).run()
+            agent.run()
         except Exception:
             logger.exception("The agent on %s crashed, and starts again", machine.name)
             time.sleep(LONGEST_PAUSE)
+        reply_lost = agent.reply_lost
 
 
 class Agent:
     def __init__(
-        self, machine: Machine, state: AgentState, ironics: Mapping[str, IronicProcess], url: str, resumed: bool
+        self, machine: Machine, state: AgentState, ironics: Mapping[str, IronicProcess], url: str, reply_lost: bool
     ) -> None:
         self.machine = machine
         self.state = state
         self.ironics = ironics
         self.url = url
-        self.resumed = resumed
+        # Ironic may have given this machine a token in a reply that no running agent received.
+        self.reply_lost = reply_lost
 
     @property
     def alive(self) -> bool:
@@ -77,52 +80,39 @@ class Agent:
                 self.machine.changed.wait(until - time.time())
 
     def _finish_step(self) -> None:
-        step = self.state.step
+        step, params = self.state.step, self.state.step_params
+        assert step
         try:
-            if step in self.machine.state.failures:
-                raise imaging.StepFailed("DeviceError", f"Input/output error during {step} (a fault set in the lab)")
-            written = self._fetch_image() if step == "write_image" else None
+            with self.machine.change():
+                if self.alive:
+                    agent_steps.raise_fault(self.machine, step)
+            image = agent_steps.fetch_image(self.machine, params) if step == "write_image" else None
+            with self.machine.change():
+                if not self.alive:
+                    return
+                if image:
+                    self._succeed(agent_steps.write_image(self.machine, image))
+                elif step != "boot":
+                    self._succeed(agent_steps.run_step(self.machine, params))
+                self.state.step = None
         except imaging.StepFailed as failure:
             self._fail_step(failure)
-            return
-        with self.machine.change() as machine:
-            if not self.alive:
-                return
-            self.state.step = None
-            if step == "boot":
-                return
-            if written:
-                machine.config_drive = written.pop("config_drive")
-                machine.disks[written["disk"]] = written["url"]
-                self.machine.record("image_write", **written)
-            else:
-                machine.disks = dict.fromkeys(machine.disks)
-                self.machine.record("disk_erase", disks=list(machine.disks))
-            command = self.state.commands[-1]
-            result = {command["command_name"].removeprefix("execute_"): self.state.step_params["step"]}
-            command.update(command_status="SUCCEEDED", command_result=result)
 
-    def _fetch_image(self) -> dict[str, Any]:
-        arguments = self.state.step_params["step"]["args"]
-        return {
-            "disk": imaging.choose_root_disk(self.machine.hardware.disks, self.state.step_params["node"]),
-            "url": without_credentials(arguments["image_info"]["urls"][0]),
-            "checksum": imaging.download_and_verify(arguments["image_info"]),
-            "config_drive": imaging.read_config_drive(packed) if (packed := arguments.get("configdrive")) else None,
-        }
+    def _succeed(self, result: dict[str, Any] | None) -> None:
+        command = self.state.commands[-1]
+        kind = command["command_name"].removeprefix("execute_").removesuffix("_step")
+        outcome = {f"{kind}_result": result, f"{kind}_step": self.state.step_params["step"]}
+        command.update(command_status="SUCCEEDED", command_result=outcome)
 
     def _fail_step(self, failure: imaging.StepFailed) -> None:
         with self.machine.change() as machine:
             if not self.alive:
                 return
             step, self.state.step = self.state.step, None
-            if step in machine.failures:
-                machine.failures.remove(step)
             if step == "boot":
                 machine.running = machine.agent = None
             else:
-                error = {"type": failure.kind, "code": 500, "message": str(failure), "details": str(failure)}
-                self.state.commands[-1].update(command_status="FAILED", command_error=error)
+                self.state.commands[-1].update(agent_replies.failed(failure.kind, str(failure)))
 
     def _call_ironic(self) -> None:
         if self.state.unbidden and not self.state.inventory_sent:
@@ -141,31 +131,47 @@ class Agent:
             reply = self._request(name, "GET", f"lookup?addresses={','.join(self.machine.hardware.macs)}")
             if reply is None or reply.status_code == 404:
                 continue
-            if not reply.ok:
-                return
-            node_uuid, token = reply.json()["node"]["uuid"], reply.json()["config"]["agent_token"]
-            if token == MASK and self.resumed:
-                # Ironic gives a token out once. Real hardware would not have died with the reply on its way.
-                token = self.ironics[name].issued_agent_token(node_uuid)
-            if token and token != MASK:
-                with self.machine.change():
-                    self.state.ironic, self.state.node_uuid, self.state.token = name, node_uuid, token
+            if not reply.ok or self._take_token(name, reply.json()):
                 return
 
+    def _take_token(self, ironic: str, answer: dict[str, Any]) -> bool:
+        """Store the agent token from Ironic's answer, and return whether there was one.
+
+        Ironic gives a token out once, and masks it from then on. As for the real agent, the mask is no token.
+
+        The lab loses replies that real hardware would not: it shares its processors with Ironic, and its machines
+        reboot before a request has been served. The token of such a reply is read from Ironic's database.
+        """
+        node_uuid, token = answer["node"]["uuid"], answer["config"]["agent_token"]
+        if token == MASK and self.reply_lost:
+            token = self.ironics[ironic].issued_agent_token(node_uuid)
+        if not token or token == MASK:
+            return False
+        with self.machine.change():
+            self.state.ironic, self.state.node_uuid, self.state.token = ironic, node_uuid, token
+            self.reply_lost = not self.alive
+        return True
+
     def _send_inventory(self) -> None:
-        """A real agent is told on its kernel command line whether to inspect. This one offers, and may be refused."""
-        boot_mode = "uefi" if self.machine.state.boot_mode == "UEFI" else "bios"
-        inventory = self.machine.hardware.inventory(boot_mode, self.state.network_boot, self.machine.state.lost)
-        root_disk = min(inventory["disks"], key=lambda disk: disk["size"], default=None)
-        report = {"inventory": inventory, "root_disk": root_disk, "boot_interface": inventory["boot"]["pxe_interface"]}
+        """Offer the inventory to Ironic, which may refuse it.
+
+        A real agent is told on its kernel command line whether to.
+        """
+        state = self.machine.state
+        boot_mode, disks = "uefi" if state.boot_mode == "UEFI" else "bios", storage.disks(self.machine)
+        inventory = self.machine.hardware.inventory(
+            boot_mode, self.state.network_boot, state.lost, disks, state.firmware["bios"]
+        )
+        report = agent_replies.inspection_data(inventory)
         path = "continue_inspection" + (f"?node_uuid={self.state.node_uuid}" if self.state.node_uuid else "")
         reply = self._request(self.state.ironic, "POST", path, INSPECTION_API, report)
-        if reply is not None and reply.status_code != 409 and reply.status_code < 500:
+        if reply is not None and reply.status_code == 409:
+            self.reply_lost |= not self.state.token  # Ironic makes the token before it finds the node locked.
+        elif reply is not None and reply.status_code < 500:
             with self.machine.change():
                 self.state.inventory_sent = True
-                if reply.ok and not self.state.token:
-                    self.state.node_uuid = reply.json()["node"]["uuid"]
-                    self.state.token = reply.json()["config"]["agent_token"]
+            if reply.ok and not self.state.token:
+                self._take_token(self.state.ironic, reply.json())
 
     def _request(
         self, name: str, method: str, path: str, version: str = HEARTBEAT_API, body: Any = None
@@ -175,7 +181,7 @@ class Agent:
             return None
         try:
             with direct_session() as session:
-                return session.request(
+                reply = session.request(
                     method,
                     f"{ironic.url}/v1/{path}",
                     json=body,
@@ -184,4 +190,7 @@ class Agent:
                     timeout=30,
                 )
         except requests.RequestException:
-            return None
+            reply = None
+        if reply is None or reply.status_code >= 500:
+            self.reply_lost |= not self.state.token
+        return reply

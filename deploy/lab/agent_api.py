@@ -1,4 +1,4 @@
-"""The commands that Ironic sends to a simulated agent."""
+"""This API answers the commands that Ironic sends to a simulated agent."""
 
 import time
 import uuid
@@ -7,33 +7,13 @@ from typing import Any, NoReturn
 
 import flask
 
+from deploy.lab.agent_replies import IMMEDIATE_RESULTS, failed
+from deploy.lab.agent_steps import SLOW_STEPS
 from deploy.lab.machine import AgentState, Machine
-
-MANAGER = "GenericHardwareManager"
-# The lab's name for each step that takes time.
-SLOW_STEPS = {"erase_devices": "erase", "erase_devices_metadata": "erase", "write_image": "write_image"}
+from deploy.lab.manifest import Manifest
 
 
-def _steps(kind: str, **priorities: int) -> dict[str, Any]:
-    steps = [
-        {"step": step, "priority": priority, "interface": "deploy", "reboot_requested": False, "abortable": True}
-        for step, priority in priorities.items()
-    ]
-    return {f"{kind}_steps": {MANAGER: steps}, "hardware_manager_version": {MANAGER: "1.2"}}
-
-
-IMMEDIATE_RESULTS: dict[str, dict[str, Any]] = {
-    "clean.get_clean_steps": _steps("clean", erase_devices_metadata=99, erase_devices=10),
-    "deploy.get_deploy_steps": _steps("deploy", write_image=0),
-    "standby.get_partition_uuids": {"root uuid": "0x1ab0d15c"},
-    "image.install_bootloader": {},
-    "standby.sync": {},
-    "standby.power_off": {},
-    "system.lockdown": {},
-}
-
-
-def agent_routes(machines: Mapping[str, Machine]) -> flask.Blueprint:
+def agent_routes(manifest: Manifest, machines: Mapping[str, Machine]) -> flask.Blueprint:
     routes = flask.Blueprint("agents", __name__)
 
     @routes.route("/agents/<name>/v1/commands/", methods=["GET", "POST"])
@@ -43,7 +23,10 @@ def agent_routes(machines: Mapping[str, Machine]) -> flask.Blueprint:
             agent = machine.state.agent
             if agent is None or agent.token is None:
                 _refuse(503, "No agent is running on this machine")
-            if flask.request.args.get("agent_token") != agent.token:
+            # The oldest Ironic sends the token with commands alone, and the agent of its time asks for no more.
+            ironic = manifest.ironics.get(agent.ironic)
+            needs_token = flask.request.method != "GET" or ironic is None or ironic.release != "oldest"
+            if needs_token and flask.request.args.get("agent_token") != agent.token:
                 _refuse(401, "Token invalid")
             if flask.request.method == "GET":
                 return flask.jsonify(commands=agent.commands)
@@ -55,10 +38,10 @@ def agent_routes(machines: Mapping[str, Machine]) -> flask.Blueprint:
 
 def _begin(machine: Machine, agent: AgentState, name: str, params: dict[str, Any]) -> dict[str, Any]:
     if agent.step:
-        _refuse(409, "Agent is busy: executing a command")
+        _refuse(409, f"Agent is busy: executing command {agent.step}")
     step = SLOW_STEPS.get(params.get("step", {}).get("step"))
     if not step and name not in IMMEDIATE_RESULTS:
-        _refuse(400, f"Unknown command: {name}")
+        _refuse(400, f"The lab's agent does not simulate {params.get('step', {}).get('step') or name}")
     command = {
         "id": str(uuid.uuid4()),
         "command_name": name.partition(".")[2],
@@ -69,14 +52,28 @@ def _begin(machine: Machine, agent: AgentState, name: str, params: dict[str, Any
     with machine.change():
         agent.commands.append(command)
         if step:
-            node = params["node"]
+            node, raid = params["node"], params["node"].get("target_raid_config")
             hints = {part: {"root_device": node[part].get("root_device")} for part in ("instance_info", "properties")}
             agent.step, agent.step_ends = step, time.time() + machine.pace
-            agent.step_params = {"step": params["step"], "node": hints}
+            agent.step_params = {"step": params["step"], "node": hints | {"target_raid_config": raid}}
+        elif name == "rescue.finalize_rescue":
+            _finalize_rescue(machine, command, params["rescue_password"])
     if name == "standby.power_off":
         machine.power_off()
+    elif name == "standby.run_image":
+        machine.reboot()
     return command
 
 
+def _finalize_rescue(machine: Machine, command: dict[str, Any], password: str) -> None:
+    """Keep the ramdisk running for a user to log in to. As the real agent does, this one then stops answering."""
+    if machine.take_failure("rescue"):
+        command.update(failed("CommandExecutionError", "The password cannot be written (a fault set in the lab)"))
+        return
+    machine.state.running, machine.state.agent, machine.state.rescue_password = "rescue", None, password
+    machine.record("rescue")
+
+
 def _refuse(status: int, reason: str) -> NoReturn:
-    flask.abort(flask.make_response({"faultstring": reason}, status))
+    fault = {"faultcode": "Server" if status >= 500 else "Client", "faultstring": reason}
+    flask.abort(flask.make_response(fault, status))

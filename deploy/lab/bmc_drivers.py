@@ -1,23 +1,27 @@
-"""Backs the sushy-tools emulator with the lab's machines, in place of libvirt or its own fake."""
+"""These drivers back the sushy-tools emulator with the lab's machines, in place of libvirt or its own fake."""
 
-from collections.abc import Iterable
 from typing import Any
 
+import flask
 import requests
 from sushy_tools import error
 from sushy_tools.emulator.resources import vmedia
 from sushy_tools.emulator.resources.systems.base import AbstractSystemsDriver
 
-from deploy.lab import images
 from deploy.lab.loopback import direct_session
 from deploy.lab.machine import Machine, without_credentials
+
+CHUNK_BYTES = 1024**2
+BOOT_TARGETS = ("Pxe", "Cd", "Hdd", "BiosSetup")
 
 
 class Systems(AbstractSystemsDriver):
     driver = "<lab>"
 
-    def __init__(self, machines: Iterable[Machine]) -> None:
-        self.machines = {machine.hardware.uuid: machine for machine in machines}
+    @property
+    def machines(self) -> dict[str, Machine]:
+        """Return, by UUID, the machines of the BMC that the present request came to."""
+        return flask.g.systems
 
     def machine(self, identity: str) -> Machine:
         if identity not in self.machines:
@@ -41,8 +45,10 @@ class Systems(AbstractSystemsDriver):
         machine = self.machine(identity)
         if state in ("On", "ForceOn"):
             machine.power_on()
-        elif state in ("ForceOff", "GracefulShutdown"):
+        elif state == "ForceOff":
             machine.power_off()
+        elif state == "GracefulShutdown":
+            machine.shut_down()
         elif state in ("ForceRestart", "GracefulRestart"):
             machine.reboot()
         elif state != "Nmi":
@@ -52,25 +58,27 @@ class Systems(AbstractSystemsDriver):
         return self.machine(identity).state.boot_device
 
     def set_boot_device(self, identity: str, boot_source: str) -> None:
+        if boot_source not in BOOT_TARGETS:
+            raise error.BadRequest(f"Boot target {boot_source} is not supported")
         self.machine(identity).update(boot_device=boot_source)
 
     def get_boot_mode(self, identity: str) -> str:
         return self.machine(identity).state.boot_mode
 
     def set_boot_mode(self, identity: str, boot_mode: str) -> None:
-        self.machine(identity).update(boot_mode=boot_mode)
+        self.machine(identity).set_firmware(boot_mode=boot_mode, secure_boot=self.get_secure_boot(identity))
 
     def get_secure_boot(self, identity: str) -> bool:
         return self.machine(identity).state.secure_boot
 
     def set_secure_boot(self, identity: str, secure: bool) -> None:
-        self.machine(identity).update(secure_boot=secure)
+        self.machine(identity).set_firmware(boot_mode=self.get_boot_mode(identity), secure_boot=secure)
 
     def set_boot_image(self, identity: str, device: str, boot_image: Any = None, write_protected: bool = True) -> None:
-        """The machine boots straight from its virtual media, so there is nothing to attach."""
+        """Do nothing, because the machine boots straight from its virtual media."""
 
     def set_http_boot_uri(self, uri: str) -> None:
-        """The emulator has already inserted the URI as a CD, which is what the machine boots."""
+        """Do nothing, because the emulator has already inserted the URI as a CD, which is what the machine boots."""
 
     def get_nics(self, identity: str) -> list[dict[str, str]]:
         return [{"id": mac, "mac": mac} for mac in self.machine(identity).hardware.macs]
@@ -112,15 +120,12 @@ class VirtualMedia(vmedia.BaseDriver):
         self._get_device(identity, device)
         url = without_credentials(image_url)
         try:
-            with direct_session() as session:
-                response = session.get(image_url, timeout=30)
-            response.raise_for_status()
+            with direct_session() as session, session.get(image_url, timeout=30, stream=True) as response:
+                response.raise_for_status()
+                self._systems.machine(identity).insert_media(device, url, response.iter_content(CHUNK_BYTES))
         except requests.RequestException as problem:
             raise error.BadRequest(f"Cannot download virtual media from {url}") from problem
-        with self._systems.machine(identity).change() as state:
-            state.media[device] = {"url": url, "agent_for": images.ironic_named_in(response.content)}
         return url
 
     def eject_image(self, identity: str, device: str) -> None:
-        with self._systems.machine(identity).change() as state:
-            state.media.pop(device, None)
+        self._systems.machine(identity).eject_media(device)

@@ -1,4 +1,4 @@
-"""A private CA for the Ironics, and a self-signed certificate such as BMCs come with."""
+"""This module creates a private CA for the Ironics, and a self-signed certificate such as BMCs come with."""
 
 import ipaddress
 from datetime import UTC, datetime, timedelta

@@ -1,4 +1,4 @@
-"""Starts a lab, or attaches to a running one, and steers it."""
+"""This client starts a lab, or attaches to a running one, and controls it."""
 
 import json
 import subprocess
@@ -8,19 +8,20 @@ from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote
 
 import psutil
 import requests
 
-from deploy.lab import images
+from deploy.lab import images, oldest_release
 from deploy.lab.errors import LabError
-from deploy.lab.handles import LabIronic, LabMachine
+from deploy.lab.handles import LabIronic, LabLink, LabMachine
 from deploy.lab.journal import Journal, LogEntry
 from deploy.lab.loopback import direct_session
 from deploy.lab.manifest import Manifest
 from deploy.lab.plan import IronicPlan, LabPlan
 
-PATIENCE_SECONDS = 150
+TIMEOUT_SECONDS = 150
 
 
 class Lab:
@@ -30,6 +31,9 @@ class Lab:
         self._manifest = manifest = Manifest.load(directory)
         self.has_ipv6 = manifest.ipv6
         self.images = images.catalogue(manifest.services_url)
+        if manifest.needs_guest_images:
+            self.images |= images.guest_catalogue(manifest.vm_files_url)
+        self.links = {site: LabLink(site, port, self._control) for site, port in manifest.link_ports.items()}
         self.ironics = {name: LabIronic(manifest, name, self._control) for name in manifest.ironics}
         self.machines = {name: LabMachine(manifest, name, self._control) for name in manifest.machines}
 
@@ -45,7 +49,7 @@ class Lab:
             earlier_output = log.tell()
             process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log)
         try:
-            deadline = time.monotonic() + PATIENCE_SECONDS
+            deadline = time.monotonic() + TIMEOUT_SECONDS
             while process.poll() is None and time.monotonic() < deadline:
                 with suppress(LabError):
                     status = _call(Manifest.load(directory), "GET", "status", timeout=5)
@@ -68,12 +72,12 @@ class Lab:
         """Stop the lab and its Ironics, and wait for that. The directory keeps everything for the next start."""
         if self.process:
             self.process.terminate()
-            self.process.communicate(timeout=PATIENCE_SECONDS)
+            self.process.communicate(timeout=TIMEOUT_SECONDS)
             return
         with suppress(LabError, psutil.NoSuchProcess):
             process = psutil.Process(self.status()["pid"])
             process.terminate()
-            deadline = time.monotonic() + PATIENCE_SECONDS
+            deadline = time.monotonic() + TIMEOUT_SECONDS
             while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
                 time.sleep(0.1)
 
@@ -87,6 +91,7 @@ class Lab:
         return self._control("GET", "status")
 
     def add_ironic(self, plan: IronicPlan) -> LabIronic:
+        oldest_release.prepare(self.directory, [plan])
         self._control("POST", "ironics", asdict(plan))
         self.ironics[plan.name] = LabIronic(Manifest.load(self.directory), plan.name, self._control)
         return self.ironics[plan.name]
@@ -95,11 +100,18 @@ class Lab:
         self._control("DELETE", f"ironics/{name}")
         self.ironics.pop(name, None)
 
+    def firmware_url(self, component: str, version: str) -> str:
+        """Return the URL of a file that flashes `bios`, `bmc` or `nic:NIC1` to this version."""
+        return f"{self._manifest.services_url}/firmware/{quote(component)}/{quote(version)}.bin"
+
     def reset_machines(self) -> None:
         self._control("POST", "reset-machines")
 
     def log(self, machine: LabMachine | str | None = None, kind: str | None = None, since: int = 0) -> list[LogEntry]:
-        """What was done to the machines after `since`, oldest first. The lab need not be running."""
+        """Return what was done to the machines after `since`, oldest first. The lab need not be running.
+
+        Logins, refused writes and changes of accounts are returned only when `kind` names them.
+        """
         name = machine.name if isinstance(machine, LabMachine) else machine
         if name is not None and name not in self.machines:
             raise LabError(f"The lab has no machine named {name}.")
@@ -114,7 +126,7 @@ class Lab:
         return _call(self._manifest, method, path, body)
 
 
-def _call(manifest: Manifest, method: str, path: str, body: Any = None, timeout: float = PATIENCE_SECONDS) -> Any:
+def _call(manifest: Manifest, method: str, path: str, body: Any = None, timeout: float = TIMEOUT_SECONDS) -> Any:
     url = f"{manifest.services_url}/control/{path}"
     try:
         with direct_session() as session:

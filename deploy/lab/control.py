@@ -1,27 +1,36 @@
-"""The endpoint through which `deploy.lab.client` steers a running lab."""
+"""`deploy.lab.client` controls a running lab through this endpoint."""
 
 import hmac
 import os
 import shutil
 import threading
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 import flask
 
+from deploy.lab.bmc_control import apply_bmc_order
 from deploy.lab.errors import LabError
 from deploy.lab.ironic_process import IronicProcess
-from deploy.lab.machine import STEPS, Machine
+from deploy.lab.links import Links
+from deploy.lab.machine import Machine
+from deploy.lab.machine_control import apply_order, describe, describe_in_full
 from deploy.lab.manifest import Manifest
-from deploy.lab.network_boot import BootOffer
+from deploy.lab.mariadb_programs import require_mariadb
 from deploy.lab.plan import IronicPlan
+from deploy.lab.split_ironic import ironic_process
+from deploy.lab.vm.machine import VirtualMachine
 
 Part = TypeVar("Part")
 
 
 def control_routes(
-    manifest: Manifest, ironics: dict[str, IronicProcess], machines: Mapping[str, Machine], ready: threading.Event
+    manifest: Manifest,
+    ironics: dict[str, IronicProcess],
+    machines: Mapping[str, Machine],
+    links: Links,
+    ready: threading.Event,
 ) -> flask.Blueprint:
     routes = flask.Blueprint("control", __name__, url_prefix="/control")
     editing_manifest = threading.Lock()
@@ -41,8 +50,10 @@ def control_routes(
         return {
             "pid": os.getpid(),
             "ready": ready.is_set(),
-            "ironics": {name: {"status": each.status, "pid": each.pid} for name, each in list(ironics.items())},
-            "machines": {name: _describe(machine) for name, machine in machines.items()},
+            "ironics": {name: each.describe() for name, each in list(ironics.items())},
+            "cut_links": sorted(links.cut_sites),
+            "isolated": [name for name in list(ironics) if manifest.ports.get(f"ironic/{name}") in links.blocked_ports],
+            "machines": {name: describe(machine) for name, machine in machines.items()},
         }
 
     @routes.post("/ironics")
@@ -51,9 +62,11 @@ def control_routes(
         with editing_manifest:
             if plan.name in ironics:
                 raise LabError(f"The lab already has an Ironic named {plan.name}.")
+            if plan.conductors:
+                require_mariadb()
             manifest.put_ironic(plan)
             manifest.save()
-            ironics[plan.name] = IronicProcess(manifest, plan.name)
+            ironics[plan.name] = ironic_process(manifest, plan.name)
         try:
             ironics[plan.name].start()
         except LabError:
@@ -65,7 +78,10 @@ def control_routes(
     def remove_ironic(name: str) -> Any:
         with editing_manifest:
             _find(ironics, name, "Ironic").kill()
-            del ironics[name], manifest.ironics[name], manifest.ports[f"ironic/{name}"]
+            ironics[name].retire()
+            del ironics[name]
+            links.set_blocked(manifest.ironic_port(name), False)
+            manifest.remove_ironic(name)
             manifest.save()
             shutil.rmtree(manifest.ironic_directory(name), ignore_errors=True)
         return {}
@@ -78,8 +94,25 @@ def control_routes(
         return {}
 
     @routes.post("/ironics/<name>/<any(start, stop, kill, restart, freeze, thaw, wipe, sync_power):action>")
-    def steer_ironic(name: str, action: str) -> Any:
+    def control_ironic(name: str, action: str) -> Any:
         getattr(_find(ironics, name, "Ironic"), action)()
+        return {}
+
+    @routes.post("/ironics/<name>/<any(isolate, reconnect):action>")
+    def isolate_ironic(name: str, action: str) -> Any:
+        links.set_blocked(manifest.ironic_port(_find(ironics, name, "Ironic").name), action == "isolate")
+        return {}
+
+    @routes.post("/links/<any(cut, restore):action>")
+    def control_link(action: str) -> Any:
+        site = flask.request.get_json()["site"]
+        _find(manifest.link_ports, site, "link")
+        links.set_cut(site, action == "cut")
+        return {}
+
+    @routes.post("/ironics/<name>/conductors/<int:number>/<any(start, stop, kill):action>")
+    def control_conductor(name: str, number: int, action: str) -> Any:
+        _find(ironics, name, "Ironic").control_conductor(number, action)
         return {}
 
     @routes.post("/reset-machines")
@@ -90,12 +123,31 @@ def control_routes(
 
     @routes.get("/machines/<name>")
     def describe_machine(name: str) -> Any:
-        return _describe(_find(machines, name, "machine"))
+        return describe_in_full(_find(machines, name, "machine"))
 
     @routes.post("/machines/<name>")
-    def steer_machine(name: str) -> Any:
-        _steer(_find(machines, name, "machine"), flask.request.get_json())
+    def control_machine(name: str) -> Any:
+        apply_order(_find(machines, name, "machine"), flask.request.get_json())
         return {}
+
+    @routes.get("/machines/<name>/bmc")
+    def describe_bmc(name: str) -> Any:
+        machine = _find(machines, name, "machine")
+        with machine.changed:
+            return asdict(machine.state.bmc)
+
+    @routes.post("/machines/<name>/bmc")
+    def control_bmc(name: str) -> Any:
+        redfish = {each for each, plan in manifest.machines.items() if not plan.ipmi}
+        with _find(machines, name, "machine").change() as state:
+            apply_bmc_order(state.bmc, flask.request.get_json(), redfish)
+        return {}
+
+    @routes.post("/machines/<name>/run")
+    def run_in_guest(name: str) -> Any:
+        if not isinstance(machine := _find(machines, name, "machine"), VirtualMachine):
+            raise LabError(f"{name} is simulated, so it runs no commands. Name a virtual machine.")
+        return asdict(machine.run(**flask.request.get_json()))
 
     return routes
 
@@ -104,48 +156,3 @@ def _find(parts: Mapping[str, Part], name: str, kind: str) -> Part:
     if name not in parts:
         raise LabError(f"The lab has no {kind} named {name}. It has: {', '.join(parts)}.")
     return parts[name]
-
-
-def _describe(machine: Machine) -> dict[str, Any]:
-    with machine.changed:
-        state = machine.state
-        step = state.agent and state.agent.step
-        return {
-            "power": state.power,
-            "running": state.running,
-            "step": step,
-            "held": step is not None and step == state.hold,
-            "disks": dict(state.disks),
-            "media": state.media.get("Cd", {}).get("url"),
-            "config_drive": state.config_drive,
-        }
-
-
-def _steer(machine: Machine, order: dict[str, Any]) -> None:
-    match order:
-        case {"power": "on"}:
-            machine.power_on()
-        case {"power": "off"}:
-            machine.power_off()
-        case {"hold": step} if step is None or step in STEPS:
-            machine.update(hold=step)
-        case {"fail": step} if step in STEPS:
-            with machine.change() as state:
-                state.failures.append(step)
-        case {"bmc_password": str(password)}:
-            machine.update(bmc_password=password)
-        case {"health": "OK" | "Warning" | "Critical" as health}:
-            machine.update(health=health)
-        case {"install": str(image), "media": media}:
-            machine.install(image, media)
-        case {"disk": disk, "content": content} if disk in machine.state.disks:
-            with machine.change() as state:
-                state.disks[disk] = content
-        case {"lost": list(parts)} if set(parts) <= {"dimm", *machine.state.disks}:
-            machine.update(lost=parts)
-        case {"boot_agent": str(ironic), "iso": bool(from_disc)}:
-            machine.reboot(BootOffer(ironic), from_disc)
-        case {"reset": True}:
-            machine.reset()
-        case _:
-            raise LabError(f"Machine {machine.name} cannot do this: {order}")

@@ -1,4 +1,4 @@
-"""Fills an Ironyard with the lab's fleet, through its REST API alone."""
+"""The demo fills an Ironyard with the lab's fleet, through its REST API alone."""
 
 import json
 import threading
@@ -12,11 +12,22 @@ from typing import Any
 import requests
 
 from deploy.lab.client import Lab
-from deploy.lab.demo_fleet import DemoHost, demo_cluster, demo_hosts, demo_images, demo_ironics, demo_rules
+from deploy.lab.demo_fleet import (
+    DemoHost,
+    demo_cluster,
+    demo_hosts,
+    demo_images,
+    demo_ironics,
+    demo_profiles,
+    demo_rules,
+    demo_sites,
+)
+from deploy.lab.demo_vms import virtual_hosts
 from deploy.lab.errors import LabError
 from deploy.lab.loopback import direct_session
 
 HOSTS_AT_ONCE = 4
+GUESTS_AT_ONCE = 2
 POLL_SECONDS = 0.5
 OUTAGE_SECONDS = 60
 OPEN_STATES = ("queued", "running", "waiting")
@@ -47,7 +58,7 @@ class Api:
             raise Stopped
 
     def call(self, method: str, path: str, body: Any = None, key: str | None = None) -> Any:
-        """Outlasts a restart of the web process."""
+        """Call the API, and retry for long enough to outlast a restart of the web process."""
         self.pause(0)
         headers = self._headers | ({"Idempotency-Key": key} if key else {})
         deadline = time.monotonic() + OUTAGE_SECONDS
@@ -70,7 +81,7 @@ class Api:
 
 
 class Progress:
-    """What the demo has done. In Ironyard itself, what a visitor removed looks like what was never made."""
+    """This file records what the demo has done, since Ironyard cannot tell a removed record from one never created."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -89,22 +100,27 @@ class Progress:
 
 
 def populate(lab: Lab, url: str, token: str, stop: threading.Event) -> None:
-    """Returns when the fleet is complete or `stop` is set. Called again, it does only what is left."""
+    """Create the demo's fleet, until it is complete or `stop` is set. A second call does only what is left."""
     api, progress = Api(url, token, stop), Progress(lab.directory / "demo.json")
-    hosts = demo_hosts(lab)
-    sites = sorted({part.site for part in lab.ironics.values()} | {part.site for part in lab.machines.values()})
+    guests = virtual_hosts(lab)
+    hosts = demo_hosts(lab) + guests
     with suppress(Stopped):
-        _create_once(api, progress, "sites", [{"name": site} for site in sites])
+        _create_once(api, progress, "sites", demo_sites(lab))
         _create_once(api, progress, "ironics", demo_ironics(lab))
         _create_once(api, progress, "images", demo_images(lab))
+        _create_once(api, progress, "profiles", demo_profiles(lab))
         _create_once(api, progress, "hosts", [host.record for host in hosts])
         _create_once(api, progress, "discovery-rules", demo_rules(lab))
         _create_foreign_nodes(lab, progress)
         _stage_machines(lab, progress)
         if unfinished := [host for host in hosts if not progress.get(f"finished/{host.name}")]:
             _wait_for_first_contact(api)
-        with ThreadPoolExecutor(HOSTS_AT_ONCE) as pool:
-            drives = [(host, pool.submit(_drive, api, progress, host)) for host in unfinished]
+        # A guest takes minutes, and must not hold up the simulated machines.
+        with ThreadPoolExecutor(HOSTS_AT_ONCE) as pool, ThreadPoolExecutor(GUESTS_AT_ONCE) as slow_pool:
+            drives = [
+                (host, (slow_pool if host in guests else pool).submit(_drive, api, progress, host))
+                for host in unfinished
+            ]
             wait([drive for host, drive in drives if host.for_cluster])
             _form_cluster(api, progress, demo_cluster(lab))
         for _, drive in drives:
@@ -134,8 +150,8 @@ def _create_once(api: Api, progress: Progress, collection: str, records: list[di
 
 
 def _create_foreign_nodes(lab: Lab, progress: Progress) -> None:
-    """Someone else's nodes, which Ironyard will only watch."""
-    ironic = [each for each in lab.ironics.values() if not each.standby_for][-1]
+    """Create nodes as another client of Ironic would, so that Ironyard has some to watch."""
+    ironic = [each for each in lab.ironics.values() if not (each.standby_for or each.real_agent)][-1]
     for name in FOREIGN_NODES:
         if progress.get(f"foreign/{name}"):
             continue
@@ -154,23 +170,26 @@ def _create_foreign_nodes(lab: Lab, progress: Progress) -> None:
 
 
 def _stage_machines(lab: Lab, progress: Progress) -> None:
-    """A few for the inbox, one of them booted from a disc; and one whose BMC will complain."""
+    """Boot a few machines for the inbox, one of them from a disc, and make one unhealthy and one outdated."""
     if progress.get("staged"):
         return
     unknown = [machine for machine in lab.machines.values() if machine.unknown]
     # One of each model first, since a rule gives only the storage servers a credential.
     first_of_model = {machine.hardware.model.name: machine for machine in reversed(unknown)}
     unknown.sort(key=lambda machine: machine not in first_of_model.values())
-    for ironic in [each for each in lab.ironics.values() if each.discovery][:1]:
+    for ironic in [each for each in lab.ironics.values() if each.discovery and not each.real_agent][:1]:
         for number, machine in enumerate(unknown[:IN_THE_INBOX]):
             machine.boot_agent(ironic.name, iso=number == 0)
     if AILING_MACHINE in lab.machines:
         lab.machines[AILING_MACHINE].set_health("Warning")
+    for machine in (lab.machines[host.name] for host in demo_hosts(lab) if host.outdated):
+        machine.set_firmware("bios", "2.1.0")
+        machine.set_bios(ProcVirtualization="Disabled")
     progress.set("staged")
 
 
 def _wait_for_first_contact(api: Api) -> None:
-    """Routing needs to know each Ironic's drivers."""
+    """Wait until every Ironic has been polled, since routing needs to know their drivers."""
     while any(ironic["status"] == "unknown" for ironic in api.listing("ironics")):
         api.pause()
 

@@ -1,12 +1,15 @@
-"""The demo's fleet: what each host is, and the operations that give it its history."""
+"""This module describes the demo's fleet: each host, and the operations that give it its history."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from deploy.lab import loopback
 from deploy.lab.client import Lab
+from deploy.lab.firmware import FACTORY_VERSIONS
 from deploy.lab.handles import LabMachine
 
+SITE_BEHIND_LINK = "ams"
 CORRUPT_IMAGE = "ubuntu-24.04-bad-checksum"
 # One row for each position in a rack, one entry for each rack. Rows are driven in order.
 STORIES = (
@@ -14,7 +17,7 @@ STORIES = (
     ("cluster-worker",) * 6,
     ("storage",) * 6,
     ("bad-checksum", "worker", "worker", "maintenance", "worker", "worker"),
-    ("available",) * 6,
+    ("available",) * 5 + ("outdated",),
     ("enrolled", "wrong-password", "new", "enrolled", "new", "new"),
 )
 IMAGES = {"storage": "debian-12", "bad-checksum": CORRUPT_IMAGE}
@@ -26,10 +29,18 @@ class DemoHost:
     operations: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     protect: bool = False
     for_cluster: bool = False
+    # Its machine has older firmware and other BIOS settings than its profile.
+    outdated: bool = False
 
     @property
     def name(self) -> str:
         return self.record["name"]
+
+
+def demo_sites(lab: Lab) -> list[dict[str, Any]]:
+    return [
+        {"name": site} | ({"proxy": link.url} if site == SITE_BEHIND_LINK else {}) for site, link in lab.links.items()
+    ]
 
 
 def demo_images(lab: Lab) -> list[dict[str, Any]]:
@@ -41,8 +52,25 @@ def demo_images(lab: Lab) -> list[dict[str, Any]]:
     return [*images.values(), corrupt]
 
 
+def demo_profiles(lab: Lab) -> list[dict[str, Any]]:
+    """Return a profile for each model, which a machine meets as it leaves the factory, and one for hosts to name."""
+    firmware = [
+        {"component": component, "version": version, "url": lab.firmware_url(component, version)}
+        for component, version in FACTORY_VERSIONS.items()
+        if component in ("bios", "bmc")
+    ]
+    common = {"firmware": firmware, "burn_in": {"cpu_seconds": 600, "memory_seconds": 600}}
+    bios = {"LogicalProc": "Enabled", "ProcVirtualization": "Enabled"}
+    mirror = {"raid_level": "1", "size_gb": "MAX", "controller": "software"}
+    return [
+        common | {"name": "compute", "selector": "model=Compute C1", "bios": bios},
+        common | {"name": "storage", "selector": "model=Storage S2", "bios": bios | {"SysProfile": "Balanced"}},
+        common | {"name": "database", "bios": {"SysProfile": "Performance"}, "raid": {"logical_disks": [mirror]}},
+    ]
+
+
 def demo_ironics(lab: Lab) -> list[dict[str, Any]]:
-    """Standbys come first, so that each primary can name its own."""
+    """Return the demo's Ironics, with the standbys first, so that each primary can name its own."""
     standbys = {ironic.standby_for: ironic.name for ironic in lab.ironics.values() if ironic.standby_for}
     records = [
         {
@@ -57,6 +85,7 @@ def demo_ironics(lab: Lab) -> list[dict[str, Any]]:
             "driver_info": ironic.driver_info,
             "accepts_hosts": not ironic.standby_for,
             "standby": standbys.get(ironic.name),
+            "fencing": "bmc" if ironic.name in standbys and ironic.site == SITE_BEHIND_LINK else None,
             "poll_seconds": 3,
             "down_after_seconds": 20,
         }
@@ -68,7 +97,7 @@ def demo_ironics(lab: Lab) -> list[dict[str, Any]]:
 def demo_cluster(lab: Lab) -> dict[str, Any]:
     return {
         "name": "edge",
-        "sites": sorted({machine.site for machine in lab.machines.values()}),
+        "sites": sorted({machine.site for machine in lab.machines.values() if not machine.virtual}),
         "image": "ubuntu-24.04",
         "control_plane": 3,
         "workers": 6,
@@ -82,9 +111,10 @@ def demo_cluster(lab: Lab) -> dict[str, Any]:
 
 
 def demo_rules(lab: Lab) -> list[dict[str, Any]]:
-    """Every discovered machine gets its rack, and only the storage servers get a credential."""
-    if not (machine := next((each for each in lab.machines.values() if each.unknown), None)):
+    """Return discovery rules that give every machine its rack, and only the storage servers a credential."""
+    if not (unknown := [each for each in lab.machines.values() if each.unknown]):
         return []
+    machine = unknown[0]
     return [
         {
             "name": "rack-from-switch",
@@ -97,16 +127,30 @@ def demo_rules(lab: Lab) -> list[dict[str, Any]]:
             "site": machine.site,
             "match": {"product": "Storage *"},
             "labels": {"role": "storage"},
-            "bmc_address": machine.bmc_address.replace(machine.uuid, "{system_uuid}"),
-            "bmc_username": machine.bmc_username,
-            "bmc_password": machine.bmc_password,
         },
+        *(credential_rule(each) for each in unknown if each.hardware.model.name.startswith("Storage ")),
     ]
 
 
+def credential_rule(machine: LabMachine) -> dict[str, Any]:
+    """Return a rule for one machine's BMC.
+
+    Each needs its own, since they differ by system UUID, which no agent reports.
+    """
+    return {
+        "name": f"bmc-of-{machine.serial.lower()}",
+        "site": machine.site,
+        "match": {"serial": machine.serial},
+        "bmc_address": machine.bmc_address.replace(loopback.IPV4, "{bmc_ip}"),
+        "bmc_username": machine.bmc_username,
+        "bmc_password": machine.bmc_password,
+    }
+
+
 def demo_hosts(lab: Lab) -> list[DemoHost]:
-    """Across the racks and sites first, so that all of them fill in together."""
-    known = [each for each in lab.machines.values() if not (each.unknown or each.hardware.plan.for_kubernetes)]
+    """Return the demo's hosts, alternating between racks and sites, so that all of them fill in together."""
+    simulated = [each for each in lab.machines.values() if not each.virtual]
+    known = [each for each in simulated if not (each.unknown or each.hardware.plan.for_kubernetes)]
     racks = sorted({(machine.rack, machine.site) for machine in known})
     filled: Counter[int] = Counter()
     placed = {}
@@ -120,18 +164,26 @@ def demo_hosts(lab: Lab) -> list[DemoHost]:
     ]
 
 
-def _host(machine: LabMachine, story: str) -> DemoHost:
-    role = {"control-plane": story, "storage": story, "bad-checksum": "web", "worker": "web"}.get(story, "worker")
-    record = {
+def host_record(machine: LabMachine, labels: dict[str, str]) -> dict[str, Any]:
+    return {
         "name": machine.name,
         "site": machine.site,
         "failure_domain": machine.rack,
         "bmc_address": machine.bmc_address,
         "bmc_username": machine.bmc_username,
-        "bmc_password": "not-the-password" if story == "wrong-password" else machine.bmc_password,
+        "bmc_password": machine.bmc_password,
         "boot_mac": machine.boot_mac,
-        "labels": {"role": role},
+        "labels": labels,
     }
+
+
+def _host(machine: LabMachine, story: str) -> DemoHost:
+    role = {"control-plane": story, "storage": story, "bad-checksum": "web", "worker": "web", "outdated": "spare"}.get(
+        story, "worker"
+    )
+    record = host_record(machine, {"role": role})
+    if story == "wrong-password":
+        record["bmc_password"] = "not-the-password"
     user_data = f"#cloud-config\nhostname: {machine.name}\nwrite_files:\n  - path: /etc/role\n    content: {role}\n"
     operations: list[tuple[str, dict[str, Any]]] = [
         ("enroll", {}),
@@ -142,5 +194,11 @@ def _host(machine: LabMachine, story: str) -> DemoHost:
         ("maintenance", {"on": True, "reason": "Replacing a power supply"}),
     ]
     for_cluster = story in ("control-plane", "cluster-worker")
-    lengths = {"new": 0, "wrong-password": 1, "enrolled": 2, "available": 3, "maintenance": 5}
-    return DemoHost(record, operations[: 3 if for_cluster else lengths.get(story, 4)], story == "storage", for_cluster)
+    lengths = {"new": 0, "wrong-password": 1, "enrolled": 2, "available": 3, "outdated": 3, "maintenance": 5}
+    return DemoHost(
+        record,
+        operations[: 3 if for_cluster else lengths.get(story, 4)],
+        story == "storage",
+        for_cluster,
+        story == "outdated",
+    )

@@ -1,4 +1,4 @@
-"""The demo's management cluster: registers it, and writes what a user and Cluster API Provider Metal3 would."""
+"""The demo registers its management cluster, and writes there what a user and Cluster API Provider Metal3 would."""
 
 import threading
 from contextlib import closing, suppress
@@ -26,7 +26,7 @@ Resource = dict[str, Any]
 
 
 def populate_kubernetes(lab: Lab, service: KubernetesService, url: str, token: str, stop: threading.Event) -> None:
-    """Called again, it does only what is left, and does not bring back what a visitor has removed."""
+    """Fill the management cluster. A second call does only what is left, and brings back nothing that was removed."""
     api, progress = Api(url, token, stop), Progress(service.directory / "demo.json")
     machines = [machine for machine in lab.machines.values() if machine.hardware.plan.for_kubernetes]
     with suppress(Stopped), closing(service.connect()) as client:
@@ -39,7 +39,7 @@ def populate_kubernetes(lab: Lab, service: KubernetesService, url: str, token: s
 
 
 def _wait_for_ironics(api: Api, sites: list[str]) -> None:
-    """The demo's fleet is adding them meanwhile."""
+    """Wait until each site has an Ironic that accepts hosts. The demo's fleet adds them meanwhile."""
     while set(sites) - {i["site"] for i in api.listing("ironics") if i["accepts_hosts"] and i["status"] != "unknown"}:
         api.pause()
 
@@ -63,7 +63,10 @@ def create_resources(client: KubernetesClient, progress: Progress, resources: li
 
 
 def demo_resources(machines: list[LabMachine], image: Image) -> list[Resource]:
-    """One machine of each site is claimed, in different racks. Each host follows what it refers to."""
+    """Return the demo's resources, each after those that it refers to.
+
+    One machine of each site is claimed, in different racks.
+    """
     resources = []
     for number, site in enumerate(sorted({machine.site for machine in machines})):
         in_site = [machine for machine in machines if machine.site == site]

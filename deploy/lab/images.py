@@ -1,7 +1,9 @@
-"""The lab's images. They hold filler bytes and no operating system, but their checksums are real."""
+"""These are the lab's images. Those for simulated machines hold filler bytes, but their checksums are real."""
 
 import hashlib
 from dataclasses import dataclass
+
+from deploy.lab.vm import system_image
 
 FORMATS = {"ubuntu-24.04": "raw", "debian-12": "raw", "flatcar-stable": "raw", "rescue-live": "live-iso"}
 AGENT_HEADER = b"Ironyard lab agent for "
@@ -32,13 +34,22 @@ def catalogue(services_url: str) -> dict[str, Image]:
     }
 
 
+def guest_catalogue(vm_files_url: str) -> dict[str, Image]:
+    """Return the real Debian that virtual machines boot. Its checksums are in a file, as a distribution's are."""
+    base = f"{vm_files_url}/system"
+    return {
+        f"debian-vm-{kind}": Image(f"debian-vm-{kind}", f"{base}/{file}", f"{base}/{system_image.CHECKSUMS}", kind)
+        for kind, file in system_image.FILES.items()
+    }
+
+
 def agent_image_content(ironic: str) -> bytes:
-    """Like a real agent image, it names the Ironic to call."""
+    """Return the bytes of a simulated agent image. Like a real one, it names the Ironic to call."""
     return (AGENT_HEADER + ironic.encode() + b"\n").ljust(4096, b"\0")
 
 
 def ironic_named_in(content: bytes) -> str | None:
-    """None unless the content is an agent image."""
+    """Return the Ironic that an agent image names, or None if the content is no agent image."""
     if not content.startswith(AGENT_HEADER):
         return None
     return content.removeprefix(AGENT_HEADER).partition(b"\n")[0].decode()

@@ -1,4 +1,4 @@
-"""The agent's work on an image: choose the disk, download, verify, and read the config drive."""
+"""The simulated agent chooses the disk, downloads and verifies the image, and reads the config drive."""
 
 import base64
 import gzip
@@ -41,7 +41,7 @@ def choose_root_disk(disks: list[dict[str, Any]], node: dict[str, Any]) -> str:
 
 
 def download_and_verify(image_info: dict[str, Any]) -> str:
-    """Returns the checksum that the image was found to have."""
+    """Download the image, verify it, and return the checksum that it was found to have."""
     url = image_info["urls"][0]
     content = _download(url)
     expected = image_info.get("os_hash_value") or image_info.get("checksum") or ""

@@ -1,4 +1,4 @@
-"""Writes what one Ironic needs on disk before it starts."""
+"""This module writes what one Ironic needs on disk before it starts."""
 
 import configparser
 import shlex
@@ -9,9 +9,12 @@ from typing import Any
 
 import bcrypt
 
-from deploy.lab import loopback
+from deploy.lab import loopback, oldest_release
+from deploy.lab.distributions import distribution_settings
+from deploy.lab.ipmitool import ipmitool_script
 from deploy.lab.ironic_database import DATABASE_FILE
 from deploy.lab.manifest import IRONIC_PASSWORD, IRONIC_USERNAME, Manifest
+from deploy.lab.vm.ironic_settings import real_agent_settings
 
 TEN_YEARS = 315_576_000
 INTERFACES = {
@@ -25,32 +28,33 @@ INTERFACES = {
     "network": "noop",
     "power": "redfish,idrac-redfish,ipmitool,agent,fake",
     "raid": "no-raid,redfish,idrac-redfish,agent,fake",
-    "rescue": "no-rescue",
+    "rescue": "no-rescue,agent",
     "storage": "noop",
     "vendor": "no-vendor,redfish,idrac-redfish,ipmitool,fake",
 }
-# Ironic probes for options with -h when it loads the driver.
-IPMITOOL = """\
-case " $* " in *" -h "*) exit 0 ;; esac
-echo "The lab has no IPMI BMCs: its ipmitool is a stand-in that sends nothing." >&2
-exit 1"""
 
 
 def write_configuration(manifest: Manifest, name: str) -> Path:
     directory = manifest.ironic_directory(name)
     for child in ("bin", "http", "tftp", "tmp", "cache", "locks"):
         (directory / child).mkdir(parents=True, exist_ok=True)
-    genisoimage = shlex.join([sys.executable, str(Path(sysconfig.get_path("scripts")) / "pycdlib-genisoimage")])
-    _write_script(directory / "bin" / "genisoimage", f'exec {genisoimage} "$@"')
-    _write_script(directory / "bin" / "ipmitool", IPMITOOL)
+    if not manifest.ironics[name].real_agent:
+        genisoimage = shlex.join([sys.executable, str(Path(sysconfig.get_path("scripts")) / "pycdlib-genisoimage")])
+        _write_script(directory / "bin" / "genisoimage", f'exec {genisoimage} "$@"')
+    _write_script(directory / "bin" / "ipmitool", ipmitool_script(manifest.ipmi_ports.values()))
     # Ironic checks the hash on every request, so it has the fewest rounds that bcrypt allows.
     digest = bcrypt.hashpw(IRONIC_PASSWORD.encode(), bcrypt.gensalt(rounds=4)).decode()
     (directory / "htpasswd").write_text(f"{IRONIC_USERNAME}:{digest}\n")
 
     settings = configparser.ConfigParser(interpolation=None, default_section="unused")
-    layers = (_locations(manifest, name), _access(manifest, name), _discovery(manifest, name))
-    for layer in (_behaviour(), *layers, manifest.ironics[name].options):
+    layers = [_locations(manifest, name), _access(manifest, name), _discovery(manifest, name)]
+    if manifest.ironics[name].real_agent:
+        layers.append(real_agent_settings(manifest, name))
+    for layer in (_behaviour(), *layers, *distribution_settings(manifest, name)):
         settings.read_dict(layer)
+    if manifest.ironics[name].release == "oldest":
+        oldest_release.adapt_settings(settings)
+    settings.read_dict(manifest.ironics[name].options)
     path = directory / "ironic.conf"
     with path.open("w") as file:
         settings.write(file)
@@ -66,6 +70,7 @@ def _behaviour() -> dict[str, dict[str, Any]]:
     return {
         "DEFAULT": {
             "rpc_transport": "none",
+            "default_log_levels": "=WARNING",  # with no name, it is the root logger's
             "enabled_hardware_types": "redfish,ipmi,idrac,fake-hardware,manual-management",
             **{f"enabled_{kind}_interfaces": names for kind, names in INTERFACES.items()},
             "default_deploy_interface": "direct",
@@ -78,7 +83,7 @@ def _behaviour() -> dict[str, dict[str, Any]]:
         },
         "api": {"response_validation": "ignore"},
         "conductor": {
-            # The usual two seconds of patience with a locked node, in smaller steps.
+            # Ironic retries a locked node for the usual two seconds, but in smaller steps.
             "node_locked_retry_interval": 0.05,
             "node_locked_retry_attempts": 40,
             "automated_clean": True,
@@ -93,8 +98,17 @@ def _behaviour() -> dict[str, dict[str, Any]]:
         "deploy": {"ramdisk_image_download_source": "http", "erase_devices_priority": 0},
         "dhcp": {"dhcp_provider": "none"},
         "inspector": {"hooks": "$default_hooks,memory,root-device,boot-mode,parse-lldp,local-link-connection"},
-        "ipmi": {"command_retry_timeout": 1, "min_command_interval": 1},
-        "redfish": {"auth_type": "basic", "connection_attempts": 1},
+        # One attempt, which waits five seconds for each answer.
+        "ipmi": {"command_retry_timeout": 5, "min_command_interval": 5},
+        "redfish": {
+            "connection_attempts": 1,
+            # Ironic polls BIOS changes at this interval too.
+            "firmware_update_status_interval": 1,
+            "firmware_update_reboot_delay": 1,
+            "firmware_update_bmc_version_check_interval": 1,
+            "firmware_update_required_successes": 1,
+            "firmware_update_validation_interval": 1,
+        },
     }
 
 
@@ -143,8 +157,8 @@ def _access(manifest: Manifest, name: str) -> dict[str, dict[str, Any]]:
         }
     if plan.auth == "keystone":
         settings["keystone_authtoken"] = {
-            "www_authenticate_uri": manifest.keystone_url,
-            "auth_url": manifest.keystone_url,
+            "www_authenticate_uri": manifest.keystone_url_of(name),
+            "auth_url": manifest.keystone_url_of(name),
             "auth_type": "password",
             "username": IRONIC_USERNAME,
             "password": IRONIC_PASSWORD,

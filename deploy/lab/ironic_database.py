@@ -1,4 +1,4 @@
-"""An Ironic's SQLite file, which the Ironic and a test may both write to."""
+"""An Ironic and a test may both write to the Ironic's SQLite file, so they share a lock."""
 
 import fcntl
 import sqlite3
@@ -10,8 +10,11 @@ DATABASE_FILE = "ironic.sqlite"
 
 
 @contextmanager
-def turn_to_write(directory: Path) -> Iterator[None]:
-    """SQLite fails a transaction that reads and then writes if another wrote meanwhile, whatever its timeout."""
+def write_lock(directory: Path) -> Iterator[None]:
+    """Hold the writers' lock.
+
+    SQLite fails a transaction that reads and then writes if another wrote meanwhile, whatever its timeout.
+    """
     with (directory / "writer.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
@@ -19,8 +22,8 @@ def turn_to_write(directory: Path) -> Iterator[None]:
 
 @contextmanager
 def open_database(directory: Path) -> Iterator[sqlite3.Connection]:
-    """One transaction, during which Ironic writes nothing."""
-    with turn_to_write(directory), closing(sqlite3.connect(directory / DATABASE_FILE, timeout=30)) as database:
+    """Open one transaction, during which Ironic writes nothing."""
+    with write_lock(directory), closing(sqlite3.connect(directory / DATABASE_FILE, timeout=30)) as database:
         database.row_factory = sqlite3.Row
         database.execute("PRAGMA synchronous = OFF")
         with database:

@@ -1,15 +1,17 @@
-"""Runs Ironic's combined API and conductor in this process, tuned for a small, busy machine.
+"""This module runs Ironic's combined API and conductor in one process, tuned for a small, busy machine.
 
-None of the changes alters what Ironic decides or answers. They have no setting of their own.
-docs/lab.md lists those that a client can notice.
+None of the changes alters what Ironic decides or answers. They have no setting of their own. docs/lab.md lists those
+that a client can notice.
 """
 
 import copy
 import functools
 import gc
 import hashlib
+import logging.config
 import os
 import signal
+import sqlite3
 import sys
 import threading
 import traceback
@@ -22,23 +24,23 @@ from typing import Any
 import jsonschema
 
 from deploy.lab import loopback
-from deploy.lab.ironic_database import turn_to_write
+from deploy.lab.ironic_database import DATABASE_FILE, write_lock
+
+SESSION_KEY_ROUNDS = 600_000
 
 
-def remember_password_hashes() -> None:
-    """Every Redfish access derives a cache key with 600,000 rounds of PBKDF2."""
-    derive = functools.cache(hashlib.pbkdf2_hmac)
-    lock = threading.Lock()
+def shorten_password_hashes() -> None:
+    """Derive the key of Ironic's cache of Redfish sessions with one round of PBKDF2, and not 600,000 on each access."""
+    derive = hashlib.pbkdf2_hmac
 
-    def derive_once(*args: Any, **kwargs: Any) -> bytes:
-        with lock:
-            return derive(*args, **kwargs)
+    def derive_briefly(hash_name: str, password: Any, salt: Any, iterations: int, dklen: int | None = None) -> bytes:
+        return derive(hash_name, password, salt, 1 if iterations == SESSION_KEY_ROUNDS else iterations, dklen)
 
-    hashlib.pbkdf2_hmac = derive_once
+    hashlib.pbkdf2_hmac = derive_briefly
 
 
 def check_power_at_once() -> None:
-    """Ironic waits a second before it first checks a power change, which the lab's machines make instantly."""
+    """Skip the second that Ironic waits before it checks a power change, which the lab's machines make instantly."""
     from oslo_service import loopingcall
 
     start = loopingcall.BackOffLoopingCall.start
@@ -49,33 +51,47 @@ def check_power_at_once() -> None:
     loopingcall.BackOffLoopingCall.start = start_at_once
 
 
+def send_ipmi_commands_at_once() -> None:
+    """Skip Ironic's pause between two IPMI commands to one address, since all of the lab's BMCs share one."""
+    from ironic.drivers.modules import ipmitool
+
+    class Forgetful(dict[str, float]):
+        def __setitem__(self, address: str, time: float) -> None:
+            pass
+
+    ipmitool.LAST_CMD_TIME = Forgetful()
+
+
 def queue_database_writers(directory: Path) -> None:
     from ironic.db.sqlalchemy import api
 
     open_session = api._session_for_write
-    in_turn: ContextVar[bool] = ContextVar("in_turn", default=False)
+    holds_lock: ContextVar[bool] = ContextVar("holds_lock", default=False)
 
     @contextmanager
-    def session_in_turn() -> Iterator[Any]:
-        with nullcontext() if in_turn.get() else turn_to_write(directory):
-            outer = in_turn.set(True)
+    def locked_session() -> Iterator[Any]:
+        with nullcontext() if holds_lock.get() else write_lock(directory):
+            outer = holds_lock.set(True)
             try:
                 with open_session() as session:
                     yield session
             finally:
-                in_turn.reset(outer)
+                holds_lock.reset(outer)
 
-    api._session_for_write = session_in_turn
+    api._session_for_write = locked_session
 
 
 def skip_checking_own_schemas() -> None:
-    """Ironic checks that its own, constant request schemas are valid schemas on every request."""
+    """Stop Ironic from checking, on every request, that its own constant request schemas are valid."""
     for draft in (jsonschema.Draft4Validator, jsonschema.Draft7Validator, jsonschema.Draft202012Validator):
         draft.check_schema = lambda *_, **__: None
 
 
 def allow_short_lock_retries() -> None:
-    """Ironic takes this setting in whole seconds only."""
+    """Allow a fraction of a second between retries on a locked node.
+
+    Ironic takes that setting in whole seconds only.
+    """
     from ironic.conf import conductor
     from oslo_config import types
 
@@ -83,7 +99,7 @@ def allow_short_lock_retries() -> None:
 
 
 def keep_database_connections() -> None:
-    """oslo.db opens the SQLite file anew for every query, and SQLite then parses the whole schema."""
+    """Pool connections, since oslo.db opens the SQLite file anew for every query, and SQLite then parses the schema."""
     import sqlalchemy
     from oslo_db.sqlalchemy import engines  # type: ignore[import-untyped]
 
@@ -98,7 +114,7 @@ def keep_database_connections() -> None:
 
 
 def remember_constants() -> None:
-    """Things that cannot change while Ironic runs, and that it works out again on every request."""
+    """Cache values that cannot change while Ironic runs, and that it works out again on every request."""
     import pecan.util  # type: ignore[import-untyped]
     from ironic.api.controllers.v1 import node
     from ironic.db.sqlalchemy import api
@@ -117,7 +133,7 @@ def _plain_extensions_cached(extend: Any) -> Any:
 
 
 def skip_loading_from_empty_tables() -> None:
-    """Each reading of a node loads its tags and its traits, which costs more than the node even if there are none."""
+    """Skip loading a node's tags and traits while those tables are empty. That costs more than the node itself."""
     from sqlalchemy.orm import strategies
 
     loader: Any = getattr(strategies, "_SelectInLoader", None)
@@ -139,8 +155,26 @@ def skip_loading_from_empty_tables() -> None:
     loader._load_for_path = load_unless_empty
 
 
+def skip_polls_of_no_nodes(directory: Path) -> None:
+    """End a periodic task early if no node is in the states that it looks for. Several run each second."""
+    from ironic.conductor.base_manager import BaseConductorManager
+
+    iter_nodes, lock = BaseConductorManager.iter_nodes, threading.Lock()
+    database = sqlite3.connect(directory / DATABASE_FILE, timeout=30, check_same_thread=False)
+
+    def iter_nodes_if_any(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if states := list((kwargs.get("filters") or {}).get("provision_state_in", ())):
+            query = f"SELECT 1 FROM nodes WHERE provision_state IN ({', '.join('?' * len(states))}) LIMIT 1"
+            with lock:
+                if not database.execute(query, states).fetchall():
+                    return iter(())
+        return iter_nodes(self, *args, **kwargs)
+
+    BaseConductorManager.iter_nodes = iter_nodes_if_any
+
+
 def remember_drivers() -> None:
-    """Call this once the conductor has registered them. It is the only one that its database has."""
+    """Cache the list of drivers. Call this once the conductor, the only one in its database, has registered them."""
     from ironic.objects import Conductor
 
     active, interfaces = Conductor.get_active_hardware_type_dict, Conductor.list_hardware_type_interfaces_dict
@@ -151,7 +185,7 @@ def remember_drivers() -> None:
 
 
 def sync_power_on_signal(conductor: Any) -> None:
-    """SIGUSR1 ends the wait for the next power sync."""
+    """Have SIGUSR1 start a power sync at once."""
     from ironic.common.context import get_admin_context
 
     def sync() -> None:
@@ -167,6 +201,8 @@ def ensure_schema(directory: Path) -> None:
 
         for unfinished in directory.glob("*.sqlite*"):
             unfinished.unlink()
+        # Alembic would replace Ironic's logging setup with its own, and silence every logger that exists by now.
+        logging.config.fileConfig = lambda *_, **__: None
         migration.create_schema()
         marker.touch()
 
@@ -175,7 +211,7 @@ def main() -> None:
     # Ctrl-C reaches the whole process group. The lab then stops its Ironics itself.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     loopback.confine_process()
-    remember_password_hashes()
+    shorten_password_hashes()
 
     # The order matters: ironic.command picks the threading backend, and the rest reads settings when imported.
     import ironic.command  # noqa: F401
@@ -188,11 +224,13 @@ def main() -> None:
     from ironic.conf import CONF
 
     check_power_at_once()
+    send_ipmi_commands_at_once()
     queue_database_writers(Path(CONF.state_path))
     skip_checking_own_schemas()
     remember_constants()
     skip_loading_from_empty_tables()
     ensure_schema(Path(CONF.state_path))
+    skip_polls_of_no_nodes(Path(CONF.state_path))
     conductor = rpc_service.RPCService(CONF.host, "ironic.conductor.manager", "ConductorManager", embed_api=True)
     sync_power_on_signal(conductor)
     conductor.start()

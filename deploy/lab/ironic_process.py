@@ -1,4 +1,4 @@
-"""One supervised Ironic process."""
+"""This module supervises one Ironic process."""
 
 import json
 import os
@@ -10,15 +10,18 @@ import sys
 import threading
 import time
 from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
 
 import psutil
 import requests
 
-from deploy.lab import loopback
+from deploy.lab import loopback, oldest_release
 from deploy.lab.errors import LabError
 from deploy.lab.ironic_config import write_configuration
 from deploy.lab.ironic_database import DATABASE_FILE
 from deploy.lab.manifest import Manifest
+from deploy.lab.real_keystone import RealKeystone
 
 START_SECONDS = 120
 STOP_SECONDS = 6
@@ -37,6 +40,7 @@ class IronicProcess:
         self._phase = "starting"
         self._retired = False
         self._lock = threading.RLock()
+        self._keystone = RealKeystone(manifest, name) if manifest.ironics[name].real_keystone else None
 
     @property
     def pid(self) -> int | None:
@@ -45,8 +49,11 @@ class IronicProcess:
 
     @property
     def status(self) -> str:
-        """`stopped`, `starting`, `running` or `frozen`."""
+        """Return `stopped`, `starting`, `running` or `frozen`."""
         return self._phase if self.pid else "stopped"
+
+    def describe(self) -> dict[str, Any]:
+        return {"status": self.status, "pid": self.pid}
 
     def launch(self) -> None:
         with self._lock:
@@ -55,16 +62,20 @@ class IronicProcess:
             self._end_orphan()
             port = self._manifest.ironic_port(self.name)
             loopback.listen(loopback.IPV4, port).close()  # a busy port gets a plain message
-            configuration = write_configuration(self._manifest, self.name)
+            files = self._configure()
             environment = {
                 **os.environ,
                 "PATH": f"{self._directory / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
                 "TMPDIR": str(self._directory / "tmp"),
             }
+            command = self._command()
+            if self._manifest.ironics[self.name].release == "oldest":
+                command = oldest_release.command()
+                environment |= oldest_release.variables(self._directory)
             self._phase = "starting"
             with self._log.open("ab") as log:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-m", "deploy.lab.ironic_main", "--config-file", str(configuration)],
+                    [*command, *(f"--config-file={path}" for path in files)],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -72,6 +83,15 @@ class IronicProcess:
                 )
             started = psutil.Process(self._process.pid).create_time()
             self._record.write_text(json.dumps({"pid": self._process.pid, "started": started}))
+            if self._keystone:
+                self._keystone.start()
+
+    def _configure(self) -> list[Path]:
+        """Write the process's configuration files. A later one overrides an earlier one."""
+        return [write_configuration(self._manifest, self.name)]
+
+    def _command(self) -> list[str]:
+        return [sys.executable, "-m", "deploy.lab.ironic_main"]
 
     def _end_orphan(self) -> None:
         """End the process that a killed lab left behind. The start time tells it from a reused pid."""
@@ -129,7 +149,7 @@ class IronicProcess:
         self.start()
 
     def freeze(self) -> None:
-        """Connections are still accepted, and never answered."""
+        """Suspend the process, so that connections are still accepted but never answered."""
         with self._lock:
             if not self._process or self.status not in ("running", "frozen"):
                 raise LabError(f"Ironic {self.name} is {self.status}, so it cannot be frozen.")
@@ -148,8 +168,11 @@ class IronicProcess:
                 raise LabError(f"Ironic {self.name} is {self.status}, so it cannot read its machines' power.")
             self._process.send_signal(signal.SIGUSR1)
 
+    def control_conductor(self, number: int, action: str) -> None:
+        raise LabError(f"Ironic {self.name} has no separate conductor with the number {number}.")
+
     def wipe(self) -> None:
-        """Come back at the same URL with an empty database."""
+        """Restart the Ironic at the same URL with an empty database."""
         with self._lock:
             self.kill()
             for lost in ("http", "tftp"):
@@ -158,9 +181,11 @@ class IronicProcess:
         self.start()
 
     def retire(self) -> None:
-        """Stop, and ignore any request to start that is still on its way."""
+        """Stop the Ironic, and ignore any request to start that is still on its way."""
         self._retired = True
         self.stop()
+        if self._keystone:
+            self._keystone.stop()
 
     def issued_agent_token(self, node_uuid: str) -> str | None:
         with closing(sqlite3.connect(self._directory / DATABASE_FILE)) as database:

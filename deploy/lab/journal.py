@@ -1,4 +1,4 @@
-"""The machines' state and the log of what was done to them, in one file, so that both change together."""
+"""The journal keeps the machines' state and the log of what was done to them in one file, so both change together."""
 
 import json
 import sqlite3
@@ -9,7 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-KINDS = ("bmc_write", "disk_erase", "image_write", "boot")
+MACHINE_KINDS = (
+    *("bmc_write", "disk_erase", "image_write", "boot"),
+    *("bios_change", "flash", "volume_change", "burn_in", "rescue"),
+)
+# These concern access to a BMC and do nothing to its machine, so they are listed only when asked for.
+ACCESS_KINDS = ("account_write", "refused_write", "login", "failed_login")
+KINDS = (*MACHINE_KINDS, *ACCESS_KINDS)
 SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
@@ -59,7 +65,8 @@ class Journal:
             machine=machine,
             kind=kind,
         )
-        return [LogEntry(seq, at, name, what, json.loads(detail)) for seq, at, name, what, detail in rows]
+        entries = [LogEntry(seq, at, name, what, json.loads(detail)) for seq, at, name, what, detail in rows]
+        return [entry for entry in entries if kind or entry.kind in MACHINE_KINDS]
 
     def last_seq(self) -> int:
         return self._query("SELECT coalesce(max(seq), 0) FROM log")[0][0]

@@ -1,4 +1,4 @@
-"""As much of Keystone v3 as a client and Ironic's token middleware need."""
+"""This emulates as much of Keystone v3 as a client and Ironic's token middleware need."""
 
 import base64
 import hmac

@@ -1,4 +1,4 @@
-"""A real Kubernetes API, with no kubelet and no controllers. It needs nothing else of the lab."""
+"""The lab's Kubernetes is a real API server, with no kubelet and no controllers. It needs nothing else of the lab."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from deploy.lab.kubernetes_servers import ApiServer, Etcd
 
 
 class LabKubernetes:
-    """Keeps its address, its credentials and its objects across `stop()` and `start()`, and from run to run."""
+    """This cluster keeps its address, credentials and objects across `stop()` and `start()`, and from run to run."""
 
     def __init__(self, directory: Path, for_tests: bool) -> None:
         self._data = DataDir(directory)

@@ -1,4 +1,4 @@
-"""Plain HTTP to the lab's Kubernetes API server."""
+"""This client speaks plain HTTP to the lab's Kubernetes API server."""
 
 import json
 from collections.abc import Sequence
@@ -16,7 +16,10 @@ TIMEOUT_SECONDS = 30
 
 
 class KubernetesClient:
-    """The administrator, or whoever the administrator impersonates. A path is such as `/api/v1/nodes`."""
+    """This client acts as the administrator, or as a user that it impersonates.
+
+    It takes paths such as `/api/v1/nodes`.
+    """
 
     def __init__(self, manifest: KubernetesManifest, user: str | None = None, groups: Sequence[str] = ()) -> None:
         self.manifest = manifest
@@ -28,11 +31,11 @@ class KubernetesClient:
         self._impersonation = [("Impersonate-User", user), *(("Impersonate-Group", g) for g in groups)] if user else []
 
     def as_user(self, name: str, groups: Sequence[str] = ()) -> "KubernetesClient":
-        """The requests have that user's rights, and no more."""
+        """Return a client that has that user's rights, and no more."""
         return KubernetesClient(self.manifest, name, groups)
 
     def request(self, method: str, path: str, body: Any = None, content_type: str | None = None) -> requests.Response:
-        """A body goes as JSON unless it is text already. A PATCH is a merge patch unless the type says otherwise."""
+        """Send a request. A body goes as JSON unless it is text already, and a PATCH is a merge patch by default."""
         content_type = content_type or (MERGE_PATCH if method.upper() == "PATCH" else "application/json")
         data = body if body is None or isinstance(body, str | bytes) else json.dumps(body)
         url = f"{self.url}/{path.lstrip('/')}"
@@ -45,7 +48,7 @@ class KubernetesClient:
         return self._session.send(request, timeout=TIMEOUT_SECONDS)
 
     def get(self, path: str) -> Any:
-        """None if there is no such thing."""
+        """Return the object at the path, or None if there is none."""
         reply = self.request("GET", path)
         return None if reply.status_code == 404 else accepted(reply)
 

@@ -1,4 +1,4 @@
-"""The custom resources of the lab's Kubernetes: our own small CRDs, or Metal3's from a folder."""
+"""The lab's Kubernetes defines its custom resources with our own small CRDs, or with Metal3's from a folder."""
 
 import os
 import time
@@ -19,7 +19,7 @@ Definition = dict[str, Any]
 
 
 def chosen_definitions() -> list[Definition]:
-    """Ours, except for those that the folder named by METAL3_CRDS has."""
+    """Return our own CRDs, replaced by any that the folder named by METAL3_CRDS has."""
     definitions = _read_folder(OWN_CRDS)
     if folder := os.environ.get("METAL3_CRDS"):
         upstream = _read_folder(Path(folder))
@@ -46,7 +46,7 @@ def _read_folder(folder: Path) -> dict[str, Definition]:
 
 
 def apply_definitions(client: KubernetesClient, definitions: list[Definition]) -> None:
-    """Returns once each resource is served."""
+    """Apply the CRDs, and return once each resource is served."""
     for definition in definitions:
         path = f"{CRDS}/{definition['metadata']['name']}?fieldManager=lab&force=true"
         accepted(client.request("PATCH", path, definition, "application/apply-patch+yaml"))

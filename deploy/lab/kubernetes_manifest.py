@@ -1,4 +1,4 @@
-"""What is decided once and kept in the directory of the lab's Kubernetes: its ports and its credentials."""
+"""The manifest keeps the ports and credentials of the lab's Kubernetes, which are chosen once, in its directory."""
 
 import base64
 import json
@@ -38,7 +38,10 @@ class KubernetesManifest:
 
     @classmethod
     def prepare(cls, directory: Path) -> "KubernetesManifest":
-        """What the directory already has stays as it is, so that a kubeconfig outlasts a restart."""
+        """Load the directory's manifest, or create one.
+
+        An existing one is kept, so that a kubeconfig outlasts a restart.
+        """
         if (directory / MANIFEST_FILE).exists():
             return cls.load(directory)
         ports: dict[str, int] = {}
@@ -82,7 +85,7 @@ class KubernetesManifest:
         return self.directory / "audit.log"
 
     def kubeconfig(self, user: str = ADMIN, namespace: str = "default") -> str:
-        """It names no file and no command, so Ironyard accepts it."""
+        """Return a kubeconfig that names no file and no command, so that Ironyard accepts it."""
         if user not in self.tokens:
             raise LabError(f"The lab's Kubernetes has no user named {user}. It has: {', '.join(self.tokens)}.")
         authority = base64.b64encode(self.ca_file.read_bytes()).decode()

@@ -1,22 +1,18 @@
-"""etcd and kube-apiserver as child processes, on loopback."""
+"""This module runs etcd and kube-apiserver as child processes, on loopback."""
 
 import json
-import os
 import signal
 from collections.abc import Mapping
 from pathlib import Path
 
 import requests
 
-from deploy.embedded.child import Child
 from deploy.embedded.programs import etcd_program, kube_apiserver_program
 from deploy.lab import loopback
 from deploy.lab.kubernetes_client import KubernetesClient
 from deploy.lab.kubernetes_manifest import KubernetesManifest
+from deploy.lab.tethered import TetheredServer
 
-# The shell becomes the server, and leaves behind a reader of a pipe that only we hold open. However we end, the
-# pipe closes and the reader kills its own process group.
-TETHER = '(read _ <"/dev/fd/$0"; kill -s KILL 0) >/dev/null 2>&1 & exec "$@"'
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -28,34 +24,14 @@ AUDIT_POLICY = {
 }
 
 
-class TetheredServer(Child):
-    """A server that ends when this process does."""
-
+class KubernetesServer(TetheredServer):
     def __init__(self, name: str, program: Path, flags: Mapping[str, object], ports: list[int]) -> None:
-        super().__init__(name, [str(program), *(f"--{flag}={value}" for flag, value in flags.items())])
-        self._ports = ports
-        self._tether: int | None = None
-
-    def start(self) -> None:
-        self.kill()
-        for port in self._ports:
-            loopback.listen(loopback.IPV4, port).close()  # a busy port gets a plain message
-        far_end, self._tether = os.pipe()
-        try:
-            # No inherited variables: ETCD_* would override the flags, and a proxy would take traffic off loopback.
-            command = ["/bin/sh", "-c", TETHER, str(far_end), *self._command]
-            self._spawn(command, env={"ETCD_UNSUPPORTED_ARCH": "arm64"}, pass_fds=[far_end], umask=0o077)
-        finally:
-            os.close(far_end)
-
-    def kill(self) -> None:
-        super().kill()
-        if self._tether is not None:
-            os.close(self._tether)
-            self._tether = None
+        command = [str(program), *(f"--{flag}={value}" for flag, value in flags.items())]
+        # No inherited variables: ETCD_* would override the flags, and a proxy would take traffic off loopback.
+        super().__init__(name, command, ports, {"ETCD_UNSUPPORTED_ARCH": "arm64"})
 
 
-class Etcd(TetheredServer):
+class Etcd(KubernetesServer):
     stops_last = True
     stop_seconds = 5.0
 
@@ -88,7 +64,7 @@ class Etcd(TetheredServer):
             return False
 
 
-class ApiServer(TetheredServer):
+class ApiServer(KubernetesServer):
     # It keeps nothing, and when asked politely it waits up to a minute for its watchers to leave.
     stop_signal = signal.SIGKILL
 

@@ -1,4 +1,4 @@
-"""The lab's Kubernetes in a data directory, run in the foreground: by hand, or as a child of the demo."""
+"""This service runs the lab's Kubernetes in the foreground, started by hand or as a child of the demo."""
 
 import os
 import shlex
@@ -47,7 +47,7 @@ class KubernetesService:
         return KubernetesClient(KubernetesManifest.load(self.directory))
 
     def is_ready(self, pid: int | None) -> bool:
-        """The pid tells our process from one that somebody else started in the same directory."""
+        """Return whether the process with this pid is ready, and not another that was started in the same directory."""
         try:
             with closing(self.connect()) as client:
                 return self._ready_file.read_text() == str(pid) and client.is_ready()
@@ -55,7 +55,7 @@ class KubernetesService:
             return False
 
     def run(self, on_ready: Callable[[], None]) -> None:
-        """Until SIGTERM, SIGHUP or Ctrl-C. A server that dies is started again."""
+        """Run until SIGTERM, SIGHUP or Ctrl-C, and restart any server that dies."""
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open_kubernetes(self.directory) as kubernetes, Supervisor(DataDir(self.directory)) as supervisor:
             self._ready_file.unlink(missing_ok=True)

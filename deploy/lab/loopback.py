@@ -1,4 +1,4 @@
-"""Keeps the lab's traffic on this machine."""
+"""This module keeps the lab's traffic on this machine."""
 
 import ipaddress
 import os
@@ -10,6 +10,7 @@ from typing import Any
 
 import requests
 
+from deploy.embedded.ports import reserve
 from deploy.lab.errors import LabError
 
 IPV4 = "127.0.0.1"
@@ -17,7 +18,7 @@ IPV6 = "::1"
 
 
 def direct_session() -> requests.Session:
-    """An HTTP client that ignores proxy variables."""
+    """Return an HTTP session that ignores proxy variables."""
     session = requests.Session()
     session.trust_env = False
     return session
@@ -60,8 +61,17 @@ def listen(host: str, port: int) -> socket.socket:
         raise LabError(f"The lab cannot listen on port {port} of {host}: {os.strerror(error.errno or 0)}.") from error
 
 
+def _is_free_for_udp(port: int) -> bool:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        try:
+            probe.bind((IPV4, port))
+        except OSError:
+            return False
+    return True
+
+
 def choose_port(taken: Collection[int]) -> int:
-    """A free port that the kernel will not give to an outgoing connection while its owner is stopped."""
+    """Reserve a port that is free for TCP and UDP, and that the kernel gives to no outgoing connection."""
     try:
         low, high = map(int, Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split())
     except OSError:
@@ -69,6 +79,6 @@ def choose_port(taken: Collection[int]) -> int:
     candidates = [port for port in range(12000, 65536) if not low <= port <= high and port not in taken]
     candidates = candidates or list(range(12000, 65536))
     for port in random.SystemRandom().sample(candidates, min(200, len(candidates))):
-        if port not in taken and can_listen(IPV4, port):
+        if port not in taken and can_listen(IPV4, port) and _is_free_for_udp(port) and reserve(port):
             return port
     raise LabError("The lab found no free port.")

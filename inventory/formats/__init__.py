@@ -1,4 +1,4 @@
-"""Inventory files, in and out. Reading needs no Django, database or network."""
+"""Reads and writes inventory files. Reading needs no Django, database or network."""
 
 from inventory.formats.reader import read_file
 from inventory.formats.records import HostRecord, Problem, Reading

@@ -1,11 +1,11 @@
-"""A Metal3 BMC URL from the parts that other tools keep apart: driver, host, port and system."""
+"""Builds a Metal3 BMC URL from the parts that other tools keep apart: driver, host, port and system."""
 
 import re
 
-from inventory.bmc import SCHEMES, bracketed
 from inventory.formats.collector import Draft
 from inventory.formats.fields import says_nothing
 from inventory.formats.templates import variable_in
+from inventory.machine.bmc import SCHEMES, bracketed
 
 # Part of a driver's name, to the scheme that reaches the same BMC. The order matters: pxe_drac, idrac-redfish.
 _FAMILIES = {"ipmi": "ipmi", "drac": "idrac-redfish", "redfish": "redfish", "ilo": "redfish", "irmc": "redfish"}
@@ -28,7 +28,7 @@ def scheme_for(driver: str, boot_interface: str = "") -> str | None:
 
 
 def set_bmc_address(draft: Draft, scheme: str, address: str, port: str = "", system: str = "") -> None:
-    """`scheme` counts only where `address` has no Metal3 scheme of its own."""
+    """Set the draft's BMC URL from its parts. `scheme` counts only if `address` has no Metal3 scheme of its own."""
     if says_nothing(address):
         return
     if variable := next(filter(None, (variable_in("bmc_address", part) for part in (address, port, system))), None):

@@ -1,16 +1,16 @@
-"""Where every format's hosts end up: each is checked alone, then against the others."""
+"""Collects the hosts that any format's reader finds, and validates each alone and then against the others."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
-from inventory.bmc import Bmc, parse_bmc
 from inventory.formats import fields, limits, marks
 from inventory.formats.documents import Mapping
 from inventory.formats.records import HostRecord, Problem, Reading, Severity
 from inventory.formats.templates import RENDER_IT, variable_in
 from inventory.formats.text import line_at, trim
-from inventory.identity import TELL_APART, BmcIndex
-from inventory.names import as_label, name_problem
+from inventory.machine.bmc import Bmc, parse_bmc
+from inventory.machine.identity import TELL_APART, BmcIndex
+from inventory.machine.names import as_label, name_problem
 
 _VARIABLES_SHOWN = 10
 _REMARKS_SHOWN = 1000
@@ -25,6 +25,7 @@ class Draft:
         self.where = where
         self.values: dict[str, Any] = {}
         self.notes: list[tuple[Severity, str]] = []
+        self.lacking_bmc: set[str] = set()
         self.name_is_optional = False
         self.bmc_scheme_assumed = False
 
@@ -32,12 +33,15 @@ class Draft:
         self.values.update(values)
 
     def take_marks(self, entry: dict[str, Any]) -> None:
-        """After the format's own reader, which may not look where they are. One that is set outweighs the rest."""
+        """Apply the entry's `running` and `protected` marks, wherever it has them.
+
+        Call this after the format's own reader, which may miss them. A mark that is set outweighs other values.
+        """
         for field, value in marks.marks_in(entry):
             self.values[field] = value
 
     def keep_verbatim(self, listed: Any) -> None:
-        """`listed` names, between commas, the fields in which an export has a word that reads like a placeholder."""
+        """Keep the listed fields from being read as placeholders. `listed` is an export's comma-separated names."""
         for field in listed.split(",") if isinstance(listed, str) else ():
             if isinstance(self.values.get(field), str):
                 self.values[field] = fields.Verbatim(self.values[field])
@@ -47,6 +51,10 @@ class Draft:
 
     def warn(self, message: str) -> None:
         self.notes.append(("warning", message))
+
+    def warn_of_lacking_bmc(self, message: str) -> None:
+        self.warn(message)
+        self.lacking_bmc.add(message)
 
 
 class Collector:
@@ -66,7 +74,7 @@ class Collector:
         self.reading.format = self.reading.format or name
 
     def error(self, where: str, message: str) -> None:
-        """A row or a document that gives no host."""
+        """Report a row or a document that gives no host."""
         self._unread += 1
         if self._unread > limits.MAX_HOSTS:
             raise limits.too_many(limits.MAX_HOSTS, "entries that are not hosts")
@@ -84,13 +92,13 @@ class Collector:
             self.warn(where, message)
 
     def expect(self, count: int) -> None:
-        """Refuses too many hosts before any of them is read."""
+        """Count hosts that are about to be read, and refuse the file before reading them if there are too many."""
         self._entries += count
         if self._entries > limits.MAX_HOSTS:
             raise limits.too_many(limits.MAX_HOSTS, "hosts")
 
     def add_entries(self, entries: list[Any], where: str, read: Callable[[Mapping, Draft], None]) -> None:
-        """`read` fills a draft from one entry of a document, or raises ValueError if that is out of shape."""
+        """Add a host for each entry. `read` fills a draft from one entry, or raises ValueError if it is malformed."""
         self.expect(len(entries))
         for number, entry in enumerate(entries, 1):
             if not isinstance(entry, Mapping):
@@ -131,13 +139,13 @@ class Collector:
             )
         index = len(self.reading.hosts)
         self.reading.hosts.append(host)
-        self._report(index, draft.notes)
+        self._report(index, draft.notes, draft.lacking_bmc)
         # A MAC is one machine's anywhere. Names and BMC addresses belong to a site.
         self._claim(index, "name", host.site, host.name)
         self._claim(index, "boot MAC", None, host.boot_mac)
         self._claim(index, "BMC", host.site, bmc.identity if bmc else None)
         if bmc:
-            self._warn_of_look_alike(index, bmc)
+            self._warn_of_duplicate_bmc(index, bmc)
 
     def _drop_placeholders(self, draft: Draft) -> None:
         for field, value in draft.values.items():
@@ -149,7 +157,7 @@ class Collector:
             elif field == "site":
                 self.warn_once(draft.where, "A site that reads like a placeholder, such as n/a or na, is left out.")
 
-    def _warn_of_look_alike(self, index: int, bmc: Bmc) -> None:
+    def _warn_of_duplicate_bmc(self, index: int, bmc: Bmc) -> None:
         site = self.reading.hosts[index].site
         if ("BMC", site, bmc.identity) in self._contested:
             return
@@ -162,10 +170,12 @@ class Collector:
             self._report(index, [("warning", message)])
         self._bmcs.add(site, bmc, index)
 
-    def _report(self, index: int, notes: Iterable[tuple[Severity, str]]) -> None:
+    def _report(self, index: int, notes: Iterable[tuple[Severity, str]], lacking_bmc: Container[str] = ()) -> None:
         host = self.reading.hosts[index]
         for severity, message in notes:
-            self.reading.problems.append(Problem(severity, host.where, f"{host.called}: {message}", index))
+            self.reading.problems.append(
+                Problem(severity, host.where, f"{host.called}: {message}", index, lacks_bmc=message in lacking_bmc)
+            )
 
     def _claim(self, index: int, what: str, site: str | None, value: str | None) -> None:
         if not value:
@@ -216,16 +226,22 @@ def _name(host: HostRecord, draft: Draft) -> None:
 def _check_bmc(host: HostRecord, draft: Draft) -> Bmc | None:
     if host.bmc_password and not host.bmc_password.strip("*"):
         host.bmc_password = None
-        draft.warn("The BMC credentials are masked with asterisks, and were left out. Add them after the import.")
+        draft.warn_of_lacking_bmc(
+            "The BMC credentials are masked with asterisks, and were left out. Add them after the import."
+        )
     bmc = parse_bmc(host.bmc_address) if host.bmc_address else None
     if bmc and bmc.is_ipmi and host.boot_mode == "UEFISecureBoot":
         draft.error("boot_mode: IPMI cannot set secure boot. Use a Redfish address.")
     # One remark on a host's BMC is enough.
     explained = any("bmc" in message.lower() for _, message in draft.notes)
     if not explained and not bmc:
-        draft.warn("The file gives no BMC address and credentials to reach it by. Add them before enrolling it.")
+        draft.warn_of_lacking_bmc(
+            "The file gives no BMC address and credentials to reach it by. Add them before enrolling it."
+        )
     elif not explained and not (host.bmc_username and host.bmc_password):
         lacking = "an empty BMC password" if host.bmc_username else "no BMC credentials"
         lacking = "no BMC user name" if host.bmc_password else lacking
-        draft.warn(f"The file gives {lacking}. A new host needs credentials before it is enrolled or adopted.")
+        draft.warn_of_lacking_bmc(
+            f"The file gives {lacking}. A new host needs credentials before it is enrolled or adopted."
+        )
     return bmc

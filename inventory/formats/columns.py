@@ -1,4 +1,4 @@
-"""Ironyard's own fields, under the names that people give them as columns or keys."""
+"""Maps the names that people give to columns and keys to the fields of a host."""
 
 import re
 from collections.abc import Sequence
@@ -118,9 +118,9 @@ def _shown(title: str) -> str:
 
 
 def fill(draft: Draft, values: dict[str, Any], columns: Columns, collector: Collector) -> None:
-    """`values` has what was written under each of `columns.positions`."""
+    """Fill the draft from `values`, which holds what was written under each of `columns.positions`."""
     parts = {
-        field: "" if fields.says_nothing(value := values.pop(field, None)) else _checked(field, value, draft)
+        field: "" if fields.says_nothing(value := values.pop(field, None)) else _text_or_error(field, value, draft)
         for field in ("bmc_address", "bmc_protocol", "bmc_port", "bmc_system", "state")
     }
     insecure = values.pop("bmc_insecure", None)
@@ -140,7 +140,7 @@ def fill(draft: Draft, values: dict[str, Any], columns: Columns, collector: Coll
         _address(draft, columns.address_title, collector, **parts)
 
 
-def _checked(field: str, value: Any, draft: Draft) -> str:
+def _text_or_error(field: str, value: Any, draft: Draft) -> str:
     try:
         return fields.text(value, 500)
     except ValueError as error:

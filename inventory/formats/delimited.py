@@ -1,4 +1,4 @@
-"""Rows from text with commas, semicolons, tabs or bars between its cells."""
+"""Reads rows from text with commas, semicolons, tabs or bars between its cells."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ _SEPARATORS = ",;\t|"
 
 
 def read_delimited(text: str, collector: Collector) -> bool:
-    """False if the text is not a table."""
+    """Read the text's hosts into the collector. Return False if the text is not a table."""
     start = text[: limits.MIB]
     samples = {separator: _sample(start, separator) for separator in _SEPARATORS}
     headers = {separator: header for separator, rows in samples.items() if (header := find_header(rows))}
@@ -57,7 +57,7 @@ def _all_rows(text: str, separator: str) -> list[Row]:
 
 
 def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
-    """Those that are not blank, numbered as a spreadsheet would show them."""
+    """Yield the rows that are not blank, numbered as a spreadsheet would show them."""
     if '"' in text:
         # csv would keep the quotes of a cell that has spaces around it.
         edge, pad = rf"[{separator}\r\n]", "[ \xa0]*+" if separator == "\t" else "[ \xa0\t]*+"

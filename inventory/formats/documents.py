@@ -1,7 +1,7 @@
-"""YAML and JSON, loaded within the limits, with line numbers and with no scalar turned into a number.
+"""Loads YAML and JSON within the limits, with line numbers, and without converting any scalar to a number.
 
-YAML would read the MAC 52:54:00:12:34:56 in base 60, and the password 0123 in base 8. So unquoted scalars stay text,
-as `Plain`, until `typed` is asked for their values.
+YAML would read the MAC 52:54:00:12:34:56 in base 60, and the password 0123 in base 8. So unquoted scalars stay text, as
+`Plain`, until `typed` is asked for their values.
 """
 
 import json
@@ -46,7 +46,7 @@ _SPACE = re.compile(r"\s*")
 
 
 def load_documents(text: str) -> list[Any]:
-    """The documents that are not empty, of `Mapping`, list, str, `Plain`, None and JSON's booleans.
+    """Return the text's non-empty documents, made of `Mapping`, list, str, `Plain`, None and JSON's booleans.
 
     Raises `Unreadable`. Aliases share their value, so treat the result as read-only.
     """
@@ -71,7 +71,7 @@ def load_documents(text: str) -> list[Any]:
 
 
 def typed(value: Any) -> Any:
-    """A copy in ordinary types, with booleans and decimal numbers. 0123, 1.10 and 12:34 stay text."""
+    """Return a copy in ordinary types, with booleans and decimal numbers. 0123, 1.10 and 12:34 stay text."""
     if isinstance(value, dict):
         return {key: typed(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -88,7 +88,7 @@ def typed(value: Any) -> Any:
 
 
 def find(node: Any, *path: str) -> Any:
-    """The value at a path of keys in any letter case, or None. Raises ValueError where a step is not a mapping."""
+    """Return the value at a path of keys in any letter case, or None. Raises ValueError where a step is no mapping."""
     for depth, key in enumerate(path):
         if node is None:
             return None
@@ -156,7 +156,7 @@ def _load_json(text: str) -> list[Any]:
 
 
 def _object_lines(text: str) -> list[int]:
-    """The first line of each JSON object, in the order that they close. Checks the nesting before json recurses."""
+    """Return the first line of each JSON object, in closing order, and check the nesting before json recurses."""
     opened: list[int] = []
     closed: list[int] = []
     line, position, count = 1, 0, 0

@@ -1,4 +1,4 @@
-"""Writing hosts as files that the readers take back. No secret is written, whatever a record holds."""
+"""Writes hosts as files that the readers take back. No secret is written, whatever a record holds."""
 
 import csv
 import io
@@ -12,8 +12,8 @@ import yaml
 
 from inventory.formats.fields import VERBATIM_FIELDS, says_nothing
 from inventory.formats.records import HostRecord
-from inventory.names import as_label, name_problem
-from inventory.root_device import ironic_hints
+from inventory.machine.names import as_label, name_problem
+from inventory.machine.root_device import ironic_hints
 
 COLUMNS = (
     "name",
@@ -51,7 +51,7 @@ _METAL3_TEXT_HINTS = (
 
 
 def exported_name(name: str) -> str:
-    """A node that someone else named may be called anything. In a file it goes by a stand-in that is a host name."""
+    """Return the name to export: a valid stand-in if someone else gave the node a name that is no host name."""
     return _stand_in(name) if name_problem(name) else name
 
 
@@ -60,7 +60,7 @@ def _stand_in(name: str) -> str:
 
 
 def _verbatim(record: HostRecord) -> str:
-    """The fields that an import would otherwise take for placeholders, such as a rack that is called `na`."""
+    """List the fields that an import would otherwise take for placeholders, such as a rack that is called `na`."""
     return ",".join(field for field in VERBATIM_FIELDS if (value := getattr(record, field)) and says_nothing(value))
 
 
@@ -94,12 +94,12 @@ def _cell(value: Any, column: str) -> str:
 
 
 def whole_cell(value: Any) -> str:
-    """A cell that is no formula and loses nothing: text that could not be made harmless is given as JSON."""
+    """Return a cell that is no formula and loses nothing. Text that cannot be made harmless is given as JSON."""
     return _cell([value], "")[1:-1] if isinstance(value, str) and _FORMULA_INSIDE.search(value) else _cell(value, "")
 
 
 class _Text(str):
-    """Always quoted, since the YAML of Kubernetes takes more words for numbers and truths than ours does."""
+    """A string that is always quoted, since Kubernetes' YAML reads more words as numbers and booleans than ours."""
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
@@ -184,7 +184,7 @@ def _spec(record: HostRecord) -> dict[str, Any]:
 
 
 def _metal3_hints(hints: dict[str, Any]) -> dict[str, Any]:
-    """All of them as Metal3 spells them, or none: a part alone could pick another disk."""
+    """Return all the hints as Metal3 spells them, or none of them, since a subset could pick another disk."""
     spelt: dict[str, Any] = {}
     for hint, expression in ironic_hints(hints).items():
         operator, _, value = str(expression).partition(" ")

@@ -1,15 +1,15 @@
-"""A host's fields, from whatever a file wrote to what the API takes. No message repeats a value."""
+"""Converts what a file has for each field of a host into what the API takes. No message repeats a value."""
 
 import re
 from collections.abc import Callable
 from typing import Any
 
-from inventory.bmc import parse_bmc
 from inventory.formats.documents import Plain, load_documents, typed
 from inventory.formats.records import Role, Unreadable
 from inventory.formats.text import trim
-from inventory.macs import written_mac
-from inventory.root_device import ironic_hints
+from inventory.machine.bmc import parse_bmc
+from inventory.machine.macs import written_mac
+from inventory.machine.root_device import ironic_hints
 
 _YES = {"true", "yes", "y", "on", "1", "1.0", "x", "wahr", "ja", "vrai", "oui"}
 _NO = {"false", "no", "n", "off", "0", "0.0", "falsch", "nein", "faux", "non"}
@@ -41,7 +41,7 @@ def squeezed(word: str) -> str:
 
 
 def says_nothing(value: Any) -> bool:
-    """What people put in a cell for a value that they do not have."""
+    """Return whether the value is blank, or is a placeholder such as `n/a`."""
     if isinstance(value, Verbatim):
         return False
     return value is None or (isinstance(value, str) and (not trim(value) or trim(value).lower() in _NOTHING))
@@ -69,7 +69,7 @@ def boolean(value: Any) -> bool:
 
 
 def flag(key: str, value: Any) -> bool | None:
-    """A switch that a format has under a name of its own."""
+    """Parse an optional boolean that a format has under its own `key`, which an error names."""
     try:
         return None if value is None or value == "" else boolean(value)
     except ValueError as error:
@@ -111,7 +111,7 @@ def _role(value: Any) -> Role | None:
 
 
 def mapping(value: Any) -> dict[str, Any]:
-    """A mapping, or text that holds one."""
+    """Return the value as a mapping, parsing it first if it is text."""
     if isinstance(value, str):
         try:
             documents = load_documents(value)

@@ -1,4 +1,4 @@
-"""What a checker finds in a document, each with the line of its key. Nothing here repeats a value."""
+"""Collects the problems found in a document, each with the line of its key. No message repeats a value."""
 
 import re
 from collections.abc import Callable
@@ -22,7 +22,10 @@ class Findings:
         return with_newlines(self._text).split("\n")
 
     def where(self, mapping: Mapping, key: str) -> str:
-        """Looked up only for a problem: a line for each key would double the memory of a large inventory."""
+        """Find the line of a key.
+
+        It is searched for on demand, since storing every key's line would double the memory.
+        """
         if any(other.strip().lower() == key.lower() for other in mapping):
             written = re.compile(rf"""[^#]*?(?<![\w-]){re.escape(key)}["']?\s*:""", re.IGNORECASE)
             for index in range(mapping.line - 1, len(self._lines)):
@@ -47,7 +50,7 @@ class Section:
         self.findings.problems.append(Problem("warning", self.findings.where(self.mapping, key), f"{key}: {message}"))
 
     def read(self, key: str, parse: Callable[[Any], T]) -> T | None:
-        """`parse` raises ValueError with the cause and the next step."""
+        """Return the key's parsed value, or None. `parse` raises ValueError with the cause and the next step."""
         try:
             return parse(find(self.mapping, key)) if self.has(key) else None
         except ValueError as error:

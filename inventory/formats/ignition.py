@@ -1,4 +1,4 @@
-"""Whether a text is the Ignition that the OpenShift installer made for a role. No message repeats any of it."""
+"""Checks that a text is the Ignition that the OpenShift installer made for a role. No message repeats any of it."""
 
 import json
 import re

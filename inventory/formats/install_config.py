@@ -1,4 +1,4 @@
-"""OpenShift's install-config: its hosts, and the cluster that it asks for. The rest of it is never read."""
+"""Reads the hosts of an OpenShift install-config, and the cluster that it asks for. The rest is never read."""
 
 import ipaddress
 import re
@@ -7,7 +7,6 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
-from inventory.bmc import parse_bmc
 from inventory.formats import fields
 from inventory.formats.collector import Collector, Draft
 from inventory.formats.documents import Mapping, find, find_list, find_text
@@ -15,6 +14,7 @@ from inventory.formats.findings import Findings, Section
 from inventory.formats.kubernetes import DISK_PROFILES, read_machine
 from inventory.formats.network_plan import DISABLED, check_network_plan
 from inventory.formats.records import ClusterRecord, HostRecord, Problem, Role, Severity
+from inventory.machine.bmc import parse_bmc
 
 # For a pool that gives no count, and for one that is left out.
 _DEFAULT_REPLICAS = 3
@@ -48,7 +48,7 @@ def read_install_config(document: Mapping, collector: Collector) -> None:
     if reading.cluster:
         return
 
-    checker = _Checker(document, Findings(collector.text))
+    checker = _ClusterChecker(document, Findings(collector.text))
     # An entry that gave no host has its error, and would make every count wrong.
     if len(reading.hosts) - first == len(entries):
         spoilt = {problem.host for problem in reading.errors}
@@ -61,7 +61,10 @@ def read_install_config(document: Mapping, collector: Collector) -> None:
 
 
 def problems_as_a_cluster(problems: list[Problem], cluster: ClusterRecord) -> list[Problem]:
-    """`problems` are those of the file as an inventory, which lets pass with a warning what a cluster cannot."""
+    """Return the file's problems when it is to become a cluster.
+
+    `problems` are those of the file as an inventory, where some of a cluster's errors are only warnings.
+    """
     refused = {each.host for each in cluster.problems if each.severity == "error"} - {None}
     return cluster.problems + [
         each
@@ -81,7 +84,7 @@ def _read_host(host: Mapping, draft: Draft) -> None:
     )
 
 
-class _Checker:
+class _ClusterChecker:
     def __init__(self, document: Mapping, findings: Findings) -> None:
         root = Section(document, findings)
         self.platform = root.section("platform").section("baremetal")
@@ -95,7 +98,7 @@ class _Checker:
         self.hosts: dict[int, HostRecord] = {}
 
     def check_hosts(self, hosts: dict[int, tuple[Mapping, HostRecord]], spoilt: set[int | None]) -> None:
-        """By index in the reading."""
+        """Check the hosts as machines of a cluster. Both arguments refer to hosts by their index in the reading."""
         self.hosts = {index: host for index, (_, host) in hosts.items()}
         for index, (entry, host) in hosts.items():
             # A value with an error reads as missing, which need not be said as well.
@@ -120,7 +123,10 @@ class _Checker:
             self.network_faults.append(self._note("error", index, message))
 
     def _check_static_addresses(self) -> None:
-        """One host's entry is usually a copy of another's. The installer does not look for this, so it only warns."""
+        """Warn of a static address that is used twice, since one host's entry is usually a copy of another's.
+
+        The installer does not check this, so it is no error.
+        """
         plan = self.cluster.network_plan
         holders = dict.fromkeys(plan["ingress_vips"], "an ingress VIP") | dict.fromkeys(plan["api_vips"], "an API VIP")
         for index, host in self.hosts.items():
@@ -131,7 +137,7 @@ class _Checker:
                 holders.setdefault(address, f"that of {host.called}")
 
     def _give_roles(self) -> None:
-        """Hosts that name a role come first, then those that name none; each in the order of the file."""
+        """Assign the roles: first to hosts that name one and then to the others, each in the order of the file."""
         roles = self.cluster.roles = dict.fromkeys(self.hosts)
         if self.replicas is None:
             return
@@ -172,7 +178,7 @@ def _count(value: Any) -> int:
 
 
 def _replicas(root: Section) -> dict[Role, int] | None:
-    """None if a count has an error."""
+    """Return how many machines each role needs, or None if a count has an error."""
 
     def of(pool: Section, default: int) -> int:
         return (pool.read("replicas", _count) or 0) if pool.has("replicas") else default

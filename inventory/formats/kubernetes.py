@@ -1,4 +1,4 @@
-"""Kubernetes objects: BareMetalHosts and ClusterInstances with their Secrets."""
+"""Reads hosts from Kubernetes objects: BareMetalHosts and ClusterInstances, with their Secrets."""
 
 import base64
 from collections import defaultdict
@@ -94,7 +94,7 @@ class _Secrets:
                 self._found[namespace, name] = f"BMC credentials: {error}"
         found = self._found[namespace, name]
         if found is None:
-            draft.warn(
+            draft.warn_of_lacking_bmc(
                 "The Secret with its BMC credentials is not in the file, in its namespace. A new host needs them."
             )
         elif isinstance(found, str):
@@ -164,7 +164,7 @@ def _bare_metal_host(secrets: _Secrets, host: Mapping, draft: Draft) -> None:
 
 
 def read_machine(spec: dict[str, Any], draft: Draft) -> None:
-    """What a BareMetalHost's spec, an install-config host and a ClusterInstance node spell alike."""
+    """Read the fields that a BareMetalHost's spec, an install-config host and a ClusterInstance node share."""
     insecure = fields.flag("disableCertificateVerification", find(spec, "bmc", "disableCertificateVerification"))
     draft.set(
         bmc_address=find(spec, "bmc", "address"),

@@ -1,4 +1,4 @@
-"""How much a file may hold. Each limit leaves room for 50,000 hosts in any format."""
+"""Limits on the size of an inventory file. Each leaves room for 50,000 hosts in any format."""
 
 from inventory.formats.records import Unreadable
 
@@ -18,7 +18,7 @@ MAX_ZIP_MEMBERS = 1_000
 
 
 def max_alias_characters(size: int) -> int:
-    """What YAML aliases may repeat. Tied to the file's size, so that a small file cannot cost much."""
+    """Return how much text YAML aliases may repeat. It depends on the file's size, so a small file stays cheap."""
     return min(MIB + 20 * size, MAX_BYTES)
 
 

@@ -1,4 +1,4 @@
-"""The marks `running` and `protected`, wherever a file has put them. One that is lost lets a server be erased."""
+"""Finds the marks `running` and `protected` wherever a file has put them. A missed one lets a server be erased."""
 
 import re
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ def looks_like_a_mark(key: str) -> bool:
 
 
 def marks_in(entry: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Each field that the entry marks, with the value as written. A mark that is false is left to its own reader."""
+    """Yield each field that the entry marks, with the value as written. A false mark is left to its own reader."""
     return _marks_in(entry, _ON_THE_HOST)
 
 

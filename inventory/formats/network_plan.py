@@ -1,4 +1,4 @@
-"""An install-config's network plan, with the OpenShift installer's defaults, checked by its rules."""
+"""Reads an install-config's network plan, with the OpenShift installer's defaults, and checks it by its rules."""
 
 import ipaddress
 import re
@@ -7,8 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 
 from inventory.formats import fields
 from inventory.formats.findings import Section, list_of
-from inventory.macs import written_mac
-from inventory.names import name_problem
+from inventory.machine.macs import written_mac
+from inventory.machine.names import name_problem
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -21,11 +21,14 @@ _BOOTSTRAP_OFFSET, _CLUSTER_OFFSET, _DHCP_OFFSET = 2, 3, 10
 
 
 def check_network_plan(document: Section, platform: Section) -> dict[str, Any]:
-    """The plan as JSON. Only values that parsed are in it, so it holds no secret. `platform` is `baremetal`."""
-    return _Checker(document, platform).check()
+    """Check the network plan and return it as JSON. `platform` is the `baremetal` section.
+
+    The plan has only values that parsed, so it holds no secret.
+    """
+    return _NetworkChecker(document, platform).check()
 
 
-class _Checker:
+class _NetworkChecker:
     def __init__(self, document: Section, platform: Section) -> None:
         self.document, self.platform = document, platform
         # The keys whose values are the installer's defaults.
@@ -82,7 +85,7 @@ class _Checker:
             self.platform.error(key, f"{holder} is {address} too. Give each an address of its own.")
 
     def _vips(self, old_key: str, *, external: bool) -> list[Address]:
-        """Those of an `external` load balancer may be anywhere, and may be the same."""
+        """Read and check a list of VIPs. Those of an `external` load balancer may be anywhere, and may be the same."""
         key = f"{old_key}s"
         if not self.platform.has(key) and not self.platform.has(old_key):
             self.platform.error(key, "The file gives none, and Ironyard does not look it up in DNS. Add it.")
@@ -285,7 +288,7 @@ def _interface(value: Any) -> str:
 
 
 def _image_url(value: Any) -> None:
-    """Checked and not kept, as it may hold a password or a signature."""
+    """Validate an image's URL without keeping it, as it may hold a password or a signature."""
     try:
         url = urlsplit(fields.text(value, 4000))
     except ValueError:

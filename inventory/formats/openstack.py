@@ -1,4 +1,4 @@
-"""Files that describe Ironic nodes: `baremetal create` files, Bifrost inventories and TripleO's instackenv."""
+"""Reads files that describe Ironic nodes: `baremetal create` files, Bifrost inventories and TripleO's instackenv."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from inventory.formats.collector import Collector, Draft
 from inventory.formats.documents import Mapping, find, find_list, find_mapping, find_text
 from inventory.formats.tables import Row
 from inventory.formats.text import trim
-from inventory.macs import written_mac
+from inventory.machine.macs import written_mac
 
 _PREFIXES = ("ipmi", "redfish", "drac", "ilo", "irmc")
 _RUNNING_STATES = {"active", "rescue"}
@@ -19,7 +19,7 @@ _BIFROST_COLUMNS = ("mac", "username", "password", "address", *[""] * 6, "name",
 
 
 def read_nodes(document: Mapping | list[Any], where: str, collector: Collector) -> None:
-    """Both instackenv and `baremetal create` list `nodes`. TripleO's have flat `pm_` keys."""
+    """Read a list of `nodes`, which both instackenv and `baremetal create` have. TripleO's have flat `pm_` keys."""
     nodes = document
     if isinstance(document, Mapping):
         chassis_nodes = [node for chassis in find_list(document, "chassis") for node in find_list(chassis, "nodes")]
@@ -52,7 +52,10 @@ def read_bifrost(document: Mapping, collector: Collector) -> None:
 
 
 def bifrost_start(rows: Sequence[Row]) -> int | None:
-    """Where Bifrost's CSV starts. It has no header: a MAC, the BMC's three cells, then CPUs, memory and disk."""
+    """Return the position of the first row of Bifrost's CSV, or None.
+
+    That format has no header. A row has a MAC, the BMC's three cells, and then CPUs, memory and disk.
+    """
     for position, row in enumerate(rows):
         cells = [trim(cell) for cell in row.cells[:7]]
         if len(cells) < 7 or not all(cells[:4:3]):
@@ -68,7 +71,7 @@ def bifrost_start(rows: Sequence[Row]) -> int | None:
 
 
 def _has_sizes(cells: list[str]) -> bool:
-    """They are not imported, but a stray comma would push the BMC's address into their place."""
+    """Return whether cells 5 to 7 hold sizes. They are not imported, but a stray comma would shift the BMC there."""
     return len(cells) >= 7 and all(
         re.fullmatch(r"(\d[\d.,'\s]*([Ee]\+?\d+)?)?", cell) and cell.count(".") < 3 for cell in cells[4:7]
     )
@@ -109,7 +112,7 @@ def _tripleo_node(node: Mapping, draft: Draft) -> None:
     draft.set(
         name=node.get("name"),
         boot_mac=mac,
-        boot_mode=_boot_mode(node.get("capabilities")),
+        boot_mode=_capabilities(node.get("capabilities")).get("boot_mode"),
         root_device=node.get("root_device"),
         conductor_group=node.get("conductor_group"),
     )
@@ -126,8 +129,7 @@ def _ironic_node(node: Mapping, draft: Draft) -> None:
     draft.set(
         name=node.get("name"),
         boot_mac=_boot_mac(find_list(node, "nics") + find_list(node, "ports") + grouped),
-        boot_mode=_boot_mode(find(node, "instance_info", "capabilities"))
-        or _boot_mode(find(node, "properties", "capabilities")),
+        boot_mode=_boot_mode(node),
         root_device=find(node, "instance_info", "root_device") or find(node, "properties", "root_device"),
         conductor_group=node.get("conductor_group"),
         protected=node.get("protected"),
@@ -156,6 +158,11 @@ def _bmc(draft: Draft, driver: str, info: dict[str, Any], boot_interface: str = 
     if prefix == "ipmi" and (level := find_text(info, "ipmi_priv_level").upper()) not in ("", "ADMINISTRATOR"):
         address += f"?privilegelevel={level}"
     set_bmc_address(draft, scheme, address, find_text(info, f"{prefix}_port"), find_text(info, f"{prefix}_system_id"))
+    if prefix == "redfish" and _has_own_service_root(address):
+        draft.warn(
+            "A BMC URL cannot hold the path of its redfish_address, so a new node looks for the service at "
+            "/redfish/v1. If this BMC is behind a gateway, adopt its node where it is."
+        )
     draft.set(bmc_username=info.get(f"{prefix}_username"), bmc_password=info.get(f"{prefix}_password"))
     verify = info.get(f"{prefix}_verify_ca")
     if isinstance(verify, str) and "/" in verify:
@@ -171,8 +178,13 @@ def _bmc(draft: Draft, driver: str, info: dict[str, Any], boot_interface: str = 
         )
 
 
+def _has_own_service_root(address: str) -> bool:
+    path = address.rpartition("://")[2].partition("/")[2].strip("/")
+    return path.endswith("/redfish/v1")
+
+
 def _boot_mac(ports: list[Any]) -> Any:
-    """The first port that is marked for PXE, else the first that is not marked against it."""
+    """Return the MAC of the first port that is marked for PXE, or else of the first that is not marked against it."""
     unmarked = None
     for port in ports:
         mac = port if isinstance(port, str) else find(port, "address") or find(port, "mac")
@@ -184,9 +196,21 @@ def _boot_mac(ports: list[Any]) -> Any:
     return unmarked
 
 
-def _boot_mode(capabilities: Any) -> Any:
+def _boot_mode(node: Mapping) -> Any:
+    """Return the node's boot mode, preferring the BMC's report.
+
+    In its properties, `secure_boot` only means "able to".
+    """
+    for given in (node, _capabilities(find(node, "instance_info", "capabilities"))):
+        if fields.flag("secure_boot", given.get("secure_boot")):
+            return "UEFISecureBoot"
+        if given.get("boot_mode"):
+            return given["boot_mode"]
+    return _capabilities(find(node, "properties", "capabilities")).get("boot_mode")
+
+
+def _capabilities(capabilities: Any) -> dict[str, Any]:
     if isinstance(capabilities, str) and not capabilities.lstrip().startswith("{"):
         pairs = (pair.partition(":") for pair in capabilities.split(","))
         capabilities = {key.strip(): value.strip() for key, _, value in pairs}
-    given = fields.mapping(capabilities) if capabilities else {}
-    return "UEFISecureBoot" if fields.flag("secure_boot", given.get("secure_boot")) else given.get("boot_mode")
+    return fields.mapping(capabilities) if capabilities else {}

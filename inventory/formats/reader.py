@@ -16,7 +16,7 @@ _DOCUMENT = re.compile(r"""(?:\s++|#[^\r\n]*+)*+(?:[{\[%]|//|---|-\s|["']?[^\s,;
 
 
 def read_file(content: bytes) -> Reading:
-    """Whatever is wrong with the file is among the problems. One that spoils all of it leaves no hosts."""
+    """Read an inventory file, and list whatever is wrong among its problems. A whole-file error leaves no hosts."""
     collector = Collector()
     try:
         if len(content) > limits.MAX_BYTES:

@@ -1,4 +1,4 @@
-"""What reading an inventory file gives."""
+"""The results of reading an inventory file: host records, problems, and the cluster of an install-config."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -61,13 +61,15 @@ class HostRecord:
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """An error spoils the host at index `host`; or a row that gave no host; or, with `whole_file`, everything."""
+    """An error or a warning about the host at index `host`, a row that gave no host, or the `whole_file`."""
 
     severity: Severity
     where: str
     message: str
     host: int | None = None
     whole_file: bool = False
+    # The file lacks the host's BMC address or credentials, which matters only if its record lacks them too.
+    lacks_bmc: bool = False
 
     def as_json(self) -> dict[str, str]:
         return {"severity": self.severity, "where": self.where, "message": self.message}
@@ -77,7 +79,7 @@ class Problem:
 class ClusterRecord:
     """The cluster that an install-config asks for."""
 
-    # Of its name.
+    # The line of the cluster's name.
     where: str
     name: str | None
     network_plan: dict[str, Any]
@@ -107,7 +109,7 @@ class Reading:
 
 
 class Unreadable(Exception):
-    """Nothing in the file can be used. Neither part repeats a value from the file."""
+    """Nothing in the file can be used. Neither `where` nor `message` repeats a value from the file."""
 
     def __init__(self, where: str, message: str) -> None:
         super().__init__(f"{where}: {message}")

@@ -11,7 +11,7 @@ from inventory.formats.records import Unreadable
 
 
 def read_documents(documents: list[Any], collector: Collector) -> bool:
-    """False if none of them is of a known format."""
+    """Read the documents' hosts into the collector. Return False if no document is of a known format."""
     objects, unknown = [], []
     own = _OwnHosts(collector)
     for number, document in enumerate(documents, 1):
@@ -82,7 +82,7 @@ def _is_agent_inventory(document: Mapping) -> bool:
 
 
 class _OwnHosts:
-    """Mappings of Ironyard's own fields, as its export and its API give them."""
+    """Reads mappings of Ironyard's own fields, as its export and its API give them."""
 
     def __init__(self, collector: Collector) -> None:
         self._collector = collector

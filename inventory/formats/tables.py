@@ -1,4 +1,4 @@
-"""Hosts from the rows of a CSV file or a sheet."""
+"""Reads hosts from the rows of a CSV file or a sheet."""
 
 import re
 from collections import Counter
@@ -15,6 +15,10 @@ from inventory.formats.text import trim
 HEADER_ROWS = 50
 _ADDRESSES = {"boot_mac", "bmc_address"}
 _LOOKS_LIKE_DATA = re.compile(r"://|\d\.\d+\.\d+\.\d|(?:[:-][0-9A-Fa-f]{2}){5}|[0-9A-Fa-f]{12}")
+# What a spreadsheet saves to a text file for a formula that failed, in English, German and French.
+_FAILED_FORMULA = re.compile(
+    r"#(NAME|NOM)\?|#(REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR|BEZUG|WERT|ZAHL|VALEUR)!|Err:5\d\d"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +40,7 @@ class Lost(str):
 
 
 def find_header(rows: Sequence[Row]) -> tuple[int, int] | None:
-    """The header's position, and how many fields it names."""
+    """Return the header's position and how many fields it names, or None if there is no header."""
     named = [fields_named(row.cells) for row in rows[:HEADER_ROWS]]
     for position, names in enumerate(named):
         if "name" in names and names & _ADDRESSES:
@@ -48,7 +52,10 @@ def find_header(rows: Sequence[Row]) -> tuple[int, int] | None:
 
 
 def read_table(rows: Sequence[Row], collector: Collector, format_name: str, *, separated: bool) -> None:
-    """`rows` starts at the header and has no blank ones. In `separated` text, a stray separator shifts cells."""
+    """Read the hosts of `rows`, which start at the header and include no blank ones.
+
+    In `separated` text a stray separator shifts cells, so each row's width is checked too.
+    """
     header = rows[0]
     columns = _columns(header, collector)
     collector.recognise("eks-anywhere" if columns.is_eks_anywhere else format_name)
@@ -99,9 +106,13 @@ def _is_header(row: Row) -> bool:
     return bool(names & _ADDRESSES)
 
 
+def _is_lost(cell: str) -> bool:
+    return isinstance(cell, Lost) or bool(_FAILED_FORMULA.fullmatch(trim(cell)))
+
+
 def _is_note(row: Row, header: Row, columns: Columns, collector: Collector) -> bool:
     filled = [cell for cell in map(trim, row.cells) if cell]
-    if trim(row.cells[0]).startswith("#") and not isinstance(row.cells[0], Lost):
+    if trim(row.cells[0]).startswith("#") and not _is_lost(row.cells[0]):
         first_is_checked = 0 in (columns.positions["name"], columns.positions.get("boot_mac"))
         if first_is_checked or len(filled) == 1:
             return True
@@ -123,7 +134,7 @@ def _values(row: Row, columns: Columns, draft: Draft) -> dict[str, str]:
     values = {}
     for field, position in columns.positions.items():
         cell = row.cells[position] if position < len(row.cells) else ""
-        if isinstance(cell, Lost) or (field == "bmc_password" and isinstance(cell, Converted)):
+        if _is_lost(cell) or (field == "bmc_password" and isinstance(cell, Converted)):
             draft.error(
                 f"{field}: The spreadsheet holds a date, an error, a bare formula or another value that is not what "
                 "was typed. Format the column as text, and enter it again."
@@ -139,8 +150,7 @@ def _values(row: Row, columns: Columns, draft: Draft) -> dict[str, str]:
 
 
 def _unescaped(cell: str, field: str) -> str:
-    """Without what was added to keep a spreadsheet from taking the cell for a formula or a number, or an import
-    for a placeholder."""
+    """Remove the escape that keeps a cell from being read as a formula, a number or a placeholder."""
     cell = trim(cell)
     if cell.startswith("'") and cell[1:] and says_nothing(cell[1:]) and field in VERBATIM_FIELDS:
         return Verbatim(cell[1:])
@@ -150,7 +160,7 @@ def _unescaped(cell: str, field: str) -> str:
 
 
 def _password(cell: str, row: Row, draft: Draft) -> str:
-    """Never unescaped: exports hold no passwords, so a quote at the start is the password's own."""
+    """Read a password without unescaping it. Exports hold no passwords, so a leading quote is the password's own."""
     password = trim(cell)
     if isinstance(cell, Number) or re.fullmatch(r"[0-9][.,][0-9]+E\+[0-9]+", password):
         draft.warn("bmc_password: The cell became a number, which can lose digits. Format the column as text.")

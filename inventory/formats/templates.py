@@ -1,4 +1,4 @@
-"""Telling a template that was never rendered from an inventory."""
+"""Detects a template that was never rendered, so that it is not imported as an inventory."""
 
 import re
 from typing import Any
@@ -14,7 +14,7 @@ _IN_SOURCE = re.compile(rf"(?m)^[^#\n]*?(?:{_BRACED})")
 
 
 def variable_in(field: str, value: Any) -> str | None:
-    """The value, or the part of it, that is a template's variable. Labels are free text."""
+    """Return the value, or the part of it, that is a template's variable, or None. Labels are free text."""
     if isinstance(value, str) and len(value) <= 1000:
         if field in ("bmc_username", "bmc_password"):
             return value if _WHOLE.fullmatch(value.strip()) else None
@@ -32,6 +32,6 @@ def _braced_in(value: Any) -> str | None:
 
 
 def first_template_line(text: str) -> int | None:
-    """For a text that could not be parsed, whose values are therefore unknown."""
+    """Return the first line that has template syntax, for a text that could not be parsed into values."""
     found = _IN_SOURCE.search(text, 0, 2**20)
     return line_at(text, found.end()) if found else None

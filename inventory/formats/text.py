@@ -3,16 +3,16 @@
 import codecs
 import re
 
+import chardet
+
 from inventory.formats.records import Unreadable
 
-# UTF-32 first, because its little-endian mark starts with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+# Only one single-byte encoding is offered, since the few accented letters of an inventory cannot tell them apart.
+_WINDOWS = "cp1252"
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _WINDOWS)
+_NOT_TEXT = "This is not a text file or an .xlsx workbook. Give CSV, xlsx, YAML or JSON."
+# Old tools end a file with NULs or a Ctrl-Z.
+_PADDING = "\0\x1a"
 _OTHER_FILES = {
     b"\xd0\xcf\x11\xe0": "This is an old .xls workbook, or an encrypted one. Save it as plain .xlsx or as CSV.",
     b"\x1f\x8b": "This file is compressed. Unpack it first.",
@@ -22,42 +22,43 @@ _OTHER_FILES = {
 
 
 def decode(content: bytes) -> tuple[str, bool]:
-    """The text, and whether its encoding is a guess."""
+    """Return the text, and whether it is not Unicode and so was read as Windows-1252."""
     for start, message in _OTHER_FILES.items():
         if content.startswith(start):
             raise Unreadable("file", message)
-    encoding = next((name for mark, name in _MARKS.items() if content.startswith(mark)), None) or _wide(content)
+    # The only accented letter may be the last, so the sample is all but the padding, and a newline. It ends before
+    # the bytes do, which tells chardet that its last character may be incomplete.
+    body = content.rstrip(_PADDING.encode())
+    found = chardet.detect(body + b"\n\n", max_bytes=len(body) + 1, include_encodings=_ENCODINGS, compat_names=False)
+    encoding = found["encoding"] or "utf-8"
+    guessed = encoding == _WINDOWS
+    if guessed and content.startswith(codecs.BOM_UTF8):
+        raise _damaged(content, "utf-8")
     try:
-        text, guessed = content.decode(encoding or "utf-8"), False
-    except UnicodeDecodeError as error:
-        if encoding:
-            line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
-            raise Unreadable(f"line {line}", "The text is damaged, or mixes encodings. Save it as UTF-8.") from None
-        # A detector cannot tell single-byte encodings apart by the few letters that an inventory has.
-        text, guessed = content.decode("cp1252", "replace"), True
-    text = text.rstrip("\0\x1a")
+        text = content.decode(encoding, "replace" if guessed else "strict")
+    except UnicodeDecodeError:
+        raise (_damaged(content, encoding) if found["encoding"] else Unreadable("file", _NOT_TEXT)) from None
+    text = text.rstrip(_PADDING)
     if "\0" in text:
-        raise Unreadable("file", "This is not a text file or an .xlsx workbook. Give CSV, xlsx, YAML or JSON.")
+        raise Unreadable("file", _NOT_TEXT)
     if "\ufeff" in text:
         # Files that were joined keep their marks.
         text = re.sub(r"(?<![^\r\n])\ufeff+", "", text)
-    return _unfenced(text), guessed
+    return without_code_block(text), guessed
 
 
-def _unfenced(text: str) -> str:
-    """Without the Markdown fence of text that was copied from a wiki or a chat. Its lines keep their numbers."""
+def _damaged(content: bytes, encoding: str) -> Unreadable:
+    text = content.decode(encoding, "replace")
+    line = line_at(text, text.find("\N{REPLACEMENT CHARACTER}"))
+    return Unreadable(f"line {line}", "The text is damaged, or mixes encodings. Save it as UTF-8.")
+
+
+def without_code_block(text: str) -> str:
+    """Remove the Markdown fence of text that was copied from a wiki or a chat. Its lines keep their numbers."""
     opening = re.match(r"\s*+(```\w*)[ \t]*[\r\n]", text)
     if opening and (body := text.rstrip()).endswith(("\n```", "\r```")):
         return body[: opening.start(1)] + body[opening.end(1) : -3]
     return text
-
-
-def _wide(content: bytes) -> str | None:
-    """UTF-16 with no mark: mostly ASCII, so every other byte is zero."""
-    even, odd = content[0:400:2], content[1:400:2]
-    if odd.count(0) > len(odd) / 2 > even.count(0):
-        return "utf-16-le"
-    return "utf-16-be" if even.count(0) > len(even) / 2 > odd.count(0) else None
 
 
 def with_newlines(text: str) -> str:

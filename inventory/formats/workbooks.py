@@ -1,4 +1,4 @@
-"""Rows from an .xlsx workbook."""
+"""Reads rows from an .xlsx workbook."""
 
 import io
 import re
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 # It parses with defusedxml where that is installed, which is why the project depends on it.
-from openpyxl.reader.excel import ExcelReader
+from openpyxl import load_workbook
 
 from inventory.formats import limits
 from inventory.formats.collector import Collector
@@ -57,14 +57,7 @@ def read_workbook(content: bytes, collector: Collector) -> None:
 def _sheets(content: bytes) -> list[_Sheet]:
     unpacked, uncalculated = _unpacked(content)
     # With `data_only`, a formula that has no stored result would read as an empty cell.
-    reader = ExcelReader(unpacked, read_only=True, data_only=not uncalculated, keep_links=False)
-    reader.read_manifest()
-    reader.read_workbook()
-    parts = [relation.target for _, relation in reader.parser.find_sheets()]
-    if len(set(parts)) < len(parts):
-        raise zipfile.BadZipFile("Sheets that share a part would be read again and again.")
-    reader.read()
-    with closing(reader.wb) as book:
+    with closing(load_workbook(unpacked, read_only=True, data_only=not uncalculated, keep_links=False)) as book:
         budget = _Budget()
         return [
             _Sheet(sheet.title, sheet.sheet_state != "visible", list(_rows(sheet, len(book.worksheets) > 1, budget)))
@@ -73,7 +66,7 @@ def _sheets(content: bytes) -> list[_Sheet]:
 
 
 def _unpacked(content: bytes) -> tuple[io.BytesIO, bool]:
-    """A copy with no compression, whose stated sizes are true; and whether it has a formula with no result."""
+    """Return an uncompressed copy, whose stated sizes are true, and whether it has a formula with no result."""
     copy, rows, tags, uncalculated = io.BytesIO(), 0, 0, False
     with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(copy, "w") as target:
         members = source.infolist()
@@ -95,11 +88,27 @@ def _unpacked(content: bytes) -> tuple[io.BytesIO, bool]:
             if tags > limits.MAX_VALUES:
                 raise limits.too_many(limits.MAX_VALUES, "XML elements")
             target.writestr(member.filename, data)
-    return copy, uncalculated
+    return _MeteredFile(copy.getvalue()), uncalculated
+
+
+class _MeteredFile(io.BytesIO):
+    """Limits how much is read, since many sheets may share one part, which would be parsed again for each."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        # A sound workbook needs two passes: each sheet is read once for its size, and once for its rows.
+        self._bytes_left = 4 * len(content)
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        self._bytes_left -= len(data)
+        if self._bytes_left < 0:
+            raise zipfile.BadZipFile("Parts of the workbook are read again and again.")
+        return data
 
 
 class _Budget:
-    """A few bytes can name a far cell or repeat a long string, so what they stand for is counted too."""
+    """Counts cells and characters as they expand, since a few bytes can name a far cell or repeat a long string."""
 
     def __init__(self) -> None:
         self.cells = self.characters = 0

@@ -1,1 +1,1 @@
-"""What a BareMetalHost asks for, what Ironyard does about it, and what it reports back. No network."""
+"""The Metal3 controller's decisions: what to do for a BareMetalHost, and what to report. It uses no network."""

@@ -1,30 +1,30 @@
-"""A resource's image and Secrets, as the params of a provision."""
+"""Converts a resource's image and Secrets into the params of a provision."""
 
 import hashlib
 import json
 from typing import Any
 
-from inventory.access import Actor
-from inventory.errors import Conflict, InvalidInput
-from inventory.metal3.resource import BareMetalHost, Inputs
+from inventory.base.errors import Conflict, InvalidInput
+from inventory.machine.names import as_label
+from inventory.metal3.resource import SKIP_CHECKS, BareMetalHost, Inputs
 from inventory.models import Host, Image, ImageFormat
-from inventory.names import as_label
-from inventory.schemas.base import checked
-from inventory.schemas.images import DIGEST_LENGTHS, ImageSchema
+from inventory.policy.access import Actor
+from inventory.serializers.base import validate
+from inventory.serializers.images import DIGEST_LENGTHS, ImageSerializer
 from inventory.services.images import create_image
 
 Json = dict[str, Any]
 
 
 def ensure_image(actor: Actor, wanted: Json) -> Image:
-    """One that is known already brings its mirrors. The caller holds no host's lock."""
+    """Find or create the image that a spec names. A known image brings its mirrors. The caller holds no host's lock."""
     given = {"url": wanted["url"], "checksum": wanted.get("checksum") or "", "format": wanted.get("format") or "auto"}
     if given["format"] == ImageFormat.LIVE_ISO:
         given["checksum"] = ""
     digest = hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:10]
     stem = as_label(given["url"].partition("?")[0].rpartition("/")[2], 45) or "image"
     try:
-        values = checked(ImageSchema, given | {"name": stem})
+        values = validate(ImageSerializer, given | {"name": stem})
     except InvalidInput as error:
         raise InvalidInput({f"spec.image.{field}": causes for field, causes in error.errors.items()}) from None
     kind, length = wanted.get("checksumType") or "auto", len(values["checksum"])
@@ -41,9 +41,10 @@ def provision_params(resource: BareMetalHost, inputs: Inputs, host: Host, image:
     if inputs.config_drive is None:
         raise Conflict(inputs.config_drive_problem)
     params: Json = {"image": image.name}
-    if not host.root_device:
-        # Metal3's choice. Ironic's own is the smallest disk, which may be another.
-        params["root_device"] = {"deviceName": "/dev/vda" if host.bmc and host.bmc.scheme == "libvirt" else "/dev/sda"}
+    if resource.annotations.get(SKIP_CHECKS) == "true":
+        params["skip_checks"] = True
+    if not host.root_device and (hints := resource.default_root_device):
+        params["root_device"] = hints
     if image.format == ImageFormat.LIVE_ISO:
         return params
     meta_data = dict.fromkeys(("metal3-name", "name", "local-hostname", "local_hostname"), resource.name)

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from inventory.cluster_view import domain_of
 from inventory.models import Host, ManagementCluster
-from inventory.placement import Domain, keeps_quorum
+from inventory.policy.clusters.placement import Domain, keeps_quorum
+from inventory.policy.clusters.topology import domain_of
 
 
 def domain_report(management: ManagementCluster) -> dict[str, list[dict[str, Any]]]:

@@ -1,4 +1,4 @@
-"""Which resource has which host. Losing a link leaves the host and its machine as they are."""
+"""Links between resources and hosts. Dropping a link leaves the host and its machine as they are."""
 
 from contextlib import suppress
 
@@ -6,12 +6,14 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from inventory import events
-from inventory.access import SYSTEM, Actor
-from inventory.errors import Conflict
-from inventory.metal3.resource import HOST_ID, BareMetalHost
+from inventory.base.errors import Conflict
+from inventory.metal3.resource import HOST_ID, TELLING_STATES, BareMetalHost
 from inventory.models import Host, HostState, ManagementCluster, Operation, OperationState, Resource
-from inventory.services.hosts import lock_host, save_host
-from inventory.services.steering import cancel_operation
+from inventory.models.metal3 import HoldCause
+from inventory.models.profiles import PARTS
+from inventory.policy.access import SYSTEM, Actor
+from inventory.services.hosts.host_records import lock_host, save_host
+from inventory.services.operations.cancel import cancel_operation
 
 
 def actor_for(management: ManagementCluster) -> Actor:
@@ -23,7 +25,7 @@ def named(management: ManagementCluster, namespace: str, name: str) -> QuerySet[
 
 
 def lock_link(resource_id: int) -> tuple[Resource | None, Host | None]:
-    """Locks the resource, then its host."""
+    """Lock the link and then its host, and return both."""
     link = Resource.objects.select_for_update(no_key=True).filter(pk=resource_id).first()
     host_id = Host.objects.filter(resource=resource_id).values_list("pk", flat=True).first()
     host = lock_host(host_id) if host_id else None
@@ -31,7 +33,10 @@ def lock_link(resource_id: int) -> tuple[Resource | None, Host | None]:
 
 
 def link_for(management: ManagementCluster, resource: BareMetalHost) -> Resource | None:
-    """None if the same cluster is registered under another name too, and that one has the resource."""
+    """Find or create the resource's link.
+
+    Return None if the same cluster is also registered under another name, and that one has the resource.
+    """
     link = named(management, resource.namespace, resource.name).first()
     if link and link.uid == resource.uid:
         return link
@@ -44,8 +49,10 @@ def link_for(management: ManagementCluster, resource: BareMetalHost) -> Resource
     if link:
         # Another resource of the same name has asked for nothing yet.
         drop_link(actor_for(management), link.pk)
+    # Whatever managed it before has left undone what it still asks of RAID, BIOS and firmware.
+    holds = dict.fromkeys(PARTS if resource.known.state in TELLING_STATES else (), HoldCause.TAKEOVER.value)
     return Resource.objects.create(
-        management_cluster=management, namespace=resource.namespace, name=resource.name, uid=resource.uid
+        management_cluster=management, namespace=resource.namespace, name=resource.name, uid=resource.uid, holds=holds
     )
 
 
@@ -54,12 +61,12 @@ def drop_link(actor: Actor, resource_id: int) -> None:
     link, host = lock_link(resource_id)
     if link:
         events.record(actor, "deleted", link)
-        let_go(actor, link, host)
+        disown(actor, link, host)
         link.delete()
 
 
-def let_go(actor: Actor, link: Resource, host: Host | None) -> None:
-    """The caller holds both locks."""
+def disown(actor: Actor, link: Resource, host: Host | None) -> None:
+    """Separate the host from its link. The caller holds both locks."""
     if host:
         withdraw(actor, link, host)
         host.refresh_from_db()
@@ -79,7 +86,7 @@ def pause(actor: Actor, resource_id: int) -> None:
 
 
 def announce(actor: Actor, link: Resource) -> None:
-    """The host shows whether its resource is in charge."""
+    """Record an event for the link, and one for its host, which shows whether its resource is in charge."""
     events.record(actor, "updated", link)
     for host in Host.objects.filter(resource=link):
         events.record(SYSTEM, "updated", host)
@@ -100,7 +107,7 @@ def cancel_own(actor: Actor, link: Resource, operation: Operation) -> None:
 
 
 def offer_discovered(management: ManagementCluster) -> list[Resource]:
-    """Links for the resources that are to be published."""
+    """Create and return a link for each discovered host whose resource is yet to be published."""
     waiting = Host.objects.filter(state=HostState.DISCOVERED, managed=False, resource=None, cluster=None)
     return [link for host_id in waiting.values_list("pk", flat=True) if (link := _offer(management, host_id))]
 

@@ -5,10 +5,14 @@ from typing import Any
 
 from django.utils import timezone
 
-from inventory.metal3.pursuit import Outcome
-from inventory.metal3.resource import RUNNING_STATES, BareMetalHost, Inputs
+from inventory.metal3.conditions import conditions_of
+from inventory.metal3.context import ReconcileOutcome
+from inventory.metal3.hardware_details import mapping, without_empty
+from inventory.metal3.prior_status import known_status
+from inventory.metal3.resource import BUSY_STATES, RUNNING_STATES, BareMetalHost, Inputs, same_deployment
 from inventory.models import Host, HostState, Operation
-from inventory.services.hosts import BMC_FAILED
+from inventory.policy.actions import ACTIONS, kinds_where
+from inventory.services.hosts.host_records import BMC_FAILED
 
 Json = dict[str, Any]
 
@@ -20,158 +24,114 @@ _ERROR_TYPES = {
     "provisioned": "provisioned registration error",
     "externally provisioned": "provisioned registration error",
 }
-_HISTORY = {"enroll": "register", "adopt": "register"} | {
-    kind: kind for kind in ("inspect", "provision", "deprovision")
-}
-_AT_REST = ("available", "unmanaged", *RUNNING_STATES)
 
 
-def moment(time: datetime) -> str:
+def format_time(time: datetime) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _said(values: Json) -> Json:
-    return {key: value for key, value in values.items() if value not in (None, "", {}, [])}
+def status_of(
+    resource: BareMetalHost,
+    inputs: Inputs,
+    outcome: ReconcileOutcome,
+    hardware: Json | None,
+    earlier: Json | None = None,
+) -> Json:
+    """Build the resource's status, without `lastUpdated`.
 
-
-def status_of(resource: BareMetalHost, inputs: Inputs, outcome: Outcome, hardware: Json | None) -> Json:
-    """All of it but `lastUpdated`. `hardware` is what was known before, for a host that has none."""
-    host, known, problem = outcome.host, resource.known_status, outcome.problem
+    Fields that Ironyard does not manage stay as they are in `earlier`, which is by default the present status.
+    """
+    host, problem = outcome.host, outcome.problem
+    # The record of the RAID may have come from an annotation, so a status that is built without that leaves it out.
+    raid = outcome.link.seen.applied_raid if earlier is None else None
+    earlier = resource.whole_status if earlier is None else earlier
     error_type = "power management error" if outcome.power_problem else _ERROR_TYPES.get(outcome.state)
-    status = _said(
-        {
+    error_type = "servicing error" if outcome.servicing_problem else error_type
+    status = without_empty(
+        earlier
+        | {
+            "lastUpdated": None,
             "operationalStatus": _operational(outcome),
             "errorType": problem and (error_type or "registration error"),
             "errorCount": int(bool(problem)),
             "provisioningFailCount": int(bool(problem) and outcome.state == "provisioning"),
-            "poweredOn": host.power == "on" if host and host.power else known.get("poweredOn") is True,
-            "hardware": metal3_hardware(host.hardware) if host and host.hardware else hardware,
-            "conditions": _conditions(resource, outcome),
-            "operationHistory": _history(host) if host else resource.status.get("operationHistory"),
-            # For the way back to a baremetal-operator.
-            "hardwareProfile": resource.status.get("hardwareProfile"),
+            "poweredOn": host.power == "on" if host and host.power else earlier.get("poweredOn") is True,
+            "hardware": hardware,
+            "conditions": conditions_of(resource, outcome, earlier, format_time(timezone.now())),
+            "operationHistory": _history(host, earlier),
             **_credentials(resource, inputs, host),
         }
     )
-    return status | {"errorMessage": problem, "provisioning": _provisioning(resource, outcome)}
+    provisioning = _provisioning(resource, outcome, mapping(earlier.get("provisioning")))
+    if raid:
+        provisioning["raid"] = raid
+    elif raid is not None:
+        provisioning.pop("raid", None)
+    return status | {"errorMessage": problem, "provisioning": provisioning}
 
 
-def _operational(outcome: Outcome) -> str:
+def _operational(outcome: ReconcileOutcome) -> str:
     operation = outcome.host.operation if outcome.host else None
     if outcome.detached or outcome.problem:
         return "detached" if outcome.detached else "error"
     if operation and operation.note and not operation.started_at:
         return "delayed"
+    if outcome.servicing:
+        return "servicing"
     return "discovered" if outcome.state == "unmanaged" else "OK"
 
 
-def _provisioning(resource: BareMetalHost, outcome: Outcome) -> Json:
-    host, deployed = outcome.host, outcome.link.deployed
-    # Until the two have met, the status must go on saying what it said.
-    ours = host and host.node_uuid and (outcome.link.seen.get("met") or not resource.known_node)
-    node = str(host.node_uuid) if host and ours else "" if outcome.detached else resource.known_node
-    prepared = {key: (resource.status.get("provisioning") or {}).get(key) for key in ("raid", "firmware")}
-    found = _said(prepared) | {"state": outcome.state, "ID": node, "image": {"url": ""}}
+def _provisioning(resource: BareMetalHost, outcome: ReconcileOutcome, earlier: Json) -> Json:
+    host, link, known = outcome.host, outcome.link, known_status(outcome.link, resource)
+    found = {key: value for key, value in earlier.items() if key != "customDeploy" and value is not None}
+    found |= {"state": outcome.state, "ID": _node(resource, outcome), "image": {"url": ""}}
+    # The status says how the system was deployed, whatever the spec has come to say since.
+    still_runs = outcome.state in RUNNING_STATES and resource.known.state in RUNNING_STATES
     if outcome.state in ("provisioned", "deprovisioning"):
-        found |= deployed or resource.known_deployment or {}
-    return found | _said({"bootMode": host and host.boot_mode, "rootDeviceHints": resource.spec.get("rootDeviceHints")})
+        unchanged = still_runs and same_deployment(link.deployed, known.deployment)
+        found |= (known.deployment if unchanged else link.deployed or known.deployment) or {}
+    elif outcome.state == known.state and not link.seen.first_sync_done:
+        found |= known.deployment or {}
+    if host and host.boot_mode and not (still_runs and "bootMode" in found and resource.spec.get("bootMode")):
+        found["bootMode"] = host.boot_mode
+    if hints := resource.spec.get("rootDeviceHints"):
+        found["rootDeviceHints"] = hints
+    elif host and resource.has_bmc and not host.root_device:
+        found["rootDeviceHints"] = resource.default_root_device
+    return found
+
+
+def _node(resource: BareMetalHost, outcome: ReconcileOutcome) -> str:
+    host, seen, known = outcome.host, outcome.link.seen, known_status(outcome.link, resource)
+    ours = str(host.node_uuid) if host and host.node_uuid else ""
+    if seen.first_sync_done:
+        return ours or ("" if outcome.detached else known.node)
+    # Until the first sync, the status must go on saying what it said. An ID would vouch for the running system.
+    would_vouch = known.state in (*RUNNING_STATES, *BUSY_STATES) and not seen.status_trusted
+    return known.node or ("" if would_vouch else ours)
 
 
 def _credentials(resource: BareMetalHost, inputs: Inputs, host: Host | None) -> Json:
-    good = resource.status.get("goodCredentials")
     if not inputs.credentials or not host or host.bmc_password != inputs.credentials[1]:
-        return {"goodCredentials": good, "triedCredentials": resource.status.get("triedCredentials")}
+        return {}
     secret = {"name": resource.bmc["credentialsName"], "namespace": resource.namespace}
     tried = {"credentials": secret, "credentialsVersion": inputs.credentials_version}
     verified = host.managed and host.state not in (HostState.NEW, HostState.DISCOVERED)
     works = verified and not host.bmc_edited and host.error_code != BMC_FAILED
-    return {"triedCredentials": tried, "goodCredentials": tried if works else good}
+    return {"triedCredentials": tried} | ({"goodCredentials": tried} if works else {})
 
 
-def _history(host: Host) -> Json:
-    begun = Operation.objects.filter(host=host, kind__in=_HISTORY).exclude(started_at=None)
+def _history(host: Host | None, earlier: Json) -> Json:
+    """Build `operationHistory`. An entry stands until Ironyard repeats it, and an adoption is no new registration."""
+    history = dict(mapping(earlier.get("operationHistory")))
+    if host is None:
+        return history
+    kinds = kinds_where(lambda action: action.metal3_history)
+    begun = Operation.objects.filter(host=host, kind__in=kinds).exclude(started_at=None)
     latest = begun.order_by("kind", "-started_at").distinct("kind").values_list("kind", "started_at", "finished_at")
-    return {
-        _HISTORY[kind]: _said({"start": start and moment(start), "end": end and moment(end)})
-        for kind, start, end in latest
-    }
-
-
-def _conditions(resource: BareMetalHost, outcome: Outcome) -> list[Json]:
-    host, state, problem = outcome.host, outcome.state, outcome.problem
-    reason = "Detached" if outcome.detached else state.title().replace(" ", "")
-    registered = bool(host and host.managed and host.ironic and host.state not in (HostState.NEW, HostState.DISCOVERED))
-    silent = (
-        f"Its Ironic, {host.ironic}, does not answer, so this status is the last known." if host and host.stale else ""
-    )
-    manageable = registered and not silent
-    troubles = " ".join(each["detail"] for each in host.health_problems) if host else ""
-    healthy = False if troubles else True if host and host.health and not silent else None
-    waits_for = host.operation.note if host and host.operation else ""
-    facts = [
-        ("Manageable", manageable, "IronicUnreachable" if silent else reason, silent),
-        ("AvailableForProvisioning", manageable and state == "available" and not problem, reason, problem),
-        ("Provisioned", state in RUNNING_STATES, reason, ""),
-        ("Ready", registered and state in _AT_REST and not problem, "Error" if problem else reason, problem),
-        ("Progressing", state not in _AT_REST and not problem and not outcome.detached, reason, waits_for),
-        ("Healthy", healthy, {True: "Healthy", False: "Unhealthy", None: "Unknown"}[healthy], troubles),
-        (
-            "SpecHonoured",
-            not outcome.remarks,
-            "NotActedOn" if outcome.remarks else "ActedOn",
-            " ".join(outcome.remarks),
-        ),
-    ]
-    earlier = {each.get("type"): each for each in resource.status.get("conditions") or []}
-    conditions = []
-    for kind, holds, why, message in facts:
-        value = "Unknown" if holds is None else str(holds)
-        since = earlier[kind].get("lastTransitionTime") if earlier.get(kind, {}).get("status") == value else None
-        conditions.append(
-            {"type": kind, "status": value, "reason": why, "message": message}
-            | {"observedGeneration": resource.metadata.get("generation", 0)}
-            | {"lastTransitionTime": since or moment(timezone.now())}
-        )
-    return conditions
-
-
-def metal3_hardware(hardware: Json) -> Json:
-    cpu = hardware["cpu"]
-    vendor = {"manufacturer": hardware["manufacturer"], "productName": hardware["product"]}
-    return _said(
-        {
-            "hostname": hardware["hostname"],
-            "ramMebibytes": hardware["memory_mb"],
-            "cpu": _said(
-                {
-                    "arch": cpu["architecture"],
-                    "model": cpu["model"],
-                    "count": cpu["count"],
-                    "clockMegahertz": cpu["mhz"],
-                }
-            ),
-            "firmware": _said({"bios": _said({"version": hardware["firmware_version"]})}),
-            "systemVendor": _said(vendor | {"serialNumber": hardware["serial"]}),
-            "nics": [listed for nic in hardware["nics"] if nic["mac"] for listed in _nic(nic)],
-            "storage": [_disk(disk) for disk in hardware["disks"]],
-        }
-    )
-
-
-def _nic(nic: Json) -> list[Json]:
-    """Metal3 lists it once for each address."""
-    lldp = _said({"switchSystemName": nic["switch"], "portID": nic["switch_port"]})
-    speed = nic["speed_mbps"] and nic["speed_mbps"] // 1000
-    facts = {"name": nic["name"], "mac": nic["mac"], "pxe": nic["boot"], "speedGbps": speed, "lldp": lldp}
-    # Cluster API would publish a link-local address as one of the machine's.
-    addresses = [each for each in (nic["ipv4"], nic["ipv6"]) if each and not each.lower().startswith("fe80:")]
-    return [_said(facts | {"ip": address}) for address in addresses or [""]]
-
-
-def _disk(disk: Json) -> Json:
-    kind = "NVME" if "nvme" in (disk["name"] or "") else {True: "HDD", False: "SSD"}.get(disk["rotational"])
-    facts = {key: disk[key] for key in ("name", "rotational", "vendor", "model", "wwn", "hctl")}
-    names = [name for name in (disk["name"], disk["by_path"]) if name]
-    return _said(
-        facts | {"type": kind, "sizeBytes": disk["size_bytes"], "serialNumber": disk["serial"], "alternateNames": names}
-    )
+    for kind, start, end in latest:
+        before = mapping(history.get(name := ACTIONS[kind].metal3_history))
+        registered = ACTIONS[kind].adopts and before.get("end")
+        if start and not registered and format_time(start) >= str(before.get("start") or ""):
+            history[name] = without_empty({"start": format_time(start), "end": end and format_time(end)})
+    return history

@@ -31,7 +31,7 @@ class Migration(migrations.Migration):
                 max_length=20,
             ),
         ),
-        # For `inventory.look_alikes`, whose query has these same expressions.
+        # For `inventory.policy.duplicate_bmcs`, whose query has these same expressions.
         migrations.RunSQL(
             "CREATE INDEX host_by_bmc_without_port ON inventory_host "
             "(site_id, lower(regexp_replace(bmc_identity, ':[0-9]+(/|$)', '/')) text_pattern_ops)",

@@ -1,16 +1,23 @@
+"""The database's tables, as Django models."""
+
 from inventory.models.accounts import Grant, Identity, Role, SignInAttempt, SignInCode, Token
 from inventory.models.batches import Batch, BatchItem
 from inventory.models.clusters import Cluster, ClusterConnection, ClusterState, ConnectionStatus, Machine, Spread
+from inventory.models.credentials import ChangeState, CredentialChange
 from inventory.models.discovery import DiscoveryRule, FormerHost, Intake, RuleAction
+from inventory.models.drills import DrillCheck, DrillOutcome
+from inventory.models.erasures import EraseMethod, Erasure, ErasureState
 from inventory.models.events import Event
-from inventory.models.hosts import BootMode, ClusterRole, HealthRecord, Host, HostArchive, HostState
+from inventory.models.hosts import BootMode, BootModeSource, ClusterRole, HealthRecord, Host, HostArchive, HostState
 from inventory.models.images import Image, ImageFormat, Mirror
 from inventory.models.installation import KeyCheck, Restore
 from inventory.models.ironics import Auth, Conductor, Fencing, Ironic, IronicStatus
+from inventory.models.logs import HostLog, LogSource
 from inventory.models.metal3 import ManagementCluster, ManagementStatus, Resource
 from inventory.models.monitoring import Delivery, DeliveryState, Heartbeat, Topic, Webhook, WebhookCursor
 from inventory.models.operations import OPEN_STATES, Operation, OperationState, Step, StepState
 from inventory.models.ownership import Drift, DriftKind, Tombstone, drift_of
+from inventory.models.profiles import BiosRegistry, Compliance, Profile, Reading
 from inventory.models.sites import FailureDomain, Site
 
 __all__ = [
@@ -18,18 +25,28 @@ __all__ = [
     "Auth",
     "Batch",
     "BatchItem",
+    "BiosRegistry",
     "BootMode",
+    "BootModeSource",
+    "ChangeState",
     "Cluster",
     "ClusterConnection",
     "ClusterRole",
     "ClusterState",
+    "Compliance",
     "Conductor",
     "ConnectionStatus",
+    "CredentialChange",
     "Delivery",
     "DeliveryState",
     "DiscoveryRule",
     "Drift",
     "DriftKind",
+    "DrillCheck",
+    "DrillOutcome",
+    "EraseMethod",
+    "Erasure",
+    "ErasureState",
     "Event",
     "FailureDomain",
     "Fencing",
@@ -39,6 +56,7 @@ __all__ = [
     "Heartbeat",
     "Host",
     "HostArchive",
+    "HostLog",
     "HostState",
     "Identity",
     "Image",
@@ -47,12 +65,15 @@ __all__ = [
     "Ironic",
     "IronicStatus",
     "KeyCheck",
+    "LogSource",
     "Machine",
     "ManagementCluster",
     "ManagementStatus",
     "Mirror",
     "Operation",
     "OperationState",
+    "Profile",
+    "Reading",
     "Resource",
     "Restore",
     "Role",

@@ -1,3 +1,5 @@
+"""Users' grants, API tokens, single sign-on identities and sign-in records."""
+
 import uuid
 
 from django.contrib.auth.models import User
@@ -37,6 +39,7 @@ class Token(models.Model):
     expires_at = models.DateTimeField(null=True)
     read_only = models.BooleanField(default=False)
     last_used_at = models.DateTimeField(null=True)
+    idempotency_key = models.TextField(blank=True, default="", db_default="")
 
     def __str__(self) -> str:
         return self.name
@@ -58,7 +61,7 @@ class SignInCode(models.Model):
 
 
 class Identity(models.Model):
-    """Who a user is at an OpenID Connect provider. Names and addresses change hands, so neither identifies anyone."""
+    """A user's identity at an OpenID Connect provider. Names and addresses change hands, so neither is part of it."""
 
     user = models.OneToOneField(User, models.CASCADE, related_name="identity")
     issuer = models.CharField(max_length=500)
@@ -72,7 +75,7 @@ class Identity(models.Model):
 
 
 class SignInAttempt(models.Model):
-    """One try that counts against a limit."""
+    """One attempt to sign in, which counts against a rate limit."""
 
     # A keyed hash of what is limited, since what was typed as a name may be a password.
     key = models.CharField(max_length=64, db_index=True)

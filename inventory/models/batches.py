@@ -1,3 +1,5 @@
+"""Batches, and their items, one for each host."""
+
 import uuid
 from typing import Any
 
@@ -6,14 +8,13 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
 
-from inventory.encryption import Sealed
+from inventory.base.encryption import Sealed
 from inventory.models.hosts import Host
-from inventory.models.loading import QuickToLoad
 from inventory.models.operations import OPEN_STATES, Operation, OperationState
 
 
-class Batch(QuickToLoad):
-    """One kind of operation over many hosts. It holds no slot, and creates each operation when its turn comes."""
+class Batch(models.Model):
+    """One kind of operation over many hosts. It holds no slot, and creates each operation only when it can start."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     kind = models.CharField(max_length=30)
@@ -39,6 +40,9 @@ class Batch(QuickToLoad):
     # Set once it starts no more operations: the state that it takes when the open ones have ended.
     ending = models.CharField(max_length=20, choices=OperationState, blank=True)
     note = models.TextField(blank=True)
+    cancelled_by = models.CharField(max_length=150, blank=True, default="", db_default="")
+    # The batch that took over the hosts that were left.
+    retry = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
     counts = models.JSONField(default=dict)
     created_at = models.DateTimeField(default=timezone.now)
     progressed_at = models.DateTimeField(default=timezone.now)
@@ -75,6 +79,8 @@ class BatchItem(models.Model):
     state = models.CharField(max_length=20, choices=OperationState, default=OperationState.QUEUED)
     error_code = models.CharField(max_length=50, blank=True)
     error_detail = models.TextField(blank=True)
+    # What its operation will do, as that stood when the batch was asked for. See `Action.freeze`.
+    plan = models.JSONField(default=dict, db_default=models.Value({}, models.JSONField()))
 
     class Meta:
         indexes = [models.Index(fields=["batch", "state", "id"], name="item_by_state")]

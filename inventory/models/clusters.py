@@ -1,3 +1,5 @@
+"""Kubernetes clusters on bare metal, their machines, and what was last seen of their Nodes."""
+
 from datetime import timedelta
 from typing import Any
 
@@ -5,12 +7,12 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
 
-from inventory.encryption import Sealed
+from inventory.base.encryption import Sealed
 from inventory.models.hosts import Host
 from inventory.models.images import Image
 from inventory.models.sites import Site
 
-# The worker looks at a cluster's Nodes several times as often.
+# The worker polls a cluster's Nodes several times as often.
 NODES_FRESH_FOR = timedelta(seconds=60)
 
 
@@ -43,7 +45,7 @@ class Cluster(models.Model):
     network_plan = models.JSONField(default=dict)
     boot_seconds = models.PositiveIntegerField(default=300)
 
-    # By the name of the field that sets each; see `inventory.schemas.clusters`.
+    # By the name of the field that sets each; see `inventory.serializers.clusters`.
     templates_sealed = models.TextField(blank=True)
     templates = Sealed[dict[str, Any]](dict)
     # False for user data that an installer made, which is written as it is.
@@ -81,7 +83,7 @@ class Cluster(models.Model):
         return getattr(self, "connection", None) if self.kubeconfig_sealed else None
 
     def is_known_not_ready(self, host: Host) -> bool:
-        """Old data, or a machine with no Node, proves nothing either way."""
+        """Return whether a fresh reading shows the host's Node as not Ready. Old data, or no Node, proves nothing."""
         seen = self.kubernetes
         return seen is not None and not seen.stale and seen.link_of(host).get("ready") is False
 
@@ -115,7 +117,7 @@ class ClusterConnection(models.Model):
 
     @property
     def stale(self) -> bool:
-        """By age too, since a dead worker records no failure."""
+        """Return whether the reading is only last known. Its age counts too, since a dead worker records no failure."""
         recent = self.last_seen is not None and timezone.now() - self.last_seen < NODES_FRESH_FOR
         return not recent or self.status == ConnectionStatus.DOWN
 

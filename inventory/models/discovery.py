@@ -1,3 +1,5 @@
+"""Discovery rules, their work in progress, and the records of former hosts."""
+
 import uuid
 
 from django.contrib.postgres.fields import ArrayField
@@ -5,7 +7,7 @@ from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.utils import timezone
 
-from inventory.encryption import Sealed
+from inventory.base.encryption import Sealed
 from inventory.models.hosts import Host
 from inventory.models.images import Image
 from inventory.models.ironics import Ironic
@@ -17,7 +19,11 @@ class RuleAction(models.TextChoices):
     NONE = "none", "No action"
     HOLD = "hold", "Keep it in the inbox"
     ENROLL = "enroll", "Enroll it"
+    ONBOARD = "onboard", "Erase it and onboard it"
     PROVISION = "provision", "Erase it and provision it"
+
+
+ERASING_ACTIONS = (RuleAction.ONBOARD, RuleAction.PROVISION)
 
 
 class DiscoveryRule(models.Model):
@@ -45,6 +51,10 @@ class DiscoveryRule(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def erases(self) -> bool:
+        return self.action in ERASING_ACTIONS
+
 
 class Intake(models.Model):
     """A rule at work on a host. It lasts until the rule is done, or anything goes otherwise than planned."""
@@ -60,7 +70,7 @@ class Intake(models.Model):
 
 
 class FormerHost(models.Model):
-    """How a machine whose record is gone, or names another machine now, is known again, so that no rule erases it."""
+    """Identifies a machine whose host is gone, or now names another machine, so that no discovery rule erases it."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     name = models.CharField(max_length=255)

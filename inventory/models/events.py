@@ -1,12 +1,12 @@
+"""The event log's table."""
+
 from django.contrib.postgres.fields import ArrayField
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.utils import timezone
 
-from inventory.models.loading import QuickToLoad
 
-
-class Event(QuickToLoad):
+class Event(models.Model):
     """One change: a message to live clients and a line of the audit log."""
 
     # Null until a reader numbers it, after its commit, so that no number appears behind a client's cursor.
@@ -26,6 +26,9 @@ class Event(QuickToLoad):
     reason = models.TextField(blank=True, default="", db_default="")
     # Empty for what no HTTP request caused.
     request_id = models.TextField(blank=True, default="", db_default="")
+    # The API token of that request. It is not a foreign key, since an event outlives its token.
+    token_id = models.UUIDField(null=True)
+    token_name = models.TextField(blank=True, default="", db_default="")
 
     class Meta:
         indexes = [

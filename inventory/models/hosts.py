@@ -1,3 +1,5 @@
+"""Hosts, with their archives and health history."""
+
 import uuid
 from typing import Any
 
@@ -7,13 +9,12 @@ from django.db import models
 from django.db.models.functions import Upper
 from django.utils import timezone
 
-from inventory.bmc import Bmc, parse_bmc
-from inventory.encryption import Sealed
+from inventory.base.encryption import Sealed
+from inventory.machine.bmc import Bmc, parse_bmc
 from inventory.models.ironics import Ironic
-from inventory.models.loading import QuickToLoad
+from inventory.models.recoverability import UNRECOVERABLE
+from inventory.models.search import searchable
 from inventory.models.sites import FailureDomain, Site
-from inventory.recoverability import UNRECOVERABLE
-from inventory.search import searchable
 
 
 class HostState(models.TextChoices):
@@ -23,6 +24,7 @@ class HostState(models.TextChoices):
     AVAILABLE = "available"
     PROVISIONED = "provisioned"
     FAILED = "failed"
+    RETIRED = "retired"
 
 
 class BootMode(models.TextChoices):
@@ -31,23 +33,35 @@ class BootMode(models.TextChoices):
     LEGACY = "legacy", "Legacy BIOS"
 
 
+class BootModeSource(models.TextChoices):
+    DEFAULT = "default"
+    STATED = "stated"
+    # From its BMC, its node or its agent.
+    READ = "read"
+    # It was running when it was adopted, and nothing told its mode.
+    UNKNOWN = "unknown"
+
+
 class ClusterRole(models.TextChoices):
     CONTROL_PLANE = "control_plane"
     WORKER = "worker"
 
 
+RESCUE_STATES = ("rescuing", "rescue wait", "rescue", "rescue failed", "unrescuing", "unrescue failed")
 # The node lacks the latest edits, or the BMC has not been tried since.
-EDITED = ~models.Q(settings_edition=models.F("node_edition")) | models.Q(bmc_edited=True)
+EDITED = ~models.Q(generation=models.F("observed_generation")) | models.Q(bmc_edited=True)
 
 
-class Host(QuickToLoad):
-    """One machine. `state` is its last stable one; work in progress is its `operation`."""
+class Host(models.Model):
+    """Ironyard's record of one machine. `state` is its last stable one, and work in progress is its `operation`."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     name = models.CharField(max_length=255)
     site = models.ForeignKey(Site, models.PROTECT, related_name="hosts")
     failure_domain = models.ForeignKey(FailureDomain, models.PROTECT, null=True, related_name="hosts")
     labels = models.JSONField(default=dict)
+    # Without one, it gets the profile whose selector matches. See `inventory.policy.profile_choice`.
+    named_profile = models.ForeignKey("Profile", models.PROTECT, null=True, related_name="naming_hosts")
     protected = models.BooleanField(default=False)
     # A new host that is said to run a system already. It can only be adopted.
     marked_running = models.BooleanField(default=False)
@@ -65,16 +79,27 @@ class Host(QuickToLoad):
     bmc_username = models.CharField(max_length=255, blank=True)
     bmc_password_sealed = models.TextField(blank=True)
     bmc_password = Sealed[str](str)
+    # When Ironyard last changed or verified new credentials on the BMC. An edit of the password clears it.
+    bmc_rotated_at = models.DateTimeField(null=True)
+    # The Secret of its BareMetalHost has yet to be given those credentials, and is not their source until then.
+    secret_outdated = models.BooleanField(default=False, db_default=False)
+    # Its credentials come from a backup, so its node may have newer ones. Sending the node a BMC edit clears it.
+    bmc_restored = models.BooleanField(default=False, db_default=False)
     bmc_verify_tls = models.BooleanField(default=True)
     boot_mac = models.CharField(max_length=17, null=True, unique=True)
     boot_mode = models.CharField(max_length=20, choices=BootMode, default=BootMode.UEFI)
+    boot_mode_source = models.CharField(
+        max_length=20, choices=BootModeSource, default=BootModeSource.DEFAULT, db_default="default"
+    )
     root_device = models.JSONField(default=dict)
     conductor_group = models.CharField(max_length=255, blank=True)
     # The node has the latest edits when these two are equal.
-    settings_edition = models.PositiveIntegerField(default=0)
-    node_edition = models.PositiveIntegerField(default=0)
+    generation = models.PositiveIntegerField(default=0, db_column="settings_edition")
+    observed_generation = models.PositiveIntegerField(default=0, db_column="node_edition")
     bmc_edited = models.BooleanField(default=False)
     node_has_password = models.BooleanField(default=True)
+    # Other masked keys of its node's `driver_info` that the driver needs, and that its Ironic has no default for.
+    missing_secrets = models.JSONField(default=list, db_default=models.Value([], models.JSONField()))
     # Discovered, and still without whole BMC credentials: Ironic reaches it only through its running agent.
     agent_only = models.BooleanField(default=False)
     discovery_note = models.TextField(blank=True)
@@ -95,18 +120,37 @@ class Host(QuickToLoad):
     image_name = models.CharField(max_length=63, null=True)
     maintenance = models.BooleanField(default=False)
     maintenance_reason = models.TextField(blank=True)
+    # Its node was rebuilt as `active` during a rescue, so the node's state no longer shows that rescue.
+    left_in_rescue = models.BooleanField(default=False, db_default=False)
+    rescue_address = models.TextField(blank=True, default="", db_default="")
+    # The device of a one-time boot, until Ironyard next starts the machine from its disk.
+    booted_once = models.CharField(max_length=10, blank=True, default="", db_default="")
 
     node_state = models.TextField(null=True)
+    # The conductor that Ironic gives its node to. It is empty if no live one can take the node, and null if not known.
+    conductor = models.TextField(null=True)
+    previous_conductor = models.TextField(null=True)
+    conductor_changed_at = models.DateTimeField(null=True)
+    # The claim on its node as last seen, and the one that an adoption took over. See `inventory.nodes.instance_claims`.
+    instance_uuid = models.CharField(max_length=63, null=True)
+    taken_instance_uuid = models.CharField(max_length=63, null=True)
+    # See `inventory.nodes.leftovers`.
+    has_leftovers = models.BooleanField(default=False, db_default=False)
     power = models.CharField(max_length=3, null=True)
     health = models.TextField(null=True)
     fault = models.TextField(null=True)
     fault_detail = models.TextField(blank=True)
-    # See `inventory.health` for both.
+    # Its power last changed unasked at that time, while that other Ironic had an unfenced node for it.
+    split_brain_at = models.DateTimeField(null=True)
+    split_brain_with = models.CharField(max_length=63, blank=True, db_default="", default="")
+    # See `inventory.policy.health` for both.
     health_problems = models.JSONField(default=list)
     hardware_changes = models.JSONField(default=list)
     hardware = models.JSONField(null=True)
     serial = models.TextField(null=True)
     macs = ArrayField(models.CharField(max_length=17), default=list)
+    # The MACs that a board swap took away, until its node's ports have followed. Each maps to its successor, or null.
+    replaced_macs = models.JSONField(default=dict, db_default=models.Value({}, models.JSONField()))
     # Another host that inspection found to be the same machine.
     twin = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
     inspected_at = models.DateTimeField(null=True)
@@ -128,6 +172,7 @@ class Host(QuickToLoad):
             models.Index(fields=["name"], condition=UNRECOVERABLE, name="host_unrecoverable"),
             models.Index(fields=["ironic"], condition=EDITED, name="host_edited"),
             models.Index(fields=["ironic"], condition=models.Q(maintenance=True), name="host_in_maintenance"),
+            models.Index(fields=["ironic"], condition=models.Q(has_leftovers=True), name="host_with_leftovers"),
         ]
 
     def __str__(self) -> str:
@@ -135,7 +180,7 @@ class Host(QuickToLoad):
 
     @property
     def bmc(self) -> Bmc | None:
-        """The BMC that its node uses."""
+        """Return the BMC that its node uses, or None if it has none or is reached only through its agent."""
         return parse_bmc(self.bmc_address) if self.bmc_address and not self.agent_only else None
 
     @property
@@ -147,8 +192,18 @@ class Host(QuickToLoad):
         self.marked_running = running
 
     @property
+    def in_rescue(self) -> bool:
+        """Return whether a rescue has stopped its own system, and no unrescue has started that again."""
+        return self.left_in_rescue or self.node_state in RESCUE_STATES
+
+    @property
+    def has_own_boot_mode(self) -> bool:
+        """Return whether `boot_mode` is more than the default, which it shows until a mode is stated or read."""
+        return self.boot_mode != BootMode.UEFI or self.boot_mode_source in (BootModeSource.STATED, BootModeSource.READ)
+
+    @property
     def watched(self) -> bool:
-        """Someone else's node."""
+        """Return whether the host stands for someone else's node, which Ironyard only reads."""
         return not self.managed and self.state != HostState.DISCOVERED
 
     @property
@@ -157,13 +212,17 @@ class Host(QuickToLoad):
 
     @property
     def machine_keys(self) -> list[str]:
-        """Any of these, on another record, means the same machine."""
+        """Return the keys that identify the machine. Another record with any of them is the same machine."""
         return [key for key in (self.boot_mac, self.bmc_identity and f"{self.site_id}/{self.bmc_identity}") if key]
 
     @property
+    def lacks_password(self) -> bool:
+        return self.node_has_password and not self.bmc_password_sealed
+
+    @property
     def recoverable(self) -> bool:
-        """Whether its node could be rebuilt elsewhere today. Ironic never gives a password back."""
-        return self.managed and not self.agent_only and (bool(self.bmc_password_sealed) or not self.node_has_password)
+        """Return whether its node could be rebuilt elsewhere today. Ironic never gives a password back."""
+        return self.managed and not (self.agent_only or self.lacks_password or self.missing_secrets)
 
     @property
     def stale(self) -> bool:
@@ -171,7 +230,10 @@ class Host(QuickToLoad):
 
 
 class HostArchive(models.Model):
-    """What Ironic masks or cannot export. It is large, so it is kept apart from the row that lists read."""
+    """A host's data that Ironic masks or cannot export.
+
+    It is large, so it is kept apart from the row that lists read.
+    """
 
     host = models.OneToOneField(Host, models.CASCADE, primary_key=True, related_name="archive")
     inventory = models.JSONField(null=True)

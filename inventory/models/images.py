@@ -1,3 +1,5 @@
+"""Operating system images, and their mirrors in each site."""
+
 from django.db import models
 
 from inventory.models.sites import Site

@@ -1,8 +1,10 @@
+"""Records about the installation itself: the check of its encryption key, and its restores from a backup."""
+
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
 
-from inventory.encryption import Sealed
+from inventory.base.encryption import Sealed
 
 
 class KeyCheck(models.Model):

@@ -1,10 +1,12 @@
+"""Workers' heartbeats, and webhooks with their deliveries."""
+
 import uuid
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
 
-from inventory.encryption import Sealed
+from inventory.base.encryption import Sealed
 
 
 class Heartbeat(models.Model):

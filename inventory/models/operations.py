@@ -1,3 +1,5 @@
+"""Operations and their steps."""
+
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -5,10 +7,9 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
-from inventory.encryption import Sealed
+from inventory.base.encryption import Sealed
 from inventory.models.hosts import Host
 from inventory.models.ironics import Ironic
-from inventory.models.loading import QuickToLoad
 from inventory.models.sites import Site
 
 
@@ -24,7 +25,7 @@ class OperationState(models.TextChoices):
 OPEN_STATES = (OperationState.QUEUED, OperationState.RUNNING, OperationState.WAITING)
 
 
-class Operation(QuickToLoad):
+class Operation(models.Model):
     """One accepted request. Its id is also its workflow's."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
@@ -38,7 +39,10 @@ class Operation(QuickToLoad):
     ironic = models.ForeignKey(Ironic, models.SET_NULL, null=True, related_name="operations")
     target = models.ForeignKey(Ironic, models.SET_NULL, null=True, related_name="incoming_operations")
     cluster = models.ForeignKey("Cluster", models.SET_NULL, null=True, related_name="operations")
-    # For a cluster: the hosts that it may touch; see `inventory.services.cluster_requests`.
+    # The failover or recovery that must move its host first. Admission clears it once the host has moved.
+    deferred_by = models.ForeignKey("self", models.SET_NULL, null=True, related_name="deferred_requests")
+    # For a cluster: the hosts that it may touch; see `inventory.services.clusters.cluster_requests`.
+    # For a forget: the node that is kept, if it is ours to take our marks off.
     plan = models.JSONField(default=dict)
     params = models.JSONField(default=dict)
     secret_params_sealed = models.TextField(blank=True)
@@ -57,9 +61,12 @@ class Operation(QuickToLoad):
     new_epoch = models.PositiveIntegerField(null=True)
     # Past its point of no return, it only goes forward.
     committed = models.BooleanField(default=False)
+    # Who confirmed it last. A step goes by its own `confirmed_by`.
     confirmed_by = models.CharField(max_length=150, blank=True)
-    # Set once it cannot succeed: the state that it takes when it has wound down.
+    # Set once it cannot succeed: the state that it takes when its rollback has ended.
     ending = models.CharField(max_length=20, choices=OperationState, blank=True)
+    # The state that it had when its workflow began to wait. Once it has another, the dispatcher signals the workflow.
+    suspended_in = models.CharField(max_length=20, choices=OperationState, blank=True, default="", db_default="")
     error_code = models.CharField(max_length=50, blank=True)
     error_detail = models.TextField(blank=True)
 
@@ -74,7 +81,14 @@ class Operation(QuickToLoad):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["host"], condition=models.Q(state__in=OPEN_STATES), name="one_open_operation_a_host"
+                fields=["host"],
+                condition=models.Q(state__in=OPEN_STATES, deferred_by=None),
+                name="one_open_operation_a_host",
+            ),
+            models.UniqueConstraint(
+                fields=["host"],
+                condition=models.Q(state__in=OPEN_STATES, deferred_by__isnull=False),
+                name="one_deferred_request_a_host",
             ),
             models.UniqueConstraint(
                 fields=["ironic"],
@@ -86,6 +100,7 @@ class Operation(QuickToLoad):
         indexes = [
             models.Index(fields=["-created_at"], name="operation_by_age"),
             models.Index(fields=["state", "created_at"], name="operation_by_state"),
+            models.Index(fields=["suspended_in"], condition=~models.Q(suspended_in=""), name="suspended_operations"),
         ]
 
     def __str__(self) -> str:
@@ -96,12 +111,17 @@ class Operation(QuickToLoad):
         return self.state in OPEN_STATES
 
     @property
+    def own_batch_id(self) -> uuid.UUID | None:
+        """Return the id of the batch that works for it. A host's operation has none, so that needs no query."""
+        return self.own_batch.pk if self.subject_type != "host" and hasattr(self, "own_batch") else None
+
+    @property
     def timeline(self) -> "list[Step]":
         return list(self.steps.all()) if self.loaded_steps is None else self.loaded_steps
 
     @property
     def sites(self) -> Sequence[Site | None]:
-        """Where a role is needed to steer it. None stands for all sites."""
+        """Return the sites in which a role is needed to cancel, retry or confirm it. None stands for all sites."""
         if self.subject_type == "ironic" and self.ironic:
             return self.ironic.sites
         return self.cluster.sites if self.cluster else [self.site]
@@ -116,15 +136,21 @@ class StepState(models.TextChoices):
     SKIPPED = "skipped"
 
 
-class Step(QuickToLoad):
+class Step(models.Model):
     operation = models.ForeignKey(Operation, models.CASCADE, related_name="steps")
     position = models.PositiveSmallIntegerField()
+    # Unique in its operation. A step that repeats has a label, as in `flash:bios`.
     name = models.CharField(max_length=50)
     title = models.CharField(max_length=100)
+    arguments = models.JSONField(default=dict, db_default={})
     # An undo step runs after a failure or a cancellation.
     undo = models.BooleanField(default=False)
     state = models.CharField(max_length=20, choices=StepState, default=StepState.PENDING)
     attempts = models.PositiveIntegerField(default=0)
+    # The attempts that ended in an error. One that a worker's restart cut short is not among them.
+    failures = models.PositiveIntegerField(default=0, db_default=0)
+    # Who answered the question that this step asked last.
+    confirmed_by = models.CharField(max_length=150, blank=True, default="", db_default="")
     detail = models.TextField(blank=True)
     error = models.TextField(blank=True)
     # Calls that were, or may have been, sent to Ironic. Each is committed before it is sent.

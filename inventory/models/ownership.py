@@ -1,10 +1,11 @@
+"""Tombstones for nodes that are to be deleted, and drift between an Ironic and our records."""
+
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
 
 from inventory.models.hosts import Host
 from inventory.models.ironics import Ironic
-from inventory.prepared import Prepared
 
 
 class Tombstone(models.Model):
@@ -20,6 +21,10 @@ class Tombstone(models.Model):
     abandoned = models.BooleanField(default=False)
     # For a forgotten host: how a new record of the same machine is recognised. No failover has fenced this node.
     machine_keys = ArrayField(models.TextField(), default=list)
+    # For a forgotten host: nobody had claimed the node, so a claim on it is a new user's.
+    was_unclaimed = models.BooleanField(default=False, db_default=False)
+    # For a drill's copy: the drill, which removes the copy itself for as long as it is open.
+    drill = models.ForeignKey("Operation", models.SET_NULL, null=True, related_name="drill_copies")
     fenced_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     # Kept once cleared, in case a delayed request or a restored database brings the node back.
@@ -39,10 +44,12 @@ class DriftKind(models.TextChoices):
     NAME_CLASH = "name_clash"
     # An Ironic has discovered a machine that is a host already. Such a node acts on nothing.
     DISCOVERED = "discovered"
+    # A takeover or a rebuild could switch the running machine to a boot mode that nobody chose.
+    BOOT_MODE = "boot_mode"
 
 
 class Drift(models.Model):
-    """A difference between an Ironic and our records. It is reported, never mended unasked."""
+    """A difference between an Ironic and our records. It is reported, and never fixed unless someone asks."""
 
     ironic = models.ForeignKey(Ironic, models.CASCADE, related_name="drift")
     node_uuid = models.UUIDField()
@@ -50,6 +57,8 @@ class Drift(models.Model):
     host = models.ForeignKey(Host, models.CASCADE, related_name="drift")
     detail = models.TextField()
     since = models.DateTimeField(default=timezone.now)
+    # After a restore: what was last read of the node, if its stamp names this host at a later epoch than the record.
+    newer_node = models.JSONField(default=dict)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["ironic", "node_uuid"], name="one_drift_a_node")]
@@ -58,9 +67,6 @@ class Drift(models.Model):
         return self.detail
 
 
-_of_host = Prepared(lambda host: Drift.objects.filter(host=host))
-
-
 def drift_of(host: Host) -> list[Drift]:
-    """Callers with many hosts prefetch `drift`."""
-    return list(host.drift.all()) if "drift" in getattr(host, "_prefetched_objects_cache", ()) else _of_host(host.pk)
+    """Return the host's drift. A caller with many hosts should prefetch `drift`."""
+    return list(host.drift.all())

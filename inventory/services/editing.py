@@ -1,12 +1,12 @@
-"""Applying checked values to a row, and saying what changed."""
+"""Applies validated values to a row, and says what changed."""
 
 from typing import Any
 
 from django.db.models import Model
 
 from inventory import events
-from inventory.encryption import MASK
-from inventory.errors import InvalidInput
+from inventory.base.encryption import MASK
+from inventory.base.errors import InvalidInput
 
 
 def require_free_name(model: type[Model], name: str | None, instance: Model | None = None, field: str = "name") -> None:
@@ -16,11 +16,11 @@ def require_free_name(model: type[Model], name: str | None, instance: Model | No
 
 
 class Edit:
-    """Remembers a row's public form, so that its event can tell before from after."""
+    """Remembers how the API showed a row, so that the edit's event can give each value before and after."""
 
     def __init__(self, row: Model) -> None:
         self.row = row
-        self.before = events.public_form(row)
+        self.before = events.serialize_unsaved(row)
         self.assigned: set[str] = set()
 
     def assign(self, values: dict[str, Any]) -> None:
@@ -30,7 +30,7 @@ class Edit:
                 self.assigned.add(field)
 
     def changes(self) -> dict[str, Any]:
-        after = events.public_form(self.row)
+        after = events.serialize_unsaved(self.row)
         shown = {
             field: {"before": self.before[field], "after": value}
             for field, value in after.items()

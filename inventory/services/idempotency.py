@@ -1,4 +1,4 @@
-"""Knowing a request again by the key that its sender gave it."""
+"""Recognises a repeated request by its idempotency key."""
 
 import json
 from typing import Any, TypeVar
@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
-from inventory.access import Actor
-from inventory.errors import Conflict, InvalidInput
-from inventory.locks import Lock, hold_until_commit
+from inventory.base.errors import Conflict, InvalidInput
+from inventory.base.locks import Lock, hold_until_commit
 from inventory.models import Batch, Cluster, Operation
+from inventory.policy.access import Actor
 
 Request = TypeVar("Request", Operation, Batch, Cluster)
 
@@ -17,7 +17,7 @@ Request = TypeVar("Request", Operation, Batch, Cluster)
 def earlier_request(
     model: type[Request], actor: Actor, key: str | None, request: dict[str, Any]
 ) -> tuple[Request | None, dict[str, Any]]:
-    """What this key asked for before; and the fields by which a new row is known again."""
+    """Return what this key requested before, if anything, and the fields that identify a new row by the key."""
     if not key:
         return None, {}
     if len(key) > 255 or not key.isprintable():

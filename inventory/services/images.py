@@ -1,16 +1,19 @@
+"""Creates, edits and deletes the records of images, with their mirrors."""
+
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 
 from inventory import events
-from inventory.access import Actor
-from inventory.errors import Conflict, NotFound
-from inventory.locks import Lock, hold_until_commit
+from inventory.base.errors import Conflict, NotFound
+from inventory.base.locks import Lock, hold_until_commit
 from inventory.models import Image, Mirror, Role, Site
-from inventory.schemas.base import checked
-from inventory.schemas.images import ImageSchema
+from inventory.policy.access import Actor
+from inventory.serializers.base import validate
+from inventory.serializers.images import ImageSerializer
 from inventory.services.editing import Edit, require_free_name
+from inventory.services.hosts.image_renames import follow_rename
 
 
 def visible_images(actor: Actor) -> QuerySet[Image]:
@@ -27,8 +30,8 @@ def get_image(actor: Actor, name: str) -> Image:
 @transaction.atomic
 def create_image(actor: Actor, data: Any) -> Image:
     actor.require(Role.ADMIN)
-    hold_until_commit(Lock.NAMES)
-    values = checked(ImageSchema, data)
+    hold_until_commit(Lock.IMAGES)
+    values = validate(ImageSerializer, data)
     require_free_name(Image, values["name"])
     mirrors = values.pop("mirrors", {})
     image = Image.objects.create(**values)
@@ -39,11 +42,12 @@ def create_image(actor: Actor, data: Any) -> Image:
 
 @transaction.atomic
 def edit_image(actor: Actor, name: str, data: Any) -> Image:
-    """No host is redeployed, and operations that were already accepted keep the image as it was."""
-    hold_until_commit(Lock.NAMES)
-    image = get_image(actor, name)
+    """Edit an image. No host is redeployed, and operations that were already accepted keep the image as it was."""
+    get_image(actor, name)
     actor.require(Role.ADMIN)
-    values = checked(ImageSchema, data, image)
+    hold_until_commit(Lock.IMAGES)
+    image = get_image(actor, name)
+    values = validate(ImageSerializer, data, image)
     require_free_name(Image, values.get("name"), image)
     edit = Edit(image)
     if "mirrors" in values:
@@ -53,6 +57,8 @@ def edit_image(actor: Actor, name: str, data: Any) -> Image:
     if changes := edit.changes():
         image.save()
         events.record(actor, "edited", image, changes)
+    if image.name != name:
+        follow_rename(actor, name, image.name)
     return image
 
 
@@ -63,12 +69,20 @@ def _set_mirrors(image: Image, mirrors: dict[Site, str]) -> None:
 
 @transaction.atomic
 def delete_image(actor: Actor, name: str) -> None:
-    hold_until_commit(Lock.NAMES)
-    image = get_image(actor, name)
+    get_image(actor, name)
     actor.require(Role.ADMIN)
-    if rule := image.discovery_rules.first():
-        raise Conflict(f"Discovery rule {rule} provisions {image}. Change the rule first.", code="in_use")
-    if cluster := image.clusters.first():
-        raise Conflict(f"Cluster {cluster} gives its machines {image}. Give it another first.", code="in_use")
+    hold_until_commit(Lock.DISCOVERY_RULES)
+    hold_until_commit(Lock.IMAGES)
+    image = get_image(actor, name)
+    if refused := deletion_refusal(image):
+        raise refused
     events.record(actor, "deleted", image)
     image.delete()
+
+
+def deletion_refusal(image: Image) -> Conflict | None:
+    if rule := image.discovery_rules.first():
+        return Conflict(f"Discovery rule {rule} provisions {image}. Change the rule first.", code="in_use")
+    if cluster := image.clusters.first():
+        return Conflict(f"Cluster {cluster} gives its machines {image}. Give it another first.", code="in_use")
+    return None

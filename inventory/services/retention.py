@@ -1,4 +1,4 @@
-"""Dropping the oldest events of the audit log."""
+"""Drops the oldest events of the audit log."""
 
 from datetime import timedelta
 from itertools import takewhile
@@ -13,7 +13,7 @@ BATCH_SIZE = 1000
 
 
 def drop_old_events() -> int:
-    """One batch, and how many it held. Any number of workers may do this at once."""
+    """Delete one batch of old events, and return how many it held. Any number of workers may do this at once."""
     if not settings.AUDIT_RETENTION_DAYS:
         return 0
     now, kept = timezone.now(), timedelta(days=min(settings.AUDIT_RETENTION_DAYS, timedelta.max.days))

@@ -1,16 +1,20 @@
+"""Creates, edits and deletes sites, and bars their failure domains from the control plane."""
+
+from copy import copy
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 
 from inventory import events
-from inventory.access import Actor
-from inventory.errors import Conflict, NotFound
-from inventory.locks import Lock, hold_until_commit
+from inventory.base.errors import Conflict, NotFound
+from inventory.base.locks import SUBJECTS, Lock, hold_until_commit
 from inventory.models import Cluster, Role, Site
-from inventory.schemas.base import checked
-from inventory.schemas.sites import SiteSchema
+from inventory.policy.access import Actor
+from inventory.serializers.base import validate
+from inventory.serializers.sites import SiteSerializer
 from inventory.services.editing import Edit, require_free_name
+from inventory.services.ironics.proxy_changes import apply_proxy_change
 
 
 def visible_sites(actor: Actor) -> QuerySet[Site]:
@@ -26,8 +30,8 @@ def get_site(actor: Actor, name: str) -> Site:
 @transaction.atomic
 def create_site(actor: Actor, data: Any) -> Site:
     actor.require(Role.ADMIN)
-    hold_until_commit(Lock.NAMES)
-    values = checked(SiteSchema, data)
+    hold_until_commit(Lock.SITES)
+    values = validate(SiteSerializer, data)
     require_free_name(Site, values["name"])
     barred = values.pop("worker_only_domains", [])
     site = Site.objects.create(**values)
@@ -38,15 +42,23 @@ def create_site(actor: Actor, data: Any) -> Site:
 
 @transaction.atomic
 def edit_site(actor: Actor, name: str, data: Any) -> Site:
-    hold_until_commit(Lock.NAMES)
+    actor.require(Role.ADMIN, get_site(actor, name))
+    # It may create failure domains, as an import does.
+    hold_until_commit(Lock.HOSTS)
+    hold_until_commit(Lock.SITES)
+    # Its proxy decides which Ironic a URL means.
+    hold_until_commit(Lock.IRONICS)
     site = get_site(actor, name)
     actor.require(Role.ADMIN, site)
-    values = checked(SiteSchema, data, site)
+    values = validate(SiteSerializer, data, site)
     require_free_name(Site, values.get("name"), site)
     edit = Edit(site)
     if "worker_only_domains" in values:
         _bar_domains(site, values.pop("worker_only_domains"))
+    before = copy(site)
     edit.assign(values)
+    if "proxy" in edit.assigned:
+        apply_proxy_change(actor, before, site)
     if changes := edit.changes():
         site.save()
         events.record(actor, "edited", site, changes)
@@ -62,9 +74,12 @@ def _bar_domains(site: Site, names: list[str]) -> None:
 
 @transaction.atomic
 def delete_site(actor: Actor, name: str) -> None:
-    hold_until_commit(Lock.NAMES)
-    site = get_site(actor, name)
+    get_site(actor, name)
     actor.require(Role.ADMIN)
+    # A record of any other kind may be about to name it.
+    for lock in SUBJECTS:
+        hold_until_commit(lock)
+    site = get_site(actor, name)
     if site.hosts.exists() or site.ironics.exists():
         raise Conflict(f"{site} still has hosts or Ironics. Remove them first.", code="in_use")
     if cluster := Cluster.objects.filter(site_ids__contains=[site.pk]).first():

@@ -1,4 +1,4 @@
-"""Templates that users write, rendered where they can do no harm; and the examples that come with Ironyard."""
+"""Renders users' templates in a sandbox, and holds the example templates that come with Ironyard."""
 
 import json
 import subprocess
@@ -18,7 +18,7 @@ class RenderingFailed(Exception):
 
 
 def render(templates: dict[str, str], common: dict[str, Any], jobs: list[tuple[str, dict[str, Any]]]) -> list[str]:
-    """Each job names a template, and has what it sees besides `common`."""
+    """Render one text for each job. A job names a template, and has the variables that it sees besides `common`."""
     if not jobs:
         return []
     request = {"templates": templates, "common": common, "jobs": jobs, "cpu_seconds": CPU_SECONDS}
@@ -41,5 +41,5 @@ def render(templates: dict[str, str], common: dict[str, Any], jobs: list[tuple[s
 
 
 def example(name: str) -> dict[str, str]:
-    """By the names of the cluster's fields."""
+    """Return an example's templates, keyed by the names of the cluster's fields."""
     return {path.name.partition(".")[0]: path.read_text() for path in sorted((_HERE / name).glob("*.j2"))}

@@ -24,7 +24,7 @@ class TooMuch(Exception):
 
 
 def address(network: str, offset: int) -> str:
-    """`"10.0.1.0/24" | address(5)` is 10.0.1.5."""
+    """Return the address at an offset in a network: `"10.0.1.0/24" | address(5)` is 10.0.1.5."""
     addresses = ipaddress.ip_network(network)
     if not 0 < offset < addresses.num_addresses - (addresses.version == 4):
         raise TooMuch("an address lies outside its network")
@@ -70,7 +70,7 @@ def _quotes_only(source: str, message: str) -> bool:
 
 
 def _cause(error: Exception, source: str) -> str:
-    """It quotes nothing that is not in the template, since any value may be a secret."""
+    """Describe a rendering error. It quotes only what is in the template, since any value may be a secret."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"]
     line = getattr(error, "lineno", None) or (lines[-1] if lines else None)
     if isinstance(error, jinja2.TemplateError | TooMuch):

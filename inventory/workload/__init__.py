@@ -1,1 +1,1 @@
-"""A cluster's machines as Kubernetes Nodes. `workflows.workload` does the talking."""
+"""Matches a cluster's machines with its Kubernetes Nodes. `workflows.workload` makes the network calls."""

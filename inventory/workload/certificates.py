@@ -1,4 +1,4 @@
-"""Which certificate requests may be approved. Pure. The rules are those of OpenShift's cluster-machine-approver."""
+"""Decides which certificate requests may be approved, by the rules of OpenShift's cluster-machine-approver."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.x509.oid import ExtensionOID, NameOID
 
-from inventory.workload.identities import Identity
+from inventory.workload.identities import MachineIdentity
 from inventory.workload.nodes import Json
 
 SIGNER = "kubernetes.io/kubelet-serving"
@@ -30,7 +30,7 @@ def is_pending(request: Json) -> bool:
 
 
 def flood(pending: Sequence[Json], machines: int, nodes: int, now: datetime) -> str:
-    """Why none may be approved, or nothing."""
+    """Return why no request may be approved, if too many are pending, or else ""."""
     recent = sum(now - datetime.fromisoformat(each["metadata"]["creationTimestamp"]) < RECENT for each in pending)
     if recent <= (limit := max(machines, nodes) + FLOOD_MARGIN):
         return ""
@@ -40,8 +40,8 @@ def flood(pending: Sequence[Json], machines: int, nodes: int, now: datetime) -> 
     )
 
 
-def why_not_approved(request: Json, machines: Mapping[str, Identity]) -> str:
-    """The first rule that it breaks, or nothing. `machines` has the linked ones, by their Node's name."""
+def why_not_approved(request: Json, machines: Mapping[str, MachineIdentity]) -> str:
+    """Return the first rule that the request breaks, or "". `machines` has the linked ones, by their Node's name."""
     spec = request["spec"]
     requester = spec.get("username") or ""
     if spec.get("signerName") != SIGNER:
@@ -78,7 +78,7 @@ def _why_malformed(signed: x509.CertificateSigningRequest, requester: str) -> st
     return ""
 
 
-def _why_not_its_own(signed: x509.CertificateSigningRequest, machine: Identity) -> str:
+def _why_not_its_own(signed: x509.CertificateSigningRequest, machine: MachineIdentity) -> str:
     claims = list(signed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value)
     for claim in claims:
         if isinstance(claim, x509.DNSName):

@@ -1,4 +1,4 @@
-"""Who each machine is, by our own records alone."""
+"""Collects the names, ids and addresses by which each machine can be recognised, from Ironyard's records alone."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from inventory.workload.nodes import own_address
 
 
 @dataclass(frozen=True)
-class Identity:
+class MachineIdentity:
     host_id: str
     name: str
     system_uuid: str = ""
@@ -22,8 +22,8 @@ class Identity:
     running: bool = True
 
 
-def identities(cluster: Cluster, hosts: Sequence[Host]) -> list[Identity]:
-    """Of the machines that may have a Node. One that was erased has none, whatever Kubernetes remembers."""
+def identities(cluster: Cluster, hosts: Sequence[Host]) -> list[MachineIdentity]:
+    """Return the identities of the machines that may have a Node. An erased one has none, whatever Kubernetes says."""
     addresses = _addresses(cluster, hosts)
     resources = Resource.objects.in_bulk([host.resource_id for host in hosts if host.resource_id])
     return [
@@ -33,9 +33,9 @@ def identities(cluster: Cluster, hosts: Sequence[Host]) -> list[Identity]:
     ]
 
 
-def _identity(host: Host, addresses: set[str], resource: Resource | None) -> Identity:
+def _identity(host: Host, addresses: set[str], resource: Resource | None) -> MachineIdentity:
     ids = (host.pk, host.node_uuid, resource and resource.uid)
-    return Identity(
+    return MachineIdentity(
         str(host.pk),
         host.name.lower(),
         (host.hardware or {}).get("system_uuid") or "",
@@ -47,7 +47,10 @@ def _identity(host: Host, addresses: set[str], resource: Resource | None) -> Ide
 
 
 def _addresses(cluster: Cluster, hosts: Sequence[Host]) -> dict[Host, set[str]]:
-    """An inspected address is often a lease that has since gone elsewhere, so one that two records have is nobody's."""
+    """Return the addresses that belong to each host alone.
+
+    An inspected address is often a lease that has since gone elsewhere, so one that two records have is nobody's.
+    """
     archives = HostArchive.objects.filter(host__in=hosts).only("deployment_sealed")
     drives = {archive.pk: archive.deployment.get("config_drive") or {} for archive in archives}
     static = {host: static_addresses(drives.get(host.pk, {}).get("network_data")) for host in hosts}
@@ -67,7 +70,7 @@ def _inspected_addresses(host: Host) -> set[str]:
 
 
 def static_addresses(network_data: Any) -> set[str]:
-    """From OpenStack's network_data.json, or from nmstate. Gateways and name servers are not its own."""
+    """Return the machine's own addresses in OpenStack's network_data.json or nmstate, without gateways and DNS."""
     openstack = [network.get("ip_address") for network in _entries(network_data, "networks")]
     nmstate = [
         address.get("ip")

@@ -1,11 +1,11 @@
-"""Which Node is which machine. Pure: in doubt it links nothing, and says why."""
+"""Matches Nodes with machines, with no database or network. Where it is unsure, it links nothing and says why."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from inventory.workload.identities import Identity
+from inventory.workload.identities import MachineIdentity
 from inventory.workload.nodes import KubeNode
 
 UUID_LABEL = "metal3.io/uuid"
@@ -18,7 +18,7 @@ SIGNS = {
 }
 # What firmware reports when nobody has set one.
 _STOCK_UUIDS = {UUID(int=0), UUID(int=2**128 - 1), UUID("00020003-0004-0005-0006-000700080009")}
-NAMED_IN_A_DOUBT = 5
+MOST_NAMES_LISTED = 5
 
 # A sign, and the value that a machine and a Node must share.
 Key = tuple[str, str]
@@ -29,19 +29,19 @@ class Matches:
     # By host id: its Node, and the sign that showed it.
     links: dict[str, tuple[KubeNode, str]] = field(default_factory=dict)
     # Why there is no link in spite of a sign: by host id, and by the Node's name.
-    machine_doubts: dict[str, str] = field(default_factory=dict)
-    node_doubts: dict[str, str] = field(default_factory=dict)
+    machine_conflicts: dict[str, str] = field(default_factory=dict)
+    node_conflicts: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class _Tier:
-    of_machine: Callable[[Identity], list[Key]]
+    of_machine: Callable[[MachineIdentity], list[Key]]
     of_node: Callable[[KubeNode], list[Key]]
     strong: bool = False
 
 
 def _system_uuid(text: str) -> str:
-    """The same for both byte orders, on which firmware and kernels disagree. Empty if it tells nothing."""
+    """Normalise a system UUID across both byte orders, on which firmware and kernels disagree. A stock one gives ""."""
     try:
         spellings = {UUID(text), UUID(bytes_le=UUID(text).bytes)}
     except ValueError:
@@ -49,13 +49,13 @@ def _system_uuid(text: str) -> str:
     return "" if spellings & _STOCK_UUIDS else str(min(spellings))
 
 
-def _strong_of_machine(machine: Identity) -> list[Key]:
+def _strong_of_machine(machine: MachineIdentity) -> list[Key]:
     by_id = [(sign, each) for sign in ("provider_id", "label") for each in machine.ids]
     return [("system_uuid", _system_uuid(machine.system_uuid)), ("provider_id", machine.resource), *by_id]
 
 
 def _strong_of_node(node: KubeNode) -> list[Key]:
-    """A provider ID ends in a UUID, or is metal3://namespace/host/machine."""
+    """Return the Node's strong signs. A provider ID ends in a UUID, or is metal3://namespace/host/machine."""
     scheme, _, path = node.provider_id.lower().partition("://")
     return [
         ("system_uuid", _system_uuid(node.system_uuid)),
@@ -65,7 +65,7 @@ def _strong_of_node(node: KubeNode) -> list[Key]:
     ]
 
 
-def _by_address(holder: Identity | KubeNode) -> list[Key]:
+def _by_address(holder: MachineIdentity | KubeNode) -> list[Key]:
     return [("address", address) for address in holder.addresses]
 
 
@@ -76,8 +76,8 @@ _TIERS = (
 )
 
 
-def match(machines: Sequence[Identity], nodes: Sequence[KubeNode]) -> Matches:
-    """What a sign has linked or left in doubt, no weaker sign decides."""
+def match(machines: Sequence[MachineIdentity], nodes: Sequence[KubeNode]) -> Matches:
+    """Link machines and Nodes, by the strongest signs first. A weaker sign never overrides a link or a conflict."""
     found = Matches()
     for tier in _TIERS:
         pairs = _pairs(tier, machines, nodes)
@@ -86,10 +86,10 @@ def match(machines: Sequence[Identity], nodes: Sequence[KubeNode]) -> Matches:
             nodes_of[machine.host_id].append(node.name)
             machines_of[node.name].append(machine.name)
         for machine, node, sign in pairs:
-            doubt = _ambiguity(machine, node, sign, nodes_of[machine.host_id], machines_of[node.name])
-            if doubt := doubt or ("" if tier.strong else _contradiction(machine, node, sign)):
-                found.machine_doubts.setdefault(machine.host_id, doubt)
-                found.node_doubts.setdefault(node.name, doubt)
+            conflict = _ambiguity(machine, node, sign, nodes_of[machine.host_id], machines_of[node.name])
+            if conflict := conflict or ("" if tier.strong else _contradiction(machine, node, sign)):
+                found.machine_conflicts.setdefault(machine.host_id, conflict)
+                found.node_conflicts.setdefault(node.name, conflict)
             else:
                 found.links[machine.host_id] = (node, sign)
         machines = [each for each in machines if each.host_id not in nodes_of]
@@ -98,13 +98,13 @@ def match(machines: Sequence[Identity], nodes: Sequence[KubeNode]) -> Matches:
 
 
 def _pairs(
-    tier: _Tier, machines: Sequence[Identity], nodes: Sequence[KubeNode]
-) -> list[tuple[Identity, KubeNode, str]]:
+    tier: _Tier, machines: Sequence[MachineIdentity], nodes: Sequence[KubeNode]
+) -> list[tuple[MachineIdentity, KubeNode, str]]:
     holders = defaultdict(list)
     for machine in machines:
         for key in tier.of_machine(machine):
             holders[key].append(machine)
-    pairs: dict[tuple[str, str, str], tuple[Identity, KubeNode, str]] = {}
+    pairs: dict[tuple[str, str, str], tuple[MachineIdentity, KubeNode, str]] = {}
     for node in nodes:
         for sign, value in tier.of_node(node):
             for machine in holders.get((sign, value), []) if value else []:
@@ -112,7 +112,9 @@ def _pairs(
     return [pairs[key] for key in sorted(pairs)]
 
 
-def _ambiguity(machine: Identity, node: KubeNode, sign: str, its_nodes: list[str], its_machines: list[str]) -> str:
+def _ambiguity(
+    machine: MachineIdentity, node: KubeNode, sign: str, its_nodes: list[str], its_machines: list[str]
+) -> str:
     if len(its_nodes) > 1:
         return f"The Nodes {_listed(its_nodes)} all match {machine.name}. Delete those that are out of date."
     if len(its_machines) > 1:
@@ -122,7 +124,7 @@ def _ambiguity(machine: Identity, node: KubeNode, sign: str, its_nodes: list[str
     return ""
 
 
-def _contradiction(machine: Identity, node: KubeNode, sign: str) -> str:
+def _contradiction(machine: MachineIdentity, node: KubeNode, sign: str) -> str:
     ours, theirs = _system_uuid(machine.system_uuid), _system_uuid(node.system_uuid)
     if not (ours and theirs):
         return ""
@@ -133,4 +135,4 @@ def _contradiction(machine: Identity, node: KubeNode, sign: str) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(names[:NAMED_IN_A_DOUBT]) + (" and more" if len(names) > NAMED_IN_A_DOUBT else "")
+    return ", ".join(names[:MOST_NAMES_LISTED]) + (" and more" if len(names) > MOST_NAMES_LISTED else "")

@@ -48,7 +48,10 @@ def read_node(item: Json) -> KubeNode:
 
 
 def _time(text: str | None) -> datetime | None:
-    """Kubernetes takes the year 0, and one Node's nonsense must not hide the others."""
+    """Parse a time, or return None.
+
+    Kubernetes accepts the year 0, and one Node's bad value must not hide the others.
+    """
     try:
         return parse_datetime(text or "")
     except ValueError:
@@ -56,7 +59,7 @@ def _time(text: str | None) -> datetime | None:
 
 
 def own_address(text: object) -> str | None:
-    """In one spelling. None for what is no IP address, or is one that any machine may have."""
+    """Normalise an IP address. Return None for what is no IP address, or is one that any machine may have."""
     try:
         address = ipaddress.ip_address(str(text).partition("/")[0].partition("%")[0])
     except ValueError:

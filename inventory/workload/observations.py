@@ -1,4 +1,4 @@
-"""Storing what the worker saw in a cluster. Only a change that a person could see is announced."""
+"""Stores what the worker saw in a cluster. Only a change that a person could see gets an event."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -8,10 +8,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from inventory import events
-from inventory.access import SYSTEM
-from inventory.hardware import storable
+from inventory.machine.hardware import storable
 from inventory.models import Cluster, ClusterConnection, ConnectionStatus
-from inventory.schemas.workload import ConnectionSchema, node_of
+from inventory.policy.access import SYSTEM
+from inventory.serializers.workload import ConnectionSerializer, node_of
 from inventory.workload.matching import Matches
 from inventory.workload.nodes import Json, KubeNode
 
@@ -19,11 +19,15 @@ MAX_LISTED_REQUESTS = 100
 
 
 def node_fields(seen: ClusterConnection, nodes: Sequence[KubeNode], matches: Matches) -> Json:
-    links = {key: {"problem": doubt} for key, doubt in matches.machine_doubts.items()}
+    links = {key: {"problem": conflict} for key, conflict in matches.machine_conflicts.items()}
     links |= {key: _link(node, sign, seen.links.get(key, {})) for key, (node, sign) in matches.links.items()}
     linked = {node.name for node, _ in matches.links.values()}
     unmatched = [
-        {"name": node.name, "ready": node.ready, "reason": matches.node_doubts.get(node.name, "It matches no machine.")}
+        {
+            "name": node.name,
+            "ready": node.ready,
+            "reason": matches.node_conflicts.get(node.name, "It matches no machine."),
+        }
         for node in sorted(nodes, key=lambda node: node.name)
         if node.name not in linked
     ]
@@ -44,7 +48,7 @@ def _text(time: datetime | None) -> str | None:
 
 
 def certificate_fields(left: Sequence[tuple[Json, str]]) -> Json:
-    """`left` has each request that stays pending, with the reason. The newest are listed."""
+    """Return the fields that list the newest pending requests. `left` has each such request, with the reason."""
     rows = [
         {
             "name": request["metadata"]["name"][:253],
@@ -59,19 +63,19 @@ def certificate_fields(left: Sequence[tuple[Json, str]]) -> Json:
 
 
 def _locked(seen: ClusterConnection) -> ClusterConnection | None:
-    """None if the cluster has another kubeconfig by now, or is gone. The cluster's row is the lock for both."""
+    """Lock the cluster's row and reload the connection. Return None if its kubeconfig was replaced or it is gone."""
     list(Cluster.objects.select_for_update(no_key=True).filter(pk=seen.cluster_id).values_list("pk"))
     return ClusterConnection.objects.select_related("cluster").filter(pk=seen.pk).first()
 
 
 def _shown(connection: ClusterConnection) -> tuple[Json, Json]:
-    form = dict(ConnectionSchema(connection).data) | {"last_seen": None}
+    form = dict(ConnectionSerializer(connection).data) | {"last_seen": None}
     return form, {key: node_of(link) for key, link in connection.links.items()}
 
 
 @transaction.atomic
 def record(seen: ClusterConnection, status: ConnectionStatus, detail: str = "", **fields: Any) -> None:
-    """What `fields` leaves out stays, as last known."""
+    """Store the connection's status and the given fields. Other fields stay as last known."""
     if not (current := _locked(seen)):
         return
     before = _shown(current)

@@ -1,4 +1,4 @@
-"""Whether the Nodes that a step of a cluster's operation waits for are Ready, by what the worker has stored."""
+"""Decides from stored observations whether the Nodes that a cluster's step waits for are Ready."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,17 +7,18 @@ from typing import Any
 
 from django.db.models import Max, Q
 
-from inventory import cluster_view
-from inventory.errors import OperationFailed
+from inventory.base.errors import OperationFailed
 from inventory.models import Cluster, ClusterConnection, Host, Operation, OperationState
-from inventory.placement import CONTROL_PLANE, WORKER, quorum_of
+from inventory.policy.actions import ACTIONS, kinds_where
+from inventory.policy.clusters import topology
+from inventory.policy.clusters.placement import CONTROL_PLANE, WORKER, quorum_of
 
 _ROLES = {"provision_control_plane": CONTROL_PLANE, "provision_workers": WORKER, "start_control_plane": CONTROL_PLANE}
 NAMED_IN_A_WAIT = 5
 
 
 @dataclass(frozen=True)
-class Wait:
+class NodeWait:
     # Such as "2 of 3 Nodes".
     goal: str
     # Empty once the goal is met.
@@ -26,23 +27,23 @@ class Wait:
     way_out: str
 
 
-def wait_of(operation: Operation, step: str, since: datetime) -> Wait | None:
-    """None if the step waits for nothing. Only a reading of the Nodes that began after `since` counts."""
+def wait_of(operation: Operation, step: str, since: datetime) -> NodeWait | None:
+    """Return what the step waits for, or None. Only a reading of the Nodes that began after `since` counts."""
     clusters = Cluster.objects.select_related("connection").filter(pk=operation.cluster_id or 0)
     if step not in _ROLES or not (cluster := clusters.first()) or not (seen := cluster.kubernetes):
         return None
-    members = cluster_view.hosts_of(cluster)
+    members = topology.hosts_of(cluster)
     starting = step == "start_control_plane"
-    awaited = [host for host in members if host.machine.joined] if starting else _newcomers(operation, members)
+    awaited = [host for host in members if host.machine.joined] if starting else _new_machines(operation, members)
     if not (hosts := [host for host in awaited if host.role == _ROLES[step]]):
         return None
     needed = quorum_of(len(hosts)) if starting else len(hosts)
     goal = f"{needed} of {len(hosts)} Nodes" if needed < len(hosts) else f"{needed} Node{'s' * (needed > 1)}"
-    return Wait(goal, _obstacles(seen, hosts, needed, since), _way_out(operation, members))
+    return NodeWait(goal, _obstacles(seen, hosts, needed, since), _way_out(operation, members))
 
 
-def _newcomers(operation: Operation, members: list[Host]) -> list[Host]:
-    """A retry has no disk left to write, and must still wait for the machines of the attempts before it."""
+def _new_machines(operation: Operation, members: list[Host]) -> list[Host]:
+    """Return the new machines to wait for. A retry writes no disk, but still waits for those of earlier attempts."""
     planned, leaving = set(operation.plan.get("provision", [])), set(operation.plan.get("release", []))
     if planned - {str(host.pk) for host in members}:
         raise OperationFailed(
@@ -53,7 +54,7 @@ def _newcomers(operation: Operation, members: list[Host]) -> list[Host]:
     if success := attempts.filter(state=OperationState.SUCCEEDED).aggregate(last=Max("created_at"))["last"]:
         attempts = attempts.filter(created_at__gt=success)
     # One replacement does not wait for another's machine, or two broken ones could block each other.
-    plans = [] if operation.kind == "replace_machine" else attempts.values_list("plan", flat=True)
+    plans = [] if ACTIONS[operation.kind].on_one_machine else attempts.values_list("plan", flat=True)
     earlier = {key for plan in plans for key in plan.get("provision", [])}
 
     def is_awaited(host: Host) -> bool:
@@ -66,8 +67,9 @@ def _newcomers(operation: Operation, members: list[Host]) -> list[Host]:
 def _obstacles(seen: ClusterConnection, hosts: Sequence[Host], needed: int, since: datetime) -> str:
     if seen.stale or seen.last_seen is None or seen.last_seen < since:
         return (seen.status_detail if seen.stale else "") or "No worker has read its Nodes since."
-    written = Q(kind__in=("provision", "rebuild"))
-    work = Operation.objects.filter(written | Q(kind="power"), host__in=hosts, started_at__isnull=False).values("host")
+    written = Q(kind__in=kinds_where(lambda action: action.deploys))
+    restarted = Q(kind__in=kinds_where(lambda action: action.may_restart))
+    work = Operation.objects.filter(written | restarted, host__in=hosts, started_at__isnull=False).values("host")
     times = {
         row["host"]: row for row in work.annotate(booted=Max("finished_at"), new=Max("started_at", filter=written))
     }
@@ -79,7 +81,10 @@ def _obstacles(seen: ClusterConnection, hosts: Sequence[Host], needed: int, sinc
 
 
 def _why_not(host: Host, link: dict[str, Any], times: Any) -> str:
-    """In words that follow the host's name. A Node outlives its machine's shutdown or erasure, and stays Ready."""
+    """Say why the host does not count as Ready, in words that follow its name, or return "".
+
+    A Node outlives its machine's shutdown or erasure, and stays Ready.
+    """
     if not host.running or host.power == "off":
         return f"is {'off' if host.running else host.state}."
     if not link.get("name"):
@@ -99,10 +104,10 @@ def _is_before(stored: str | None, time: datetime | None) -> bool:
 
 
 def _way_out(operation: Operation, members: list[Host]) -> str:
-    if operation.kind == "start_cluster":
-        return "The workers were not powered on. Mend the cause, then retry; or power them on one by one."
-    if operation.kind != "provision_cluster":
-        return "No machine was released. Mend the cause, then retry: that waits again, and writes no disk twice."
+    if ACTIONS[operation.kind].power_only:
+        return "The workers were not powered on. Fix the cause, then retry; or power them on one by one."
+    if ACTIONS[operation.kind].runs("release_machines"):
+        return "No machine was released. Fix the cause, then retry: that waits again, and writes no disk twice."
     if all(host.running for host in members):
-        return "Every machine is provisioned, so no retry is needed. Mend or replace those that do not join."
-    return "Mend the cause, then retry: that waits again, and provisions only the machines that are left."
+        return "Every machine is provisioned, so no retry is needed. Fix or replace those that do not join."
+    return "Fix the cause, then retry: that waits again, and provisions only the machines that are left."

@@ -1,4 +1,4 @@
-// Keeps ages and durations current, in the words of console/templatetags/readable.py.
+// This module keeps ages and durations current, in the words of console/templatetags/readable.py.
 
 const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
 

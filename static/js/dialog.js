@@ -1,4 +1,4 @@
-// The page's one dialog. htmx fills it; it is outside the live parts, so no refresh touches what is typed there.
+// Each page has one dialog, which htmx fills. It is outside the live parts, so no refresh touches what is typed there.
 
 const NO_ANSWER = "Ironyard did not answer. Try again: sending the same form twice asks only once.";
 

@@ -1,4 +1,4 @@
-// Keeps the navigation's count of the inbox current on a page that an event does not otherwise concern.
+// This module keeps the navigation's count of the inbox current on a page that an event does not otherwise concern.
 
 const SHORTEST_PAUSE = 2000;
 

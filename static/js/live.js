@@ -1,4 +1,5 @@
-// Follows the events websocket, refreshes the page when an event concerns it, and says whether the page is current.
+// This module follows the events websocket, refreshes the page when an event concerns it, and shows whether the page
+// is current.
 
 import { recountInbox } from "./inbox.js";
 import { refresh, refreshes } from "./refresh.js";

@@ -1,4 +1,4 @@
-// Makes an element look like a newer rendering of itself, keeping every node that can be kept,
+// This module makes an element match a newer rendering of itself, keeping every node that can be kept,
 // and with it focus, selection and scroll position.
 
 export function morph(current, wanted) {

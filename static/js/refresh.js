@@ -1,4 +1,4 @@
-// Brings the parts of the page marked `data-live` up to date. The server renders them; no rule is repeated here.
+// This module updates the parts of the page marked `data-live`. The server renders them; no rule is repeated here.
 
 import { morph } from "./morph.js";
 

@@ -1,4 +1,4 @@
-// The selected rows of a list. The ticks themselves hold the selection, and a live refresh keeps their nodes.
+// This module tracks a list's selected rows. The checkboxes hold the selection, and a live refresh keeps them.
 
 import { refreshes } from "./refresh.js";
 

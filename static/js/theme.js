@@ -1,4 +1,4 @@
-// A classic script in the head, so that the theme is set before the first paint.
+// This is a classic script in the head, so that the theme is set before the first paint.
 {
   const THEMES = ["system", "light", "dark"];
   const root = document.documentElement;

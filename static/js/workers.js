@@ -1,9 +1,9 @@
-// Shows the warning while no worker runs. A killed worker leaves no event, so the page asks.
+// This module shows a warning while no worker runs. A killed worker leaves no event, so the page polls.
 
 const PAUSE = 5000;
 
 export function watchWorkers(warning) {
-  async function look() {
+  async function poll() {
     if (!document.hidden) {
       try {
         const options = { headers: { "Ironyard-Refresh": "true" }, signal: AbortSignal.timeout(PAUSE) };
@@ -13,7 +13,7 @@ export function watchWorkers(warning) {
         // The top bar reports an outage of the web server.
       }
     }
-    setTimeout(look, PAUSE);
+    setTimeout(poll, PAUSE);
   }
-  setTimeout(look, PAUSE);
+  setTimeout(poll, PAUSE);
 }

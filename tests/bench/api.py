@@ -10,7 +10,7 @@ from websockets.sync.client import connect
 from tests.bench.plain_http import Http
 
 ENDS = ("succeeded", "failed", "cancelled", "waiting")
-PATIENCE = timedelta(minutes=20)
+TIMEOUT = timedelta(minutes=20)
 
 
 class Api(Http):
@@ -62,7 +62,7 @@ class Api(Http):
     def has_ended(self, work):
         """Or waits for a person."""
         assert self._listener.is_alive(), "The websocket has closed."
-        assert datetime.now(UTC) - datetime.fromisoformat(work["created_at"]) < PATIENCE, f"Still open: {work}"
+        assert datetime.now(UTC) - datetime.fromisoformat(work["created_at"]) < TIMEOUT, f"Still open: {work}"
         return work["id"] in self._ends
 
     def finish(self, work, ends="succeeded"):

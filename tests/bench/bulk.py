@@ -8,9 +8,9 @@ from django.utils import timezone
 
 from deploy.lab.hardware import Hardware
 from deploy.lab.plan import MachinePlan
-from inventory.hardware import normal_hardware
+from inventory.machine.hardware import normal_hardware
 from inventory.models import FailureDomain, Host, Ironic
-from inventory.nodes import STAMP
+from inventory.nodes.node_fields import STAMP
 from tests.bench.baselines.ironic import PlainIronic
 from workflows.ironic.node_settings import stamp
 

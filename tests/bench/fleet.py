@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from django.db import connection
 
-from inventory.connections import borrowed_connection
+from inventory.base.connections import borrowed_connection
 from inventory.models import Drift, Host, HostArchive, Ironic
 from tests.bench import bulk
 from tests.bench.baselines.ironic import PlainIronic, in_threads

@@ -158,12 +158,12 @@ def deployments(size):
                 api.finish(api.ask(kind, params, host=host))
 
         with doing(work, 2 * size.rounds) as advance:
-            for turn in range(size.rounds):
+            for round_number in range(size.rounds):
                 with stage.worker_suspended(), script.round():
-                    in_threads(by_script, _machines(stage, "script")[turn :: size.rounds], DEPLOYMENTS_AT_ONCE)
+                    in_threads(by_script, _machines(stage, "script")[round_number :: size.rounds], DEPLOYMENTS_AT_ONCE)
                 advance()
                 with ours.round():
-                    in_threads(by_us, _machines(stage, "ours")[turn :: size.rounds], DEPLOYMENTS_AT_ONCE)
+                    in_threads(by_us, _machines(stage, "ours")[round_number :: size.rounds], DEPLOYMENTS_AT_ONCE)
                 advance()
         written = sorted(entry.machine for entry in stage.lab.log(kind="image_write"))
         once = {"each image written once": written == sorted(stage.lab.machines)}

@@ -12,10 +12,10 @@ from django.db.models import F
 
 from deploy.embedded.ports import accepts_connections, free_port
 from inventory import events
-from inventory.access import SYSTEM
-from inventory.locks import Channel, notify
+from inventory.base.locks import Channel, notify
 from inventory.models import Host
-from inventory.services.hosts import all_hosts
+from inventory.policy.access import SYSTEM
+from inventory.services.hosts.host_records import all_hosts
 from tests.bench.display import doing
 from tests.bench.listeners import listen
 from tests.bench.results import Result, percentile

@@ -10,7 +10,7 @@ from psycopg.conninfo import make_conninfo
 
 from deploy.embedded.ports import accepts_connections, free_port
 from deploy.embedded.programs import postgres_bin_dir
-from inventory.connections import direct_connection_params
+from inventory.base.connections import direct_connection_params
 from tests.support.installation import IRONYARD, user_environment
 from tests.support.waiting import wait_for
 

@@ -1,8 +1,8 @@
 import pytest
 
-from inventory.access import SYSTEM
-from inventory.services import accounts
-from tests.console.server import Server
+from inventory.policy.access import SYSTEM
+from inventory.services.accounts import user_accounts
+from tests.support.web.server import Server
 
 
 @pytest.fixture(scope="module")
@@ -14,7 +14,7 @@ def server(django_db_setup, tmp_path_factory):
 @pytest.fixture
 def visit(transactional_db, server, page):
     """Signs in by link, and gives a function that opens a path and waits until the page is live."""
-    code = accounts.issue_sign_in_code(SYSTEM, accounts.ensure_administrator().username)
+    code = user_accounts.issue_sign_in_code(SYSTEM, user_accounts.ensure_administrator().username)
     page.goto(f"{server.url}/sign-in/{code}/")
 
     def visit(path):

@@ -3,9 +3,9 @@ import re
 from playwright.sync_api import expect
 
 from inventory.models import Cluster, Operation
-from tests.console import fleet
-from tests.console.clustered import free_hosts, host, running
-from tests.inventory.install_configs import install_config
+from tests.support.builders import fleet
+from tests.support.builders.install_configs import install_config
+from tests.support.builders.shown_clusters import free_hosts, host, running
 
 expect.set_options(timeout=20_000)
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 from playwright.sync_api import expect
 
 from inventory.models import Operation, Site
-from tests.console import fleet
+from tests.support.builders import fleet
 
 expect.set_options(timeout=20_000)
 

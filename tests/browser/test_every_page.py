@@ -1,19 +1,25 @@
 """Walks the URL table, so no page is missed. One whose address has parameters fails until it has a case."""
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from django.urls import URLResolver, reverse
 
-from console.pages.imports import previewed
+from console.pages.imports.import_pages import previewed
 from console.pages.urls import urlpatterns
-from inventory.access import SYSTEM, Actor
-from inventory.services import accounts, batches, inbox, webhooks
-from tests.console import fleet
-from tests.console.clients import make_user
-from tests.console.clustered import free_hosts, running
-from tests.console.discovered import found, inspect_again, make_rule
-from tests.console.files import row, table
-from tests.console.managed import troubled_management
-from tests.console.troubled_fleet import troubled_site
+from inventory.models import Resource
+from inventory.policy.access import SYSTEM, Actor
+from inventory.services.accounts import user_accounts
+from inventory.services.batches import batch_requests
+from inventory.services.discovery import inbox
+from inventory.services.webhooks import endpoints
+from tests.support.builders import fleet, profiled
+from tests.support.builders.discovered import found, inspect_again, make_rule
+from tests.support.builders.erased import erasure_of
+from tests.support.builders.files import row, table
+from tests.support.builders.managed import troubled_management
+from tests.support.builders.shown_clusters import free_hosts, running
+from tests.support.builders.troubled_fleet import troubled_site
+from tests.support.web.clients import make_user
 
 NOT_PAGES = {"sign-out", "sso", "sso-callback", "search", "inbox-count", "worker-status"}
 # With these, a page shows its most.
@@ -48,23 +54,27 @@ def fill():
     """For each page whose address has parameters, their values; by its name, or by the first word of that."""
     host, failover = troubled_site()
     image, user = fleet.make_image(), make_user("vera", "viewer")
-    batch = batches.request_batch(SYSTEM, {"kind": "power", "hosts": [str(host.pk)], "params": {"action": "on"}})
-    token, _ = accounts.create_token(SYSTEM, {"user": user.username, "name": "scripts"})
+    batch = batch_requests.request_batch(SYSTEM, {"kind": "power", "hosts": [str(host.pk)], "params": {"action": "on"}})
+    token, _ = user_accounts.create_token(SYSTEM, {"user": user.username, "name": "scripts"})
     rule = make_rule(action="provision", image=image.name, erase_disks=True, match={"serial": "SN1"})
     waiting, ignored = found(host.ironic, 1), found(host.ironic, 2)
     inbox.ignore_hosts(SYSTEM, {"hosts": [str(ignored.pk)]})
     for disks in (2, 1):
         inspect_again(host, 3, disks=disks)
     content = table(row(1, name="new-1"), row(2, boot_mac="nonsense"), {"name": host.name, "labels": '{"a": "b"}'})
-    upload = previewed(Actor.for_user(accounts.ensure_administrator()), "hosts.csv", content, "ams")
+    upload = previewed(Actor.for_user(user_accounts.ensure_administrator()), "hosts.csv", content, "ams")
     free_hosts("fra", each=3)
     cluster = running(sites=["fra"], workers=3)
-    webhooks.create_webhook(SYSTEM, {"name": "on-call", "url": "http://127.0.0.1:1/"})
-    webhooks.send_test(SYSTEM, "on-call")
+    endpoints.create_webhook(SYSTEM, {"name": "on-call", "url": "http://127.0.0.1:1/"})
+    endpoints.send_test(SYSTEM, "on-call")
+    profile = profiled.profile(selector="site=ams", burn_in={"cpu_seconds": 600})
+    profiled.read(host, version="2.4.1", sriov="Disabled", raid=())
     return {
+        "erasure": [erasure_of(host).pk],
         "webhook": ["on-call"],
         "cluster": [cluster.name],
         "management": [troubled_management().name],
+        "resource": [Resource.objects.get(name="free-1").pk],
         "import": [upload.key],
         "site": ["ams"],
         "ironic": ["ams-1"],
@@ -78,6 +88,7 @@ def fill():
         "batch": [batch.pk],
         "batch-steer": [batch.pk, "cancel"],
         "image": [image.name],
+        "profile": [profile.name],
         "user": [user.username],
         "token": [token.pk],
         "sign-in-link": ["used"],
@@ -102,6 +113,9 @@ def faults_of(page, url):
     return [f"{url}: {fault}" for fault in faults]
 
 
+# It loads every page twice, which can take minutes on a busy machine.
+@pytest.mark.extended
+@pytest.mark.timeout(900)
 def test_every_page_is_accessible_in_both_themes_and_fits_a_phone(visit, page, server):
     page.add_init_script(Axe().axe_script)
 

@@ -5,9 +5,9 @@ from django.utils import timezone
 from playwright.sync_api import expect
 
 from inventory.models import Ironic
-from inventory.services import ironic_status
-from tests.console import fleet
-from tests.console.troubled_fleet import DRIVERS, answering_ironic, host_in
+from inventory.services.ironics import ironic_status
+from tests.support.builders import fleet
+from tests.support.builders.troubled_fleet import DRIVERS, answering_ironic, host_in
 
 expect.set_options(timeout=20_000)
 
@@ -32,6 +32,25 @@ def test_adding_an_ironic_keeps_the_input_through_an_error_and_shows_the_test_li
     expect(page.locator("#test")).to_contain_text("Found API 1.96, 1 driver (redfish)")
 
 
+def test_a_pasted_clouds_yaml_stays_in_the_form_until_its_cloud_is_named(visit, page):
+    fleet.make_site()
+    visit("/")
+    page.get_by_role("button", name="Add Ironic").click()
+    dialog, entry = page.get_by_role("dialog"), "{auth_type: none, endpoint: 'http://127.0.0.1:%d'}"
+    expect(dialog.get_by_label("clouds.yaml")).to_be_hidden()
+    dialog.get_by_label("Name", exact=True).fill("ams-1")
+    dialog.get_by_label("Authentication").select_option("clouds_yaml")
+    dialog.get_by_label("clouds.yaml").fill(f"clouds:\n  ams: {entry % 1}\n  fra: {entry % 2}")
+    dialog.get_by_role("button", name="Add and test").click()
+    expect(dialog).to_contain_text("Name one of these: ams, fra.")
+    expect(dialog.get_by_label("Keystone URL")).to_be_hidden()
+    dialog.get_by_label("Cloud", exact=True).fill("fra")
+    dialog.get_by_role("button", name="Add and test").click()
+
+    expect(page.locator("#test")).to_contain_text("Testing the connection")
+    assert Ironic.objects.get().url == "http://127.0.0.1:2"
+
+
 def test_the_plan_of_a_failover_follows_its_target(visit, page):
     host_in(answering_ironic("ams-1", "ams"), "web-1")
     answering_ironic("ams-2", "ams")
@@ -40,12 +59,12 @@ def test_the_plan_of_a_failover_follows_its_target(visit, page):
     page.get_by_label("to confirm").fill("ams-1")
     page.get_by_label("Target").select_option("ams-2")
 
-    expect(page.get_by_role("list", name="Will move")).to_have_text("web-1")
+    expect(page.get_by_role("list", name="Expected to move")).to_have_text("web-1")
     page.get_by_role("button", name="Fail over 1 host").click()
     expect(page).to_have_url(re.compile("/operations/"))
 
 
-def test_hosts_turn_stale_by_age_with_no_event(visit, page):
+def test_hosts_become_stale_by_age_with_no_event(visit, page):
     host_in(answering_ironic("ams-1", "ams"), "web-1")
     fleet.observe_ironic("ams-1", last_seen=timezone.now(), down_after_seconds=3, poll_seconds=1)
     visit("/sites/ams/")

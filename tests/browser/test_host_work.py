@@ -3,9 +3,9 @@ from uuid import uuid4
 
 from playwright.sync_api import expect
 
-from console.pages.listing import PAGE_SIZE
+from console.pages.common.listing import PAGE_SIZE
 from inventory.models import Batch, Host
-from tests.console import fleet
+from tests.support.builders import fleet
 
 expect.set_options(timeout=20_000)
 

@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
 from inventory.models import Batch, DiscoveryRule, Host
-from tests.console import fleet
-from tests.console.discovered import found
+from tests.support.builders import fleet
+from tests.support.builders.discovered import found
 
 expect.set_options(timeout=20_000)
 

@@ -95,7 +95,7 @@ def test_a_failover_needs_the_name_typed_and_then_a_confirmation_of_the_fence(fl
     expect(page.locator("#heading")).to_contain_text("degraded", ignore_case=True)
 
     press(page, "Fail over")
-    expect(page.get_by_role("list", name="Will move")).to_have_text(host.name)
+    expect(page.get_by_role("list", name="Expected to move")).to_have_text(host.name)
     press(page, "Fail over 1 host")
     expect(page.get_by_label("to confirm")).to_have_attribute("aria-invalid", "true")
     page.get_by_label("to confirm").fill("ams-1")

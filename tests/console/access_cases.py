@@ -9,20 +9,26 @@ from enum import IntEnum
 
 from django.utils import timezone
 
-from console.pages.imports import previewed
-from inventory.access import SYSTEM, Actor
-from inventory.models import Batch, Conductor, Drift, Host, Operation, Restore
-from inventory.services import accounts, batches, inbox, operations, webhooks
-from tests.console import fleet, managed
-from tests.console.clients import make_user
-from tests.console.clustered import free_hosts, running
-from tests.console.discovered import found, make_rule
+from console.pages.imports.import_pages import previewed
+from inventory.models import Batch, Conductor, Drift, Host, Operation, Resource, Restore
+from inventory.policy.access import SYSTEM, Actor
+from inventory.services.accounts import user_accounts
+from inventory.services.batches import batch_requests
+from inventory.services.discovery import inbox
+from inventory.services.operations import operation_requests
+from inventory.services.webhooks import endpoints
+from tests.support.builders import fleet, managed, profiled
+from tests.support.builders.discovered import found, make_rule
+from tests.support.builders.erased import erasure_of
+from tests.support.builders.shown_clusters import free_hosts, running
+from tests.support.web.clients import make_user
 
 MARK = "qzx"
 SITE, IRONIC, CLUSTER, RULE = f"{MARK}-site", f"{MARK}-site-1", f"{MARK}-cluster", f"{MARK}-rule"
 MANAGEMENT, USER = f"{MARK}-management", f"{MARK}-user"
 STANDBY, WEBHOOK = f"{MARK}-site-2", f"{MARK}-webhook"
 OTHER_SITE, IMAGE, SERIAL = "fra", "os", "SN1"
+PROFILE = "compute"
 
 
 class Need(IntEnum):
@@ -67,28 +73,31 @@ def world(uploader):
     busy = fleet.make_host(f"{MARK}-busy", SITE, state="available", ironic=ironic)
     serving = fleet.make_host(f"{MARK}-serving", SITE, state="provisioned", ironic=ironic)
     failed = fleet.fail_at(fleet.ask("inspect", host), "inspect")
-    batch = batches.request_batch(SYSTEM, {"kind": "inspect", "hosts": [str(busy.pk)]})
-    ended = batches.request_batch(SYSTEM, {"kind": "inspect", "hosts": [str(host.pk)]})
+    batch = batch_requests.request_batch(SYSTEM, {"kind": "inspect", "hosts": [str(busy.pk)]})
+    ended = batch_requests.request_batch(SYSTEM, {"kind": "inspect", "hosts": [str(host.pk)]})
     ended.items.update(state="failed")
     Batch.objects.filter(pk=ended.pk).update(state="failed")
     failover = {"kind": "failover", "ironic": standby.name, "params": {"target": IRONIC}}
-    waiting = operations.request_operation(SYSTEM, failover)
+    waiting = operation_requests.request_operation(SYSTEM, failover)
     Operation.objects.filter(pk=waiting.pk).update(state="waiting")
     discovered, ignored = found(ironic, 1), found(ironic, 2)
     inbox.ignore_hosts(SYSTEM, {"hosts": [str(ignored.pk)]})
     make_rule(RULE, SITE)
+    profiled.profile(PROFILE, selector="state=available")
+    profiled.read(host, version=f"{MARK}-version")
     Conductor.objects.create(ironic=ironic, hostname=f"{MARK}-conductor", conductor_group="b", alive=True)
     Drift.objects.create(ironic=ironic, host=busy, node_uuid=busy.pk, kind="changed", detail=f"{busy} differs.")
     managed.owned_host(managed.make_management(MANAGEMENT), f"{MARK}-owned", SITE)
-    webhooks.create_webhook(SYSTEM, {"name": WEBHOOK, "url": URL})
+    endpoints.create_webhook(SYSTEM, {"name": WEBHOOK, "url": URL})
     make_user(USER, "viewer", SITE)
-    token, _ = accounts.create_token(SYSTEM, {"user": USER, "name": f"{MARK}-token"})
+    token, _ = user_accounts.create_token(SYSTEM, {"user": USER, "name": f"{MARK}-token"})
     now = timezone.now()
     restore = Restore.objects.create(backup_taken_at=now, accepted_at=now, closed_operations=0, uncompared=[])
     upload = previewed(Actor.for_user(uploader), "hosts.csv", HOSTS_FILE, SITE)
     rows = {"host": host, "serving": serving, "discovered": discovered, "ignored": ignored, "token": token}
     rows |= {"failed": failed, "waiting": waiting, "batch": batch, "ended": ended, "restore": restore}
-    rows |= {"machine": machine}
+    rows |= {"erasure": erasure_of(host), "machine": machine}
+    rows["resource"] = Resource.objects.get()
     Host.objects.filter(pk=host.pk).update(serial=SERIAL)
     return {name: str(row.pk) for name, row in rows.items()} | {"upload": upload.key}
 
@@ -98,6 +107,7 @@ HOSTS_FILE = b"name,boot_mac\nnew,52:54:00:99:99:99\n"
 NEW_IRONIC = {"name": "new", "site": SITE, "url": URL}
 IRONIC_FORM = NEW_IRONIC | {"auth": "none", "fencing": "manual"}
 NEW_IMAGE = {"name": "new", "url": URL, "checksum": "a" * 64, "format": "qcow2"}
+NO_PARTS = {"kind": "configure", "params": {"parts": []}}
 NEW_CLUSTER = {"name": "new", "sites": [SITE], "image": IMAGE, "control_plane": 1, "workers": 0}
 NEW_RULE = {"name": "new", "site": SITE, "priority": 1, "action": "enroll"}
 CLUSTER_FORM = NEW_CLUSTER | {"spread": "best_effort", "boot_seconds": 0}
@@ -137,6 +147,10 @@ CASES = {
     "api-drift-list": FILTERED,
     "api-images-list": Case(SIGNED_IN, ADMIN_OF_ALL, body=NEW_IMAGE),
     "api-images-detail": Case(ANY_ROLE, ADMIN_OF_ALL, IMAGE, {"url": URL}),
+    "api-profiles-list": Case(SIGNED_IN, ADMIN_OF_ALL, body={"name": "new"}),
+    "api-profiles-detail": Case(ANY_ROLE, ADMIN_OF_ALL, PROFILE, {"selector": "site=fra"}),
+    "api-compliance-list": FILTERED,
+    "api-hosts-compliance": Case(VIEWER, at="{host}"),
     "api-hosts-list": Case(SIGNED_IN, OPERATOR, body={"name": "new", "site": SITE}),
     "api-hosts-lookup": Case(SIGNED_IN, query=f"serial={SERIAL}"),
     "api-hosts-summaries": FILTERED,
@@ -145,9 +159,15 @@ CASES = {
     "api-hosts-detail": Case(VIEWER, OPERATOR, "{host}", {"protected": True}),
     "api-hosts-accept-hardware": Case(None, OPERATOR, "{host}"),
     "api-hosts-health": Case(VIEWER, at="{host}"),
+    "api-hosts-logs": Case(VIEWER, at="{host}"),
+    "api-hosts-read-logs": Case(None, OPERATOR, "{host}"),
+    "api-hosts-swap-board": Case(None, OPERATOR, "{host}", {"bmc_verify_tls": False}),
     "api-hosts-actions": Case(VIEWER, at="{host}"),
     "api-discovery-rules-list": Case(SIGNED_IN, ADMIN, body=NEW_RULE),
     "api-discovery-rules-detail": Case(VIEWER, ADMIN, RULE),
+    "api-erasures-list": FILTERED,
+    "api-erasures-export": FILTERED,
+    "api-erasures-detail": Case(VIEWER, at="{erasure}"),
     "api-former-hosts-list": FILTERED,
     "api-former-hosts-detail": Case(VIEWER, ADMIN, "{ignored}"),
     "api-ignored-machines-list": FILTERED,
@@ -163,13 +183,17 @@ CASES = {
     "api-management-clusters-list": Case(SIGNED_IN, ADMIN_OF_ALL, body={"name": "new", **KUBECONFIG}),
     "api-management-clusters-detail": Case(VIEWER_OF_ALL, ADMIN_OF_ALL, MANAGEMENT, KUBECONFIG),
     "api-management-clusters-failure-domains": Case(VIEWER_OF_ALL, at=MANAGEMENT),
+    "api-management-clusters-acknowledge": Case(None, ADMIN_OF_ALL, MANAGEMENT),
     "api-bare-metal-hosts-list": FILTERED,
+    "api-bare-metal-hosts-acknowledge": Case(None, ADMIN, "{resource}"),
     "api-operations-list": Case(SIGNED_IN, OPERATOR, body={"kind": "clean", "host": "{host}"}),
+    "api-operations-plan": Case(None, OPERATOR, body=NO_PARTS | {"host": "{host}"}),
     "api-operations-detail": Case(VIEWER, at="{failed}"),
     "api-operations-cancel": Case(None, OPERATOR, "{waiting}"),
     "api-operations-confirm": Case(None, OPERATOR, "{waiting}"),
     "api-operations-retry": Case(None, OPERATOR, "{failed}"),
     "api-batches-list": Case(SIGNED_IN, OPERATOR, body={"kind": "clean", "hosts": ["{host}"]}),
+    "api-batches-plan": Case(None, OPERATOR, body=NO_PARTS | {"hosts": ["{host}"]}),
     "api-batches-detail": Case(VIEWER, at="{batch}"),
     "api-batches-hosts": Case(VIEWER, at="{batch}"),
     "api-batches-cancel": Case(None, OPERATOR, "{batch}"),
@@ -179,6 +203,8 @@ CASES = {
     "api-restores-list": FILTERED,
     "api-restores-detail": Case(VIEWER_OF_ALL, at="{restore}"),
     "api-restores-differences": Case(VIEWER_OF_ALL, at="{restore}"),
+    "api-restores-hosts": Case(VIEWER_OF_ALL, at="{restore}"),
+    "api-restores-accept-moves": Case(None, ADMIN_OF_ALL, "{restore}", {"hosts": ["{serving}"]}),
     "api-restores-accept": Case(None, ADMIN_OF_ALL, "{restore}"),
     "api-webhooks-list": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, body={"name": "new", "url": URL}),
     "api-webhooks-detail": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, WEBHOOK, {"url": URL}),
@@ -207,6 +233,7 @@ CASES = {
     "ironic-regroup": Case(VIEWER, OPERATOR, IRONIC, {"to": "b"}),
     "ironic-drain": MOVE,
     "ironic-failover": MOVE,
+    "ironic-drill": Case(VIEWER, OPERATOR, IRONIC, {"target": STANDBY}),
     "ironic-recover": Case(VIEWER, OPERATOR, IRONIC),
     "inbox": FILTERED,
     "inbox-count": FILTERED,
@@ -223,6 +250,9 @@ CASES = {
     "host-action": Case(VIEWER, OPERATOR, "{host} clean", {"typed_name": f"{MARK}-host"}),
     "host-protection": Case(VIEWER, OPERATOR, "{host}", {"protected": "true"}),
     "host-rename": Case(VIEWER, OPERATOR, "{discovered}", {"name": "new"}),
+    "host-logs": Case(VIEWER, at="{host}"),
+    "host-read-logs": Case(VIEWER, OPERATOR, "{host}"),
+    "host-swap-board": Case(VIEWER, OPERATOR, "{host}"),
     "host-accept-hardware": Case(VIEWER, OPERATOR, "{host}"),
     "bulk-action": Case(SIGNED_IN, OPERATOR, "inspect", {"hosts": "{host}", "concurrency": 1}, "host={host}"),
     "bulk-credentials": Case(SIGNED_IN, OPERATOR, body={"hosts": "{host}", **CREDENTIALS}, query="host={host}"),
@@ -248,6 +278,8 @@ CASES = {
     "management": Case(VIEWER_OF_ALL, at=MANAGEMENT),
     "management-new": Case(SIGNED_IN, ADMIN_OF_ALL, body={"name": "new", **KUBECONFIG}),
     "management-edit": Case(VIEWER_OF_ALL, ADMIN_OF_ALL, MANAGEMENT, {"name": "new", **KUBECONFIG}),
+    "management-acknowledge": Case(VIEWER_OF_ALL, ADMIN_OF_ALL, MANAGEMENT, {"typed_name": MANAGEMENT}),
+    "resource-acknowledge": Case(VIEWER, ADMIN, "{resource}"),
     "management-delete": Case(VIEWER_OF_ALL, ADMIN_OF_ALL, MANAGEMENT, {"typed_name": MANAGEMENT}),
     "operations": FILTERED,
     "operation": Case(VIEWER, at="{failed}"),
@@ -258,6 +290,13 @@ CASES = {
     "batch": Case(VIEWER, at="{batch}"),
     "batch-retry": Case(VIEWER, OPERATOR, "{ended}"),
     "batch-steer": Case(VIEWER, OPERATOR, "{batch} pause"),
+    "profiles": FILTERED,
+    "compliance": FILTERED,
+    "profile": Case(ANY_ROLE, at=PROFILE),
+    "profile-add": Case(SIGNED_IN, ADMIN_OF_ALL, body={"name": "new"}),
+    "profile-edit": Case(ANY_ROLE, ADMIN_OF_ALL, PROFILE, {"name": "new"}),
+    "profile-delete": Case(ANY_ROLE, ADMIN_OF_ALL, PROFILE),
+    "host-bios": Case(VIEWER, at="{host}"),
     "images": FILTERED,
     "image-new": Case(SIGNED_IN, ADMIN_OF_ALL, body=NEW_IMAGE),
     "image-edit": Case(ANY_ROLE, ADMIN_OF_ALL, IMAGE, NEW_IMAGE),
@@ -269,13 +308,17 @@ CASES = {
     "webhook-retry": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, WEBHOOK),
     "webhook-delete": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, WEBHOOK, {"typed_name": WEBHOOK}),
     "worker-status": FILTERED,
+    "erasures": FILTERED,
+    "erasure": Case(VIEWER, at="{erasure}"),
     "audit": FILTERED,
     "restore": FILTERED,
+    "restore-moves": Case(SIGNED_IN, ADMIN_OF_ALL, body={"hosts": "{serving}"}),
     "restore-accept": Case(SIGNED_IN, ADMIN_OF_ALL, body={"typed_name": "resume"}),
     "access": FILTERED,
     "token-new": Case(SIGNED_IN, SIGNED_IN, body={"name": "new"}),
     "token-revoke": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, "{token}"),
     "user-new": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, body={"username": "new"}),
     "user-edit": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, USER, {"username": "new"}),
+    "user-link": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, USER),
     "user-delete": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, USER, {"typed_name": USER}),
 }

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.console.clients import client_for
+from tests.support.web.clients import client_for
 
 
 @pytest.fixture

@@ -1,13 +1,14 @@
 import re
 from uuid import uuid4
 
+import pytest
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from console import probes
-from inventory.access import SYSTEM
-from inventory.services import accounts
-from tests.console.clients import make_user, problem
+from inventory.policy.access import SYSTEM
+from inventory.services.accounts import user_accounts
+from tests.support.web.clients import make_user, problem
 
 OPEN = {"/healthz", "/readyz", "/sign-in/", "/sign-in/x/", "/sso/", "/sso/callback/"}
 PASSWORD = "correct horse battery"
@@ -16,7 +17,7 @@ PASSWORD = "correct horse battery"
 def every_path(patterns, prefix="/"):
     for entry in patterns:
         route = re.sub(r"<uuid:\w+>", str(uuid4()), str(entry.pattern).lstrip("^"))
-        path = prefix + re.sub(r"<[\w:]+>", "x", route)
+        path = prefix + re.sub(r"<[\w:]+>", "x", re.sub(r"<int:\w+>", "1", route))
         yield from every_path(entry.url_patterns, path) if isinstance(entry, URLResolver) else [path]
 
 
@@ -24,7 +25,8 @@ def is_signed_in(client):
     return client.get("/hosts/").status_code == 200
 
 
-def test_nothing_is_open_to_strangers_but_the_probes_and_the_sign_in_pages(db, client):
+@pytest.mark.slow
+def test_nothing_is_open_to_anonymous_users_but_the_probes_and_the_sign_in_pages(db, client):
     paths = set(every_path(get_resolver().url_patterns))
     assert paths > OPEN | {"/api/v1/schema/", "/api/v1/docs/", "/api/v1/hosts/", "/hosts/"}
     assert paths > {"/management-clusters/x/", "/api/v1/management-clusters/", "/api/v1/bare-metal-hosts/"}
@@ -64,7 +66,7 @@ def test_a_session_writes_only_with_its_csrf_token(db):
 
 
 def test_a_link_signs_in_once_and_then_says_what_to_do(db, client):
-    link = f"/sign-in/{accounts.issue_sign_in_code(SYSTEM, make_user('ada', 'viewer').username)}/"
+    link = f"/sign-in/{user_accounts.issue_sign_in_code(SYSTEM, make_user('ada', 'viewer').username)}/"
     client.head(link)
 
     assert client.get(link, follow=True).redirect_chain[-1][0] == "/"

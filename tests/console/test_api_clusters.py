@@ -1,9 +1,9 @@
 import pytest
 
 from inventory.models import Cluster, Host
-from tests.console import fleet
-from tests.console.clients import client_for, problem
-from tests.console.clustered import free_hosts, running
+from tests.support.builders import fleet
+from tests.support.builders.shown_clusters import free_hosts, running
+from tests.support.web.clients import client_for, problem
 
 CLUSTERS, PLACEMENTS, EDGE = "/api/v1/clusters/", "/api/v1/placements/", "/api/v1/clusters/edge/"
 ASKED = {"name": "edge", "sites": ["ams"], "image": "os", "control_plane": 3, "workers": 3}

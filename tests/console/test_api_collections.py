@@ -3,8 +3,8 @@ from uuid import uuid4
 import pytest
 
 from inventory.models import Conductor, Drift, Operation
-from tests.console import fleet
-from tests.console.clients import client_for, problem
+from tests.support.builders import fleet
+from tests.support.web.clients import client_for, problem
 
 IMAGE = {"name": "debian-13.1", "url": "http://127.0.0.1:1/d.qcow2", "checksum": "a" * 64, "format": "qcow2"}
 
@@ -79,7 +79,7 @@ def test_an_operation_is_accepted_once_for_each_idempotency_key(api):
     problem(api.post("/api/v1/operations/", other, headers={"Idempotency-Key": "k"}), 409, "key_reused")
 
 
-def test_an_operation_is_steered_with_empty_bodies(api):
+def test_an_operation_is_controlled_with_empty_bodies(api):
     address = f"/api/v1/operations/{fleet.ask('enroll', fleet.make_host()).pk}/"
 
     problem(api.post(f"{address}confirm/"), 409, "not_waiting")

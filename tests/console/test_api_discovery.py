@@ -1,9 +1,9 @@
 import pytest
 
 from inventory.models import DiscoveryRule, Host
-from tests.console import fleet
-from tests.console.clients import client_for, problem
-from tests.console.discovered import found, inspect_again, make_rule
+from tests.support.builders import fleet
+from tests.support.builders.discovered import found, inspect_again, make_rule
+from tests.support.web.clients import client_for, problem
 
 RULES, IGNORED, HOSTS = "/api/v1/discovery-rules/", "/api/v1/ignored-machines/", "/api/v1/hosts/"
 
@@ -14,7 +14,7 @@ def host(db):
 
 
 @pytest.fixture
-def stranger(db):
+def outsider(db):
     """An admin of another site."""
     return client_for("fran", "admin", fleet.make_site("fra").name)
 
@@ -38,32 +38,32 @@ def test_a_rule_that_provisions_needs_the_erasure_accepted_each_time_and_shows_n
     assert api.delete(f"{RULES}all/").status_code == 204 and not DiscoveryRule.objects.exists()
 
 
-def test_rules_are_read_by_their_site_and_written_by_its_admins(host, stranger):
+def test_rules_are_read_by_their_site_and_written_by_its_admins(host, outsider):
     make_rule()
     operator = client_for("olga", "operator", "ams")
 
     assert [rule["name"] for rule in operator.get(RULES).json()["results"]] == ["racks"]
-    assert stranger.get(RULES).json()["results"] == []
-    for client, status in ((operator, 403), (stranger, 404)):
+    assert outsider.get(RULES).json()["results"] == []
+    for client, status in ((operator, 403), (outsider, 404)):
         problem(post(client, RULES, name="other", site="ams"), 403)
         problem(client.patch(f"{RULES}racks/", {"action": "enroll"}, format="json"), status)
         problem(client.delete(f"{RULES}racks/"), status)
     make_rule("theirs", "fra")
-    problem(stranger.patch(f"{RULES}theirs/", {"site": "ams"}, format="json"), 403)
+    problem(outsider.patch(f"{RULES}theirs/", {"site": "ams"}, format="json"), 403)
 
 
-def test_ignoring_takes_all_or_none_and_an_operator_of_the_site(host, stranger):
+def test_ignoring_takes_all_or_none_and_an_operator_of_the_site(host, outsider):
     operator, viewer, ids = client_for("olga", "operator", "ams"), client_for("vera", "viewer"), [str(host.pk)]
     problem(post(operator, f"{HOSTS}ignore/", hosts=[*ids, str(fleet.make_host().pk)]), 409, "wrong_state")
     problem(post(viewer, f"{HOSTS}ignore/", hosts=ids), 403)
-    problem(post(stranger, f"{HOSTS}ignore/", hosts=ids), 400)
+    problem(post(outsider, f"{HOSTS}ignore/", hosts=ids), 400)
 
     assert post(operator, f"{HOSTS}ignore/", hosts=ids).json() == {"hosts": ids}
     assert [(each["id"], each["ignored_by"]) for each in viewer.get(IGNORED).json()["results"]] == [(ids[0], "olga")]
-    assert stranger.get(IGNORED).json()["results"] == []
+    assert outsider.get(IGNORED).json()["results"] == []
 
     problem(viewer.delete(f"{IGNORED}{host.pk}/"), 403)
-    problem(stranger.delete(f"{IGNORED}{host.pk}/"), 404)
+    problem(outsider.delete(f"{IGNORED}{host.pk}/"), 404)
     assert operator.delete(f"{IGNORED}{host.pk}/").status_code == 204
     assert viewer.get(IGNORED).json()["results"] == []
 
@@ -82,15 +82,15 @@ def test_a_template_fills_in_only_the_addresses_that_are_missing(api, host):
     assert [each.bmc_address for each in edited] == ["ipmi://192.0.2.1", other.bmc_address]
 
 
-def test_a_lost_disk_enters_the_history_and_leaves_when_an_operator_accepts_it(api, host, stranger):
+def test_a_lost_disk_enters_the_history_and_leaves_when_an_operator_accepts_it(api, host, outsider):
     inspect_again(host, 1, disks=1)
     viewer, history, accept = (
         client_for("vera", "viewer"),
         f"{HOSTS}{host.pk}/health/",
         f"{HOSTS}{host.pk}/accept-hardware/",
     )
-    problem(stranger.get(history), 404)
-    problem(post(stranger, accept), 404)
+    problem(outsider.get(history), 404)
+    problem(post(outsider, accept), 404)
     problem(post(viewer, accept), 403)
     assert len(viewer.get(f"{HOSTS}?healthy=false").json()["results"]) == 1
 

@@ -4,11 +4,11 @@ import pytest
 from cryptography.fernet import Fernet
 
 from console.api.fleet import Sites
-from inventory.access import SYSTEM
 from inventory.models import Host, Site
-from inventory.services import ironics
-from tests.console import fleet
-from tests.console.clients import problem
+from inventory.policy.access import SYSTEM
+from inventory.services.ironics import ironic_records
+from tests.support.builders import fleet
+from tests.support.web.clients import problem
 
 
 def test_bad_input_names_each_field_and_changes_nothing(api):
@@ -48,6 +48,7 @@ def test_an_unusable_body_is_refused_without_being_quoted(api, case):
 
 
 @pytest.mark.parametrize("value", [None, True, -1, 10**30, 1.5, "", "x" * 600, [], ["x"], [{}], {}, {"a": {"b": 1}}])
+@pytest.mark.slow
 def test_no_value_of_the_wrong_type_in_any_field_is_a_server_error(api, value):
     fleet.make_ironic()
     host = fleet.make_host()
@@ -92,7 +93,9 @@ def test_other_faults_of_a_request_are_problems_too(api):
 
 
 def test_the_wrong_encryption_key_is_explained(api, settings):
-    ironics.edit_ironic(SYSTEM, fleet.make_ironic().name, {"driver_info": {"deploy_iso": "http://127.0.0.1:1/x"}})
+    ironic_records.edit_ironic(
+        SYSTEM, fleet.make_ironic().name, {"driver_info": {"deploy_iso": "http://127.0.0.1:1/x"}}
+    )
     settings.ENCRYPTION_KEYS = [Fernet.generate_key().decode()]
 
     assert "key" in problem(api.get("/api/v1/ironics/"), 500, "wrong_key")["detail"]

@@ -4,9 +4,9 @@ import pytest
 from django.db import connection
 
 from inventory.models import Host
-from inventory.search import found_by
-from tests.console import fleet
-from tests.console.clients import client_for, problem
+from inventory.models.search import found_by
+from tests.support.builders import fleet
+from tests.support.web.clients import client_for, problem
 
 BRIEF = ("id", "name", "site", "ironic", "node_uuid", "state", "power", "stale")
 
@@ -23,6 +23,7 @@ def names(client, path, **query):
 
 
 def test_a_lookup_takes_a_whole_mac_in_any_spelling_or_a_whole_serial_number(api, wanted):
+    fleet.make_host("without-a-mac", "ams", {"boot_mac": None})
     for query in ({"mac": "52-54-00-AB-CD-EF"}, {"mac": " 0cc4.7a11.2233"}, {"serial": "7xk2_qm%3"}):
         assert names(api, "lookup/", **query) == ["wanted"], query
     for query in ({"mac": "52:54:00:ab:cd:00"}, {"mac": "00:00:00:00:00:00"}, {"serial": "7XK2"}, {"serial": "%"}):
@@ -52,9 +53,9 @@ def test_summaries_are_filtered_and_paged_as_hosts_are(api, wanted):
 
 
 def test_neither_shows_a_host_of_another_site(wanted):
-    stranger = client_for("fred", "viewer", "fra")
+    outsider = client_for("fred", "viewer", "fra")
 
-    assert (names(stranger, "summaries/"), names(stranger, "lookup/", mac=wanted.boot_mac)) == (["other"], [])
+    assert (names(outsider, "summaries/"), names(outsider, "lookup/", mac=wanted.boot_mac)) == (["other"], [])
 
 
 def test_a_search_can_use_its_index_and_takes_wildcards_as_they_are(wanted):

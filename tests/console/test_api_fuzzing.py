@@ -8,16 +8,18 @@ import os
 from contextlib import suppress
 from itertools import count
 
+import pytest
 import requests
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis.errors import Unsatisfiable
 
-from inventory.access import SYSTEM
-from inventory.hardware import normal_hardware
+from inventory.machine.hardware import normal_hardware
 from inventory.models import FormerHost, Host, Site
-from inventory.services import accounts, webhooks
+from inventory.policy.access import SYSTEM
+from inventory.services.accounts import user_accounts
+from inventory.services.webhooks import endpoints
 from tests.console import access_cases as fleet
-from tests.console.server import Server
+from tests.support.web.server import Server
 
 EXAMPLES, SEED = int(os.environ.get("FUZZ_EXAMPLES", 5)), int(os.environ.get("FUZZ_SEED", 1))
 CALLS_OUT = ("/api/v1/webhooks/{name}/test/", "/api/v1/webhooks/{name}/retry/")
@@ -37,14 +39,18 @@ def seeded_fleet(user):
     # The shared rows hold only what placement reads. Ironyard itself stores hardware in its whole form.
     whole = normal_hardware({"inventory": INVENTORY})
     Host.objects.filter(hardware__has_key="cpu").update(hardware=whole)
-    webhooks.create_webhook(SYSTEM, {"name": "hook", "url": "http://127.0.0.1:1/"})
+    endpoints.create_webhook(SYSTEM, {"name": "hook", "url": "http://127.0.0.1:1/"})
     keys = {"sites": fleet.SITE, "ironics": fleet.IRONIC, "images": fleet.IMAGE, "clusters": fleet.CLUSTER}
     keys |= {"discovery-rules": fleet.RULE, "management-clusters": fleet.MANAGEMENT, "users": fleet.USER}
     keys |= {"hosts": ids["host"], "ignored-machines": ids["ignored"], "operations": ids["waiting"]}
     keys |= {"batches": ids["batch"], "restores": ids["restore"], "tokens": ids["token"], "webhooks": "hook"}
+    keys["erasures"] = ids["erasure"]
+    keys["profiles"] = fleet.PROFILE
+    keys["bare-metal-hosts"] = ids["resource"]
     keys["former-hosts"] = str(FormerHost.objects.create(name="former", site=Site.objects.get(name=fleet.SITE)).pk)
     references = {"site": fleet.SITE, "sites": [fleet.SITE], "image": fleet.IMAGE, "user": fleet.USER}
     references |= {"host": ids["serving"], "hosts": [ids["host"]], "ironic": fleet.IRONIC, "target": fleet.STANDBY}
+    references["profile"] = fleet.PROFILE
     return keys, references | {"cluster": fleet.CLUSTER, "url": fleet.URL, "checksum": "a" * 64}
 
 
@@ -77,7 +83,8 @@ def cases_of(operation, mode):
     return cases
 
 
-def test_no_request_gets_a_500_or_an_answer_that_the_schema_does_not_describe(transactional_db, tmp_path):
+@pytest.mark.extended
+def test_no_request_gets_a_500_or_an_answer_that_the_schema_does_not_describe(subprocesses, transactional_db, tmp_path):
     # Only this test pays for these imports.
     import schemathesis
     from schemathesis.checks import not_a_server_error
@@ -91,10 +98,10 @@ def test_no_request_gets_a_500_or_an_answer_that_the_schema_does_not_describe(tr
         openapi.content_type_conformance,
         openapi.response_schema_conformance,
     ]
-    keys, references = seeded_fleet(accounts.ensure_administrator())
-    faults, succeeded, turns = {}, set(), count(1)
+    keys, references = seeded_fleet(user_accounts.ensure_administrator())
+    faults, succeeded, counter = {}, set(), count(1)
     with Server(tmp_path / "log") as server, requests.Session() as session:
-        session.trust_env, headers = False, {"Authorization": f"Bearer {accounts.installation_token(None)}"}
+        session.trust_env, headers = False, {"Authorization": f"Bearer {user_accounts.installation_token(None)}"}
         schema = schemathesis.openapi.from_dict(session.get(f"{server.url}/api/v1/schema/", headers=headers).json())
         schema.config.generation.update(with_security_parameters=False)
         operations = [found.ok() for found in schema.get_all_operations() if found.ok().path not in CALLS_OUT]
@@ -117,7 +124,7 @@ def test_no_request_gets_a_500_or_an_answer_that_the_schema_does_not_describe(tr
             with suppress(Unsatisfiable, SkipTest):
                 cases += cases_of(operation, schemathesis.GenerationMode.NEGATIVE)
             for place, case in enumerate(cases):
-                if place == 0 or next(turns) % 3:
+                if place == 0 or next(counter) % 3:
                     aim(case, keys, references)
                 send(case)
 

@@ -2,10 +2,10 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from inventory.models import Cluster, Host
-from inventory.schemas.install_config import InstallConfigReportSchema, SeatedRowSchema
-from tests.console.clients import client_for, problem
-from tests.inventory.conftest import Records
-from tests.inventory.install_configs import IGNITION, ignition, install_config
+from inventory.serializers.install_config import InstallConfigReportSerializer, SeatedRowSerializer
+from tests.support.builders.install_configs import IGNITION, ignition, install_config
+from tests.support.builders.records import Records
+from tests.support.web.clients import client_for, problem
 
 ROUTE = "/api/v1/install-configs/"
 
@@ -32,8 +32,8 @@ def test_ignition_comes_as_a_file_or_as_text_and_no_reply_has_a_secret(api):
     made = send(api, control_plane_user_data=master, worker_user_data=ignition("worker"))
 
     assert made.status_code == 201 and Cluster.objects.get().templates == IGNITION
-    assert set(made.json()) == set(InstallConfigReportSchema().fields)
-    assert set(made.json()["rows"][0]) == set(SeatedRowSchema().fields)
+    assert set(made.json()) == set(InstallConfigReportSerializer().fields)
+    assert set(made.json()["rows"][0]) == set(SeatedRowSerializer().fields)
     cluster = api.get(made["Location"])
     assert [each["role"] for each in cluster.json()["machines"]] == ["control_plane", "worker"]
     assert cluster.json()["network_plan"] == made.json()["network_plan"]

@@ -7,7 +7,6 @@ from django.utils import timezone
 from django.utils.http import urlsafe_base64_encode
 
 from console.api.urls import router
-from inventory.access import SYSTEM
 from inventory.models import (
     Batch,
     Cluster,
@@ -19,12 +18,17 @@ from inventory.models import (
     Resource,
     Restore,
 )
-from inventory.services import batches, images, ironics, webhooks
-from tests.console import fleet
-from tests.console.clients import problem, token_for
-from tests.console.discovered import make_rule
+from inventory.policy.access import SYSTEM
+from inventory.services import images
+from inventory.services.batches import batch_requests
+from inventory.services.ironics import ironic_records
+from inventory.services.webhooks import endpoints
+from tests.support.builders import fleet, profiled
+from tests.support.builders.discovered import make_rule
+from tests.support.builders.erased import erasure_of
+from tests.support.web.clients import problem, token_for
 
-NOT_LISTS = ("imports", "exports", "placements", "install-configs")
+NOT_LISTS = ("imports", "exports", "placements", "install-configs", "compliance")
 COLLECTIONS = [prefix for prefix, _, _ in router.registry if prefix not in NOT_LISTS]
 
 
@@ -40,10 +44,10 @@ def walk(api, address):
 def add_one_of_everything(number):
     site = f"site-{number}"
     ironic = fleet.make_ironic(f"ironic-{number}", site)
-    ironics.edit_ironic(SYSTEM, ironic.name, {"standby": fleet.make_ironic(f"standby-{number}", site).name})
+    ironic_records.edit_ironic(SYSTEM, ironic.name, {"standby": fleet.make_ironic(f"standby-{number}", site).name})
     host = fleet.make_host("same-name", site, given={"failure_domain": "r1"})
     fleet.run_steps(fleet.ask("enroll", host), until="verify")
-    batches.request_batch(SYSTEM, {"kind": "inspect", "hosts": [str(host.pk)]})
+    batch_requests.request_batch(SYSTEM, {"kind": "inspect", "hosts": [str(host.pk)]})
     Conductor.objects.create(ironic=ironic, hostname="same-name", alive=True)
     Drift.objects.create(ironic=ironic, node_uuid=uuid4(), kind="missing", host=host, detail="Gone.")
     images.edit_image(SYSTEM, fleet.make_image(f"image-{number}").name, {"mirrors": {site: "http://127.0.0.1:1/m"}})
@@ -54,7 +58,9 @@ def add_one_of_everything(number):
     Resource.objects.create(management_cluster=management, namespace="same-name", name="same-name")
     now = timezone.now()
     Restore.objects.create(backup_taken_at=now, accepted_at=now, closed_operations=0, uncompared=[])
-    webhooks.create_webhook(SYSTEM, {"name": f"webhook-{number}", "url": "http://127.0.0.1:1/"})
+    endpoints.create_webhook(SYSTEM, {"name": f"webhook-{number}", "url": "http://127.0.0.1:1/"})
+    profiled.profile(f"profile-{number}", selector=f"site={site}")
+    erasure_of(fleet.make_host("erased", site, state="enrolled", ironic=ironic))
     token_for(f"user-{number}", "viewer", site)
 
 

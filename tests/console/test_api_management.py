@@ -1,6 +1,6 @@
-from tests.console.clients import client_for, problem
-from tests.console.managed import TOKEN, troubled_management
-from tests.metal3.test_turns import kubeconfig
+from tests.support.builders.managed import TOKEN, troubled_management
+from tests.support.metal3.resources import kubeconfig
+from tests.support.web.clients import client_for, problem
 
 CLUSTERS, RESOURCES = "/api/v1/management-clusters/", "/api/v1/bare-metal-hosts/"
 

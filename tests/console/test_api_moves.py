@@ -3,10 +3,10 @@ from uuid import uuid4
 import pytest
 
 from inventory.models import Conductor, Operation
-from inventory.services import takeover
-from tests.console import fleet
-from tests.console.clients import client_for, problem
-from tests.inventory.by_hand import dispatch, fail
+from inventory.services.failover import evacuation
+from tests.support.builders import fleet
+from tests.support.builders.by_hand import dispatch, fail
+from tests.support.web.clients import client_for, problem
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def results(api, address):
     return api.get(address).json()["results"]
 
 
-def test_a_batch_is_asked_for_once_steered_and_retried(api, hosts):
+def test_a_batch_is_asked_for_once_controlled_and_retried(api, hosts):
     request = {"kind": "clean", "hosts": hosts, "concurrency": 1}
     first, again = (api.post("/api/v1/batches/", request, headers={"Idempotency-Key": "k"}) for _ in range(2))
     address = first["Location"]
@@ -40,7 +40,7 @@ def test_a_batch_is_asked_for_once_steered_and_retried(api, hosts):
     [operation] = results(api, f"/api/v1/operations/?batch={first.json()['id']}")
     assert (failed["operation"], failed["error"]["code"]) == (operation["id"], "ironic_refused")
     retried = api.post(f"{address}retry/")
-    assert [each["host"] for each in results(api, f"{retried['Location']}hosts/")] == hosts[:1]
+    assert [each["host"] for each in results(api, f"{retried['Location']}hosts/")] == hosts
     assert results(api, "/api/v1/batches/?kind=clean&state=running") == [retried.json()]
 
 
@@ -60,7 +60,7 @@ def test_a_bad_batch_names_its_field(api, hosts):
 
 def test_a_viewer_changes_nothing_and_another_sites_operator_sees_nothing(api, hosts):
     batch = api.post("/api/v1/batches/", {"kind": "clean", "hosts": hosts})["Location"]
-    viewer, stranger = client_for("vera", "viewer"), client_for("olga", "operator", fleet.make_site("fra").name)
+    viewer, outsider = client_for("vera", "viewer"), client_for("olga", "operator", fleet.make_site("fra").name)
     writes = {f"{batch}{verb}/": {} for verb in ("pause", "resume", "cancel")} | {
         "/api/v1/batches/": {"kind": "clean", "hosts": hosts},
         "/api/v1/operations/": {"kind": "recover", "ironic": "ams-1"},
@@ -72,7 +72,7 @@ def test_a_viewer_changes_nothing_and_another_sites_operator_sees_nothing(api, h
         problem(viewer.post(address, body), 403)
     for address in (batch, f"{batch}hosts/", "/api/v1/ironics/ams-1/readiness/"):
         assert viewer.get(address).status_code == 200
-        problem(stranger.get(address), 404)
+        problem(outsider.get(address), 404)
 
 
 def test_an_operation_on_an_ironic_names_its_target_and_its_batch(api, hosts):
@@ -81,7 +81,7 @@ def test_an_operation_on_an_ironic_names_its_target_and_its_batch(api, hosts):
     shown = accepted.json()
     assert (accepted.status_code, shown["host"], shown["ironic"], shown["target"]) == (202, None, "ams-1", "ams-2")
 
-    takeover.open_batch_of(Operation.objects.get())
+    evacuation.open_batch_of(Operation.objects.get())
     batch = api.get(f"/api/v1/batches/{api.get(accepted['Location']).json()['batch']}/").json()
     assert (batch["for_operation"], batch["kind"]) == (shown["id"], "migrate")
     for request, field in (({"kind": "drain"}, "ironic"), ({"kind": "rehome"}, "kind")):

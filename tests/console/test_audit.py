@@ -10,14 +10,18 @@ from asgiref.sync import async_to_sync
 from django.utils import timezone
 
 from console import audit_export
-from inventory import context, events
-from inventory.access import SYSTEM
+from inventory import events
+from inventory.base import context
+from inventory.base.reasons import with_reason
 from inventory.models import Batch, Event, Operation
-from inventory.reasons import because
-from inventory.services import accounts, operations, retention, sites, takeover
-from inventory.services.batch_feed import feed_batches
-from tests.console import fleet
-from tests.console.clients import client_for, problem
+from inventory.policy.access import SYSTEM
+from inventory.services import retention, sites
+from inventory.services.accounts import user_accounts
+from inventory.services.failover import evacuation
+from inventory.services.operations import operation_requests
+from inventory.services.scheduling.batch_feed import feed_batches
+from tests.support.builders import fleet
+from tests.support.web.clients import client_for, problem
 
 
 def why(reason):
@@ -64,7 +68,7 @@ def test_an_event_names_its_request(api):
     assert [event["type"] for event in listed(api, request_id="request-1")] == ["site.created"]
 
 
-def test_a_batchs_operations_inherit_its_reason_and_whoever_steers_them_does_not(api, host):
+def test_a_batchs_operations_inherit_its_reason_and_whoever_controls_them_does_not(api, host):
     batch = api.post("/api/v1/batches/", {"kind": "inspect", "hosts": [str(host.pk)]}, **why("CHG-7")).json()
     feed_batches()
     operation = Operation.objects.get()
@@ -78,9 +82,9 @@ def test_a_batchs_operations_inherit_its_reason_and_whoever_steers_them_does_not
 
 def test_a_failovers_batch_inherits_its_reason(host):
     request = {"kind": "failover", "ironic": "ams-1", "params": {"target": fleet.make_ironic("ams-2").name}}
-    with because("The room is flooded"):
-        failover = operations.request_operation(SYSTEM, request)
-    takeover.open_batch_of(failover)
+    with with_reason("The room is flooded"):
+        failover = operation_requests.request_operation(SYSTEM, request)
+    evacuation.open_batch_of(failover)
 
     assert Batch.objects.get().reason == "The room is flooded"
 
@@ -96,7 +100,7 @@ def test_a_dialog_takes_a_reason_and_keeps_it_when_it_refuses(admin_client, host
 
 
 def test_issuing_a_sign_in_link_is_recorded_without_the_link(api):
-    code = accounts.issue_sign_in_code(SYSTEM, "root")
+    code = user_accounts.issue_sign_in_code(SYSTEM, "root")
 
     [event] = listed(api, type="user.sign_in_link_issued")
     assert event["id"] == "root" and code not in json.dumps(event)

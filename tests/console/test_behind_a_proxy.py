@@ -10,26 +10,28 @@ import requests
 from django.utils import timezone
 from websockets.exceptions import ConnectionClosed
 
-from inventory.access import SYSTEM
 from inventory.models import Event
-from inventory.services import accounts
-from tests.console import fleet
-from tests.console.clients import make_user
-from tests.console.server import Server
-from tests.console.test_websocket import follow, receive_until, refusal
+from inventory.policy.access import SYSTEM
+from inventory.services.accounts import user_accounts
+from tests.support.builders import fleet
+from tests.support.web.clients import make_user
+from tests.support.web.event_stream import follow, receive_until, refusal
+from tests.support.web.server import Server
 
 PUBLIC_URL = "https://metal.example.com"
 BY_PROXY = {"Host": "metal.example.com", "X-Forwarded-Proto": "https"}
 
 
 @pytest.fixture(scope="module")
-def server(django_db_setup, tmp_path_factory):
+def server(subprocesses, django_db_setup, tmp_path_factory):
     with Server(tmp_path_factory.mktemp("web") / "log", PUBLIC_URL=PUBLIC_URL) as server:
         yield server
 
 
 def bearer(username, **fields):
-    return {"Authorization": f"Bearer {accounts.create_token(SYSTEM, {'user': username, 'name': 'ci', **fields})[1]}"}
+    return {
+        "Authorization": f"Bearer {user_accounts.create_token(SYSTEM, {'user': username, 'name': 'ci', **fields})[1]}"
+    }
 
 
 def seen_until_closed(socket):
@@ -47,9 +49,9 @@ def test_a_websocket_closes_as_soon_as_its_grant_user_session_or_token_ends(serv
     user = make_user("vera", "viewer", "ams")
 
     with follow(server, bearer("vera", read_only=True)) as socket:
-        accounts.edit_user(SYSTEM, "vera", {"grants": [{"role": "operator", "site": None}]})
+        user_accounts.edit_user(SYSTEM, "vera", {"grants": [{"role": "operator", "site": None}]})
         assert receive_until(socket, fleet.make_site("gained").name)
-        accounts.edit_user(SYSTEM, "vera", {"grants": [{"role": "operator", "site": "ams"}]})
+        user_accounts.edit_user(SYSTEM, "vera", {"grants": [{"role": "operator", "site": "ams"}]})
         fleet.make_site("lost")
         assert seen_until_closed(socket) == []
 
@@ -66,7 +68,7 @@ def test_a_websocket_closes_as_soon_as_its_grant_user_session_or_token_ends(serv
     assert refusal(server, brief) == (401, "not_authenticated")
 
     with follow(server, bearer("vera")) as socket:
-        accounts.delete_user(SYSTEM, "vera")
+        user_accounts.delete_user(SYSTEM, "vera")
         seen_until_closed(socket)
 
 
@@ -84,7 +86,7 @@ def test_pages_insist_on_tls_probes_do_not_and_the_client_is_the_one_that_the_pr
     assert Event.objects.get(type="user.sign_in_failed").data["address"] == "192.0.2.7"
 
 
-def test_djangos_deployment_checks_find_nothing(monkeypatch):
+def test_djangos_deployment_checks_find_nothing(subprocesses, monkeypatch):
     monkeypatch.setenv("IRONYARD_PUBLIC_URL", PUBLIC_URL)
     monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "deploy.settings")
     command = [sys.executable, "-m", "deploy.cli", "manage", "check", "--deploy", "--fail-level", "DEBUG"]

@@ -2,25 +2,20 @@ from uuid import uuid4
 
 import pytest
 
-from console.pages.causes import Failure, by_cause
-from inventory.actions import HOST_ACTIONS
+from console.pages.common.failure_groups import Failure, by_cause
 from inventory.models import Batch, Host, Ironic, Operation
-from inventory.services import takeover
-from inventory.services.batch_feed import feed_batches
-from tests.console import fleet
-from tests.console.clients import make_user
+from inventory.policy.actions import HOST_ACTIONS
+from inventory.services.failover import evacuation
+from inventory.services.scheduling.batch_feed import feed_batches
+from tests.support.builders import fleet
+from tests.support.web.clients import make_user
+from tests.support.web.pages import previewed
 
 
 @pytest.fixture
 def hosts(db):
     ironic = fleet.make_ironic()
     return [fleet.make_host(f"web-{n}", state="available", ironic=ironic, node_uuid=uuid4()) for n in range(3)]
-
-
-def previewed(client, kind, query="matching="):
-    """What the dialog's form sends if nothing in it is changed."""
-    form = client.get(f"/hosts/bulk/{kind}/?{query}").context["form"]
-    return {field.name: field.value() for field in form if field.value() is not None}
 
 
 def batch_names():
@@ -82,6 +77,7 @@ def test_nothing_is_erased_or_forgotten_until_the_count_is_typed(admin_client, h
     assert admin_client.post(f"/hosts/bulk/{kind}/", form | {"typed_name": "3"}).status_code == 302
 
 
+@pytest.mark.slow
 def test_ten_thousand_hosts_fit_in_one_form_and_more_are_refused(admin_client):
     site = fleet.make_site()
     Host.objects.bulk_create(Host(name=f"n-{number}", site=site) for number in range(10_000))
@@ -92,7 +88,7 @@ def test_ten_thousand_hosts_fit_in_one_form_and_more_are_refused(admin_client):
     assert "at most 10,000" in admin_client.get("/hosts/bulk/maintenance/?matching=").text
 
 
-def test_a_viewer_can_start_no_batch_and_steer_none(client, admin_client, hosts):
+def test_a_viewer_can_start_no_batch_and_control_none(client, admin_client, hosts):
     form = previewed(admin_client, "power") | {"action": "off"}
     address = admin_client.post("/hosts/bulk/power/", form)["Location"]
     client.force_login(make_user("vera", "viewer"))
@@ -120,7 +116,7 @@ def test_failures_that_differ_only_in_the_hosts_name_and_ids_are_one_cause():
     )
 
     assert [(cause.code, len(cause.failures)) for cause in causes] == [("bmc", 2), ("other", 1)]
-    assert causes[0].text == "The host failed on ams-1 at [address]."
+    assert causes[0].text == "The host failed on ams-1 at …."
 
 
 def test_a_batch_shows_its_numbers_and_causes_as_text_and_its_operations_link_back(admin_client, hosts):
@@ -152,7 +148,7 @@ def test_a_batch_is_paused_resumed_and_cancelled(admin_client, hosts):
 def test_a_failover_shows_its_progress_and_the_hosts_left_behind(admin_client):
     failover = fleet.waiting_failover()
     fleet.make_host(state="provisioned", ironic=Ironic.objects.get(name="ams-1"), node_uuid=uuid4())
-    takeover.open_batch_of(failover).items.update(state="failed", error_code="bmc", error_detail="No route.")
+    evacuation.open_batch_of(failover).items.update(state="failed", error_code="bmc", error_detail="No route.")
     feed_batches()
 
     page = admin_client.get(f"/operations/{failover.pk}/").text

@@ -1,12 +1,13 @@
 import pytest
 
-from inventory.access import SYSTEM
 from inventory.models import Cluster, Event, Host, Operation
-from inventory.services import clusters, steering
-from tests.console import fleet
-from tests.console.clients import make_user
-from tests.console.clustered import confirm, free_hosts, host, override_in, reserved, running
-from tests.inventory.clustered import ask
+from inventory.policy.access import SYSTEM
+from inventory.services.clusters import cluster_records
+from inventory.services.operations.cancel import cancel_operation
+from tests.support.builders import fleet
+from tests.support.builders.clustered import ask
+from tests.support.builders.shown_clusters import confirm, free_hosts, host, override_in, reserved, running
+from tests.support.web.clients import make_user
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_shrinking_a_control_plane_below_its_quorum_needs_the_override(admin_cli
     assert Operation.objects.get().params["override_quorum"] is True
 
 
-def test_replacing_shows_the_newcomer_and_keeps_the_old_host_by_default(admin_client, edge):
+def test_replacing_shows_the_new_host_and_keeps_the_old_host_by_default(admin_client, edge):
     assert admin_client.get("/clusters/edge/replace/").context["preview"].plan is None
     shown = admin_client.get(f"/clusters/edge/replace/?host={host('ams-r2-2').pk}")
 
@@ -125,18 +126,18 @@ def test_starting_and_adopting_need_no_typing(admin_client, edge):
     confirm(admin_client, shown)
     assert "is busy with adopt_cluster" in admin_client.get("/clusters/edge/start/").context["obstacle"]
 
-    steering.cancel_operation(SYSTEM, Operation.objects.get().pk)
+    cancel_operation(SYSTEM, Operation.objects.get().pk)
     confirm(admin_client, admin_client.get("/clusters/edge/start/"))
     assert Cluster.objects.get().operation.kind == "start_cluster"
 
 
 def test_a_retry_leads_to_todays_plan_and_asks_nothing_by_itself(admin_client, edge):
-    operation = steering.cancel_operation(SYSTEM, ask("delete_cluster", edge, deprovision=True).pk)
+    operation = cancel_operation(SYSTEM, ask("delete_cluster", edge, deprovision=True).pk)
     address = f"/operations/{operation.pk}/retry/"
 
     assert admin_client.get(f"/operations/{operation.pk}/").context["cannot_retry"] is None
     assert admin_client.post(address, {"key": "k"})["Location"] == "/clusters/edge/delete/?deprovision=true"
-    clusters.delete_cluster(SYSTEM, "edge")
+    cluster_records.delete_cluster(SYSTEM, "edge")
     assert admin_client.post(address, {"key": "k"}).status_code == 409 and Operation.objects.count() == 1
 
 

@@ -2,12 +2,12 @@ import pytest
 from django.contrib.sessions.models import Session
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from inventory.access import SYSTEM
 from inventory.models import Cluster, Host
-from inventory.services import clusters
-from tests.console import fleet
-from tests.console.clustered import confirm, free_hosts, hidden_in, host, reserved
-from tests.inventory.install_configs import ignition, install_config
+from inventory.policy.access import SYSTEM
+from inventory.services.clusters import cluster_records
+from tests.support.builders import fleet
+from tests.support.builders.install_configs import ignition, install_config
+from tests.support.builders.shown_clusters import confirm, free_hosts, hidden_in, host, reserved
 
 NEW = "/add/cluster/"
 ASKED = {"sites": "ams", "image": "os", "control_plane": 3, "workers": 1, "spread": "strict", "boot_seconds": 300}
@@ -73,7 +73,9 @@ def test_an_edit_sends_only_what_was_changed_and_keeps_the_secrets(admin_client)
     reserved(worker_needs=needs, worker_user_data="kept", control_plane_user_data="gone", render_templates=False)
     shown = admin_client.get("/clusters/edge/edit/")
     untouched = {field.name: field.value() for field in shown.context["form"] if field.value()}
-    clusters.edit_cluster(SYSTEM, "edge", {"api_vip": "192.0.2.9", "sites": ["ams", fleet.make_site("fra").name]})
+    cluster_records.edit_cluster(
+        SYSTEM, "edge", {"api_vip": "192.0.2.9", "sites": ["ams", fleet.make_site("fra").name]}
+    )
     confirm(admin_client, shown, **untouched | {"worker_needs_cpus": 16, "remove_control_plane_user_data": "on"})
 
     cluster = Cluster.objects.get()

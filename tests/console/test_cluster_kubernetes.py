@@ -6,15 +6,15 @@ import pytest
 from django.contrib.auth.models import User
 from django.utils import timezone
 
-from inventory.access import SYSTEM
 from inventory.models import Cluster, ClusterConnection, ConnectionStatus
-from inventory.services import accounts
+from inventory.policy.access import SYSTEM
+from inventory.services.accounts import user_accounts
 from inventory.workload import observations
 from inventory.workload.matching import Matches
 from inventory.workload.nodes import KubeNode
-from tests.console.clustered import confirm, free_hosts, running
-from tests.inventory.clustered import ask, hosts_of
-from tests.inventory.kubelets import KUBECONFIG
+from tests.support.builders.clustered import ask, hosts_of
+from tests.support.builders.kubelets import KUBECONFIG
+from tests.support.builders.shown_clusters import confirm, free_hosts, running
 
 PAGE, FORM = "/clusters/edge/", "/clusters/edge/kubeconfig/"
 
@@ -68,7 +68,7 @@ def test_the_form_never_sends_a_kubeconfig_back_and_works_during_an_operation(ad
 
 def test_an_operator_is_told_that_it_takes_an_admin(client):
     running()
-    accounts.create_user(SYSTEM, {"username": "op", "grants": [{"role": "operator", "site": None}]})
+    user_accounts.create_user(SYSTEM, {"username": "op", "grants": [{"role": "operator", "site": None}]})
     client.force_login(User.objects.get(username="op"))
     assert "needs the admin role" in client.get(FORM).text
     assert client.post(FORM, {"kubeconfig": KUBECONFIG}).status_code == 403

@@ -3,13 +3,14 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from inventory.access import SYSTEM
 from inventory.models import Batch, Cluster, Host, Operation, Site
-from inventory.services import cluster_work, clusters
-from tests.console import fleet
-from tests.console.clients import make_user
-from tests.console.clustered import confirm, free_hosts, host, override_in, reserved, running
-from tests.inventory.clustered import ask
+from inventory.policy.access import SYSTEM
+from inventory.services.batches import cluster_phases
+from inventory.services.clusters import cluster_records
+from tests.support.builders import fleet
+from tests.support.builders.clustered import ask
+from tests.support.builders.shown_clusters import confirm, free_hosts, host, override_in, reserved, running
+from tests.support.web.clients import make_user
 
 
 @pytest.fixture
@@ -45,11 +46,11 @@ def test_what_is_stale_or_unknown_never_looks_well_or_lost(admin_client, edge):
     fleet.observe_ironic("ams-1", status="down", failing_since=timezone.now())
     page = admin_client.get("/clusters/edge/")
     assert (
-        {tile.condition.tone for tile in tiles(page).values()} == {page.context["outlook"].quorum.tone} == {"neutral"}
+        {tile.condition.tone for tile in tiles(page).values()} == {page.context["summary"].quorum.tone} == {"neutral"}
     )
 
     Host.objects.update(power=None)
-    assert admin_client.get("/clusters/edge/").context["outlook"].quorum.words == "Not known"
+    assert admin_client.get("/clusters/edge/").context["summary"].quorum.words == "Not known"
     assert not any("quorum" in title for title in concerns(admin_client))
 
 
@@ -77,7 +78,7 @@ def test_the_queries_grow_with_neither_clusters_nor_machines(admin_client, edge)
 
     few = queries()
     free_hosts("fra")
-    clusters.edit_cluster(SYSTEM, "edge", {"sites": ["ams", "fra"], "workers": 6})
+    cluster_records.edit_cluster(SYSTEM, "edge", {"sites": ["ams", "fra"], "workers": 6})
     running("other", sites=["fra"])
 
     assert queries() == few
@@ -101,7 +102,7 @@ def test_search_and_the_host_list_lead_to_clusters(admin_client, edge):
     assert [row.object.name for row in listed.context["listing"].rows] == ["ams-r1-2", "ams-r2-2", "ams-r3-2"]
     assert 'href="/clusters/edge/"' in listed.text
 
-    clusters.delete_cluster(SYSTEM, "edge")
+    cluster_records.delete_cluster(SYSTEM, "edge")
     assert "Uncleaned" in admin_client.get("/hosts/").text
     assert 'id="uncleaned"' in admin_client.get(f"/hosts/{host('ams-r1-2').pk}/").text
     audit = admin_client.get("/audit/").text
@@ -123,7 +124,7 @@ def test_the_overview_tells_of_a_quorum_in_danger_unless_it_is_being_stopped(adm
 
 def test_an_operation_its_batches_and_its_cluster_link_to_each_other(admin_client, edge):
     operation = fleet.run_steps(ask("stop_cluster", edge), until="stop_workers")
-    batch = cluster_work.batch_of(operation.pk, "stop_workers")
+    batch = cluster_phases.batch_of(operation.pk, "stop_workers")
     of_operation, of_batch, of_cluster = f"/operations/{operation.pk}/", f"/batches/{batch.pk}/", "/clusters/edge/"
 
     for path, links in {

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.console import fleet
-from tests.console.discovered import found, make_rule
-from tests.console.troubled_fleet import answering_ironic, host_in
+from tests.support.builders import fleet
+from tests.support.builders.discovered import found, make_rule
+from tests.support.builders.troubled_fleet import answering_ironic, host_in
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 from datetime import timedelta
-from uuid import uuid4
 
 import pytest
 from django.db import connection
@@ -7,12 +6,13 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from django.utils.html import escape
 
-from inventory.access import SYSTEM
 from inventory.models import Host, Ironic, Operation, Site
-from inventory.services import ironics
-from tests.console import fleet
-from tests.console.clients import make_user
-from tests.console.troubled_fleet import MARKUP, answering_ironic, host_in, troubled_site
+from inventory.policy.access import SYSTEM
+from inventory.services.ironics import ironic_records
+from tests.support.builders import fleet
+from tests.support.builders.troubled_fleet import MARKUP, answering_ironic, host_in, troubled_site
+from tests.support.web.clients import make_user
+from tests.support.web.pages import concerns, send
 
 pytestmark = pytest.mark.django_db
 
@@ -26,19 +26,11 @@ SECRETS = {
 }
 
 
-def send(client, address, **fields):
-    return client.post(address, {"key": str(uuid4()), **fields})
-
-
 def as_opened(client, address):
     """What a browser would send back for a form that nobody has touched."""
     form = client.get(address).context["form"]
     values = {field.name: "" if field.value() is None else field.value() for field in form if field.name != "key"}
     return values | {f"initial-{name}": value for name, value in values.items()}
-
-
-def concerns(client):
-    return [concern.title for concern in client.get("/").context["concerns"]]
 
 
 def test_the_overview_lists_every_trouble_with_the_outage_first(admin_client):
@@ -59,7 +51,7 @@ def test_the_overview_lists_every_trouble_with_the_outage_first(admin_client):
         assert admin_client.get(concern.remedy.address).status_code == 200
 
 
-def test_a_failure_needs_attention_until_something_that_could_mend_it_is_asked(admin_client):
+def test_a_failure_needs_attention_until_something_that_could_fix_it_is_asked(admin_client):
     host = host_in(answering_ironic("ams-1", "ams"), "web-1", state="available")
     fleet.fail_at(fleet.ask("inspect", host), "inspect")
     fleet.run_steps(fleet.ask("power", host, action="off"))
@@ -161,10 +153,10 @@ def test_a_new_ironic_shows_its_connection_test(admin_client):
 
 def test_an_edit_shows_no_secret_and_leaves_alone_what_was_not_touched(admin_client):
     fleet.make_ironic()
-    ironics.edit_ironic(SYSTEM, "ams-1", SECRETS)
+    ironic_records.edit_ironic(SYSTEM, "ams-1", SECRETS)
     assert "marker" not in admin_client.get("/ironics/ams-1/edit/").text + admin_client.get("/ironics/ams-1/").text
     fields = as_opened(admin_client, "/ironics/ams-1/edit/")
-    ironics.edit_ironic(SYSTEM, "ams-1", {"accepts_hosts": False})
+    ironic_records.edit_ironic(SYSTEM, "ams-1", {"accepts_hosts": False})
 
     fields |= {"max_operations": 5, "driver_info": fields["driver_info"].replace("{", '{"deploy_iso": "x",')}
     assert send(admin_client, "/ironics/ams-1/edit/", **fields).status_code == 302
@@ -177,7 +169,7 @@ def test_an_edit_shows_no_secret_and_leaves_alone_what_was_not_touched(admin_cli
 
 def test_the_plan_names_every_host_and_follows_the_target(admin_client):
     def plan(**query):
-        plan = admin_client.get("/ironics/ams-1/drain/", query).context["plan"]
+        plan = admin_client.get("/ironics/ams-1/failover/", query).context["plan"]
         return [" ".join(map(str, hosts)) for hosts in (plan.movable, dict(plan.blocked), plan.watched)]
 
     troubled_site()

@@ -3,11 +3,11 @@ from django.utils import timezone
 from django.utils.html import escape
 
 from inventory.models import Host
-from tests.console import fleet
-from tests.console.clients import make_user
-from tests.console.discovered import inspect_again
-from tests.console.test_fleet_pages import concerns, send
-from tests.console.troubled_fleet import MARKUP, answering_ironic, host_in
+from tests.support.builders import fleet
+from tests.support.builders.discovered import inspect_again
+from tests.support.builders.troubled_fleet import MARKUP, answering_ironic, host_in
+from tests.support.web.clients import make_user
+from tests.support.web.pages import concerns, send
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def test_a_lost_disk_shows_everywhere_though_the_bmc_says_ok(admin_client, host)
         assert "Hardware lost" in admin_client.get(address).text, address
 
 
-def test_a_watched_host_has_its_problems_and_their_history_and_they_turn_last_known(admin_client, host):
+def test_a_watched_host_has_its_problems_and_their_history_and_they_become_last_known(admin_client, host):
     fleet.observe_host(host, managed=False, health="Warning")
     fleet.observe_host(host, health="OK")
     fleet.observe_host(host, fault="power failure", fault_detail=f"It failed. Error: {MARKUP}")

@@ -8,14 +8,14 @@ from click.testing import CliRunner
 
 from deploy.cli import main
 from inventory.models import Batch, Host
-from tests.console import fleet
-from tests.console.clients import token_for
-from tests.console.files import row, table
-from tests.console.server import Server
+from tests.support.builders import fleet
+from tests.support.builders.files import row, table
+from tests.support.web.clients import token_for
+from tests.support.web.server import Server
 
 
 @pytest.fixture(scope="module")
-def server(django_db_setup, tmp_path_factory):
+def server(subprocesses, django_db_setup, tmp_path_factory):
     with Server(tmp_path_factory.mktemp("web") / "log") as server:
         yield server
 

@@ -10,12 +10,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 from django.utils import timezone
 
-from console.pages import imports
+from console.pages.imports import import_pages
 from inventory.formats import read_file
 from inventory.models import Batch, Host
-from tests.console import fleet
-from tests.console.clients import client_for, make_user, problem
-from tests.console.files import PASSWORD, row, table
+from tests.support.builders import fleet
+from tests.support.builders.files import PASSWORD, row, table
+from tests.support.web.clients import client_for, make_user, problem
 
 BAD = row(9, boot_mac="nonsense")
 
@@ -132,10 +132,10 @@ def test_an_upload_is_its_makers_alone_and_expires(admin_client):
 
 
 def test_a_large_file_has_a_small_page_and_several_batches(admin_client, monkeypatch):
-    monkeypatch.setattr(imports, "MAX_HOSTS_A_REQUEST", 100)
+    monkeypatch.setattr(import_pages, "MAX_HOSTS_A_REQUEST", 100)
     page = preview(admin_client, *map(row, range(1, 151)))
 
-    assert len(page.context["rows"]) == imports.MOST_ROWS_AN_OUTCOME
+    assert len(page.context["rows"]) == import_pages.MOST_ROWS_AN_OUTCOME
     assert "Enroll 101 to 150" in confirm(admin_client, page).text
 
 

@@ -4,12 +4,12 @@ from django.test.utils import CaptureQueriesContext
 from django.utils.html import escape
 
 from inventory.models import Drift, FormerHost, Host
-from inventory.services import progress
-from tests.console import fleet
-from tests.console.clients import make_user
-from tests.console.discovered import found, make_rule
-from tests.console.test_fleet_pages import concerns, send
-from tests.console.troubled_fleet import MARKUP, answering_ironic, host_in
+from inventory.services.operations import progress
+from tests.support.builders import fleet
+from tests.support.builders.discovered import found, make_rule
+from tests.support.builders.troubled_fleet import MARKUP, answering_ironic, host_in
+from tests.support.web.clients import make_user
+from tests.support.web.pages import concerns, send
 
 CREDENTIALS = "/hosts/bulk/credentials/"
 SECRET = {"bmc_username": "root", "bmc_password": "marker-password"}
@@ -82,7 +82,8 @@ def test_renaming_closes_the_dialog_or_says_what_is_wrong(admin_client, ams):
 def test_credentials_go_to_the_addresses_shown_and_lead_on_to_enrolling(admin_client, ams):
     hosts = [found(ams, 1), found(ams, 2, booted=None), found(ams, 3, bmc="0.0.0.0")]
     page, hidden = opened(admin_client, CREDENTIALS, hosts)
-    assert "redfish-virtualmedia://192.0.2.2" in page.text and "Left out" in page.text and "on 2 hosts" in page.text
+    assert "redfish-virtualmedia://192.0.2.2" in page.text and "on 2 hosts" in page.text
+    assert "Left out: it has reported no BMC address" in page.text
     assert admin_client.post(CREDENTIALS, hidden | {"bmc_password": "p"}).context["form"].errors["bmc_username"]
 
     form = hidden | SECRET | {"bmc_verify_tls": "false", "enroll": "on"}
@@ -163,7 +164,7 @@ def test_a_machine_that_a_rule_is_about_to_erase_says_so(admin_client, ams):
     assert "erases every disk of this machine" in page and "erases nothing" not in page
 
 
-def test_a_sighting_needs_attention_only_if_the_host_should_be_running(admin_client, ams):
+def test_a_rediscovered_machine_needs_attention_only_if_the_host_should_be_running(admin_client, ams):
     host = fleet.make_host()
     Drift.objects.create(ironic=ams, node_uuid=host.pk, kind="discovered", host=host)
     assert concerns(admin_client) == [] and "harmless" in admin_client.get("/ironics/ams-1/").text

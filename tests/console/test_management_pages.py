@@ -5,13 +5,13 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from console.fleet.failure_domains import Namespace
+from console.queries.failure_domains import Namespace
 from inventory.models import Host, ManagementCluster
-from tests.console import fleet
-from tests.console.clients import make_user
-from tests.console.clustered import confirm
-from tests.console.managed import TOKEN, make_management, owned_host, set_status, troubled_management
-from tests.metal3.test_turns import kubeconfig
+from tests.support.builders import fleet
+from tests.support.builders.managed import TOKEN, make_management, owned_host, set_status, troubled_management
+from tests.support.builders.shown_clusters import confirm
+from tests.support.metal3.resources import kubeconfig
+from tests.support.web.clients import make_user
 
 LIST, PAGE, ADD = "/management-clusters/", "/management-clusters/mgmt/", "/add/management-cluster/"
 
@@ -107,7 +107,7 @@ def test_deleting_needs_the_name_leaves_the_hosts_and_reads_well_in_the_audit_lo
         assert words in log
 
 
-def test_an_operator_only_looks_and_a_site_sees_only_its_own_hosts(db, client):
+def test_an_operator_only_reads_and_a_site_sees_only_its_own_hosts(db, client):
     cluster = make_management()
     host = owned_host(cluster, "web-1", problem="It is ill.")
     owned_host(cluster, "far-1", "fra", problem="It is far.")

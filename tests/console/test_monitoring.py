@@ -10,31 +10,22 @@ from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
 import deploy
-from inventory.access import SYSTEM
 from inventory.models import Heartbeat, Operation, Restore, Webhook
-from inventory.services import heartbeats, webhooks
-from tests.console import fleet, managed
-from tests.console.clients import client_for, problem
+from inventory.policy.access import SYSTEM
+from inventory.services import workers
+from inventory.services.webhooks import endpoints
+from tests.support.builders import fleet, managed
+from tests.support.builders.drilled import ended_drill
+from tests.support.web.clients import client_for, problem
+from tests.support.web.metrics import scrape
 
 URL = "http://127.0.0.1:1/marker-path"
-
-
-def scrape(client):
-    answer = client.get("/metrics", headers={"Accept": "application/openmetrics-text", "Host": "127.0.0.2:8000"})
-    assert answer.status_code == 200, answer.content
-    samples = [sample for family in text_string_to_metric_families(answer.text) for sample in family.samples]
-    return {
-        " ".join(
-            [each.name.removeprefix("ironyard_"), *(each.labels[name] for name in sorted(each.labels))]
-        ): each.value
-        for each in samples
-    }
 
 
 def busy_fleet():
     ironic, now = fleet.make_ironic(), timezone.now()
     ready = {"standby": {"ready": False, "problems": []}, "groups": []}
-    fleet.observe_ironic("ams-1", standby=fleet.make_ironic("fra-1", "fra"), outlook=ready)
+    fleet.observe_ironic("ams-1", standby=fleet.make_ironic("fra-1", "fra"), assessment=ready)
     fleet.observe_ironic("fra-1", status="down", last_seen=now - timedelta(hours=2))
     first, second = (fleet.make_host(name, state="available", ironic=ironic) for name in "ab")
     fleet.make_host("c", state="provisioned", ironic=ironic, bmc_password="", health="Critical")
@@ -43,9 +34,9 @@ def busy_fleet():
     Operation.objects.filter(pk=done.pk).update(started_at=now - timedelta(seconds=40), finished_at=now)
     Operation.objects.filter(pk=fleet.ask("inspect", first).pk).update(created_at=now - timedelta(minutes=5))
     managed.make_management("hub")
-    webhooks.send_test(SYSTEM, webhooks.create_webhook(SYSTEM, {"name": "on-call", "url": URL}).name)
+    endpoints.send_test(SYSTEM, endpoints.create_webhook(SYSTEM, {"name": "on-call", "url": URL}).name)
     Restore.objects.create(backup_taken_at=now, closed_operations=0, uncompared=[])
-    heartbeats.beat(uuid.uuid4(), "worker")
+    workers.beat(uuid.uuid4(), "worker")
 
 
 def test_metrics_count_the_fleet_in_a_few_queries(api, django_assert_max_num_queries):
@@ -91,11 +82,13 @@ def test_metrics_need_a_token_and_show_only_its_sites(db, client):
 
 def test_every_alert_rule_uses_metrics_and_labels_that_exist(api):
     busy_fleet()
+    ended_drill(fleet.observe_ironic("ams-1"), {})
     samples = [each for family in text_string_to_metric_families(api.get("/metrics").text) for each in family.samples]
     (group,) = yaml.safe_load((Path(deploy.__file__).parent / "alerts.yml").read_text())["groups"]
 
     for rule in group["rules"][1:]:  # the first is about Prometheus's own `up`
-        (name,) = re.findall(r"ironyard_\w+", rule["expr"])
+        name, *others = re.findall(r"ironyard_\w+", rule["expr"])
+        assert set(others) <= {each.name for each in samples}
         chosen = set(re.findall(r'(\w+)="(\w+)"', rule["expr"]))
         grouped = set(re.findall(r"\w+", "".join(re.findall(r"by \((.*?)\)", rule["expr"]))))
         named = [each.labels for each in samples if each.name == name]
@@ -147,11 +140,11 @@ def test_pages_warn_while_no_worker_has_a_heartbeat(admin_client):
         return not hidden
 
     assert warns()
-    heartbeats.beat(uuid.uuid4(), "killed")
+    workers.beat(uuid.uuid4(), "killed")
     assert not warns()
-    Heartbeat.objects.update(seen_at=timezone.now() - heartbeats.SILENT_AFTER - timedelta(seconds=1))
+    Heartbeat.objects.update(seen_at=timezone.now() - workers.SILENT_AFTER - timedelta(seconds=1))
     assert warns()
-    heartbeats.beat(successor := uuid.uuid4(), "successor")
+    workers.beat(successor := uuid.uuid4(), "successor")
     assert not warns() and Heartbeat.objects.count() == 1
-    heartbeats.sign_off(successor)
+    workers.sign_off(successor)
     assert warns()

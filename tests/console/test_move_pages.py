@@ -2,12 +2,13 @@ from uuid import uuid4
 
 import pytest
 
-from inventory.access import SYSTEM
 from inventory.models import Ironic, Operation
-from inventory.services import steering, takeover
-from inventory.services.batch_feed import feed_batches
-from tests.console import fleet
-from tests.console.clients import make_user
+from inventory.policy.access import SYSTEM
+from inventory.services.failover import evacuation
+from inventory.services.operations.cancel import cancel_operation
+from inventory.services.scheduling.batch_feed import feed_batches
+from tests.support.builders import fleet
+from tests.support.web.clients import make_user
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_a_waiting_operation_is_confirmed_in_a_dialog_that_shows_its_note(admin_
     assert 'id="action-confirm"' in admin_client.get(address).text
     assert "Confirm that ams-1 is stopped." in admin_client.get(f"{address}confirm/").text
 
-    page = admin_client.post(f"{address}confirm/", {"key": "k"}, follow=True).text
+    page = admin_client.post(f"{address}confirm/", {"key": "k", "override": "on"}, follow=True).text
     assert "<dt>Confirmed by</dt><dd>admin</dd>" in page and 'id="action-confirm"' not in page
     assert admin_client.post(f"{address}confirm/", {"key": "k"}).status_code == 409
 
@@ -58,7 +59,7 @@ def test_a_viewer_cannot_confirm(client, db):
 
 
 def test_retrying_a_failover_leads_to_todays_plan_and_asks_nothing_by_itself(admin_client):
-    cancelled = steering.cancel_operation(SYSTEM, fleet.waiting_failover().pk)
+    cancelled = cancel_operation(SYSTEM, fleet.waiting_failover().pk)
 
     answer = admin_client.post(f"/operations/{cancelled.pk}/retry/", {"key": "k", "typed_name": "ams-1"})
 
@@ -69,7 +70,7 @@ def test_retrying_a_failover_leads_to_todays_plan_and_asks_nothing_by_itself(adm
 def test_a_failover_and_its_hosts_moves_are_shown_by_their_title(admin_client):
     failover = fleet.waiting_failover()
     host = fleet.make_host(state="provisioned", ironic=Ironic.objects.get(name="ams-1"), node_uuid=uuid4())
-    takeover.open_batch_of(failover)
+    evacuation.open_batch_of(failover)
     feed_batches()
     move = Operation.objects.get(kind="rehome")
 

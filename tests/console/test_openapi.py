@@ -1,6 +1,6 @@
 from django.core.management import call_command
 
-from inventory.schemas.params import PARAMS
+from inventory.policy.actions import PUBLIC_ACTIONS
 
 
 def test_the_schema_is_valid_and_generated_without_warnings(db, tmp_path):
@@ -11,7 +11,7 @@ def test_the_schema_describes_each_kinds_params_the_problem_form_and_tokens(api)
     schema = api.get("/api/v1/schema/").json()
     forms = schema["components"]["schemas"]
 
-    assert set(forms["AnyOperationRequest"]["discriminator"]["mapping"]) == set(PARAMS)
+    assert set(forms["AnyOperationRequest"]["discriminator"]["mapping"]) == set(PUBLIC_ACTIONS)
     assert forms["DeployParamsRequest"]["required"] == ["image"]
     assert "bmc_password" in forms["HostRequest"]["properties"]
     assert "bmc_password" not in forms["Host"]["properties"]

@@ -2,13 +2,13 @@
 
 import pytest
 
-from console.fleet.resources import SPEC_FIELDS
+from console.queries.resources import SPEC_FIELDS
 from inventory.models import Host, Image, Operation, Resource, Tombstone
-from inventory.services import hosts
-from tests.console import fleet
-from tests.console.clustered import confirm
-from tests.console.discovered import found
-from tests.console.managed import make_management, make_resource, owned_host, pause, set_status
+from inventory.services.hosts import host_records
+from tests.support.builders import fleet
+from tests.support.builders.discovered import found
+from tests.support.builders.managed import make_management, make_resource, owned_host, pause, set_status
+from tests.support.builders.shown_clusters import confirm
 
 
 @pytest.fixture
@@ -37,14 +37,15 @@ def test_a_host_names_its_resource_and_is_free_while_that_is_not_in_charge(admin
 
     set_status("mgmt", "down")
     page = admin_client.get(address)
-    assert "mgmt is down, so you may act here" in page.text and not refused_by_resource(page)
+    # The resource would enroll a retired host again once its cluster is back.
+    assert "mgmt is down, so you may act here" in page.text and refused_by_resource(page) == {"retire"}
     set_status("mgmt", "up")
     pause(owned)
     assert "It is paused" in admin_client.get(address).text
 
 
 def test_the_edit_form_locks_the_spec_s_fields_and_is_read_as_it_was_shown(admin_client, owned):
-    assert set(SPEC_FIELDS) == hosts._IN_A_SPEC
+    assert set(SPEC_FIELDS) == host_records._IN_A_SPEC
     address = f"/hosts/{owned.pk}/edit/"
     locked = admin_client.get(address)
     assert {field.name for field in locked.context["form"] if field.field.disabled} == {*SPEC_FIELDS} - {"running"}

@@ -5,12 +5,13 @@ from uuid import uuid4
 import pytest
 from django.utils import timezone
 
-from console.pages.listing import PAGE_SIZE
-from inventory.actions import HOST_ACTIONS
+from console.pages.common.listing import PAGE_SIZE
 from inventory.models import Drift, Operation
-from inventory.services import admission, progress
-from tests.console import fleet
-from tests.console.clients import make_user
+from inventory.policy.actions import HOST_ACTIONS
+from inventory.services.operations import progress
+from inventory.services.scheduling import admission
+from tests.support.builders import fleet
+from tests.support.web.clients import make_user
 
 
 @pytest.fixture
@@ -103,9 +104,9 @@ def test_every_action_is_shown_with_a_form_and_a_forbidden_one_says_why(admin_cl
         assert admin_client.get(f"/hosts/{host.pk}/{kind}/").status_code == 200
 
 
-@pytest.mark.parametrize("kind", [kind for kind, action in HOST_ACTIONS.items() if action.erases_disks])
+@pytest.mark.parametrize("kind", [kind for kind, action in HOST_ACTIONS.items() if action.always_erases])
 def test_nothing_is_erased_until_the_hosts_name_is_typed(admin_client, host, kind):
-    fleet.observe_host(host, state="failed", hardware={"disks": [{"name": "/dev/sdq"}]})
+    fleet.observe_host(host, state="failed", node_state="clean failed", hardware={"disks": [{"name": "/dev/sdq"}]})
     address, form = f"/hosts/{host.pk}/{kind}/", {"key": "k", "image": "debian-13"}
 
     assert "/dev/sdq" in admin_client.get(address).text

@@ -1,32 +1,21 @@
 from html import unescape
-from html.parser import HTMLParser
 from uuid import uuid4
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from console.pages.listing import PAGE_SIZE
-from inventory.access import SYSTEM
+from console.pages.common.listing import PAGE_SIZE
 from inventory.models import Grant, Host, Image, Token
-from inventory.services import accounts, batches, hosts, images
-from inventory.services.batch_feed import feed_batches
-from tests.console import fleet
-from tests.console.clients import make_user
-
-
-def untouched(client, address):
-    """What a browser sends if nothing in the form is changed."""
-    page = client.get(address)
-    sent = {field.name: field.value() for field in page.context["form"] if field.value() not in (None, False)}
-
-    class Hidden(HTMLParser):
-        def handle_starttag(self, tag, attrs):
-            if (found := dict(attrs)).get("type") == "hidden":
-                sent[found["name"]] = found.get("value", "")
-
-    Hidden().feed(page.text)
-    return sent
+from inventory.policy.access import SYSTEM
+from inventory.services import images
+from inventory.services.accounts import user_accounts
+from inventory.services.batches import batch_requests
+from inventory.services.hosts import host_records
+from inventory.services.scheduling.batch_feed import feed_batches
+from tests.support.builders import fleet
+from tests.support.web.clients import make_user
+from tests.support.web.pages import untouched
 
 
 def listed(client, address):
@@ -72,7 +61,7 @@ def test_an_edit_keeps_the_password_and_what_someone_else_changed_meanwhile(admi
     host = fleet.make_host(given={"labels": {"a": "b"}, "root_device": {"deviceName": "/dev/sda"}})
     address = f"/hosts/{host.pk}/edit/"
     form = untouched(admin_client, address)
-    hosts.edit_host(SYSTEM, host.pk, {"protected": True, "labels": {"c": "d"}})
+    host_records.edit_host(SYSTEM, host.pk, {"protected": True, "labels": {"c": "d"}})
     admin_client.post(address, form | {"name": "web-2", "root_device": "", "bmc_verify_tls": ""})
 
     host = Host.objects.get()
@@ -119,7 +108,7 @@ def test_the_forms_give_a_viewer_no_power(client, db):
 
 def test_the_audit_log_shows_before_and_after_as_text_and_hides_routine_updates(admin_client):
     host = fleet.make_host(power="on")
-    hosts.edit_host(SYSTEM, host.pk, {"bmc_username": "<img src=x>", "bmc_password": "marker-new"})
+    host_records.edit_host(SYSTEM, host.pk, {"bmc_username": "<img src=x>", "bmc_password": "marker-new"})
     address = f"/audit/?object=host&id={host.pk}"
     page = admin_client.get(address).text
 
@@ -139,10 +128,10 @@ def test_the_audit_log_shows_nothing_of_a_site_that_the_user_may_not_see(client,
 
 def test_a_token_is_shown_once_and_can_be_revoked(admin_client):
     secret = admin_client.post("/access/tokens/new/", {"key": "k", "name": "ci"}).context["secret"]
-    assert accounts.user_with_token(secret) and secret not in admin_client.get("/access/").text
+    assert user_accounts.user_with_token(secret) and secret not in admin_client.get("/access/").text
 
     admin_client.post(f"/access/tokens/{Token.objects.get().pk}/revoke/", {"key": "k"})
-    assert not accounts.user_with_token(secret)
+    assert not user_accounts.user_with_token(secret)
 
 
 def test_an_admin_adds_a_user_changes_a_role_and_deletes_the_user(admin_client):
@@ -163,8 +152,10 @@ def test_the_queries_of_a_list_do_not_grow_with_its_rows(admin_client):
         ids = [str(fleet.make_host(f"{name}-{n}", name, node_uuid=uuid4(), **seen).pk) for n in range(count)]
         for number in range(count):
             images.edit_image(SYSTEM, fleet.make_image(f"{name}-{number}").name, {"mirrors": {name: "file:///m"}})
-            accounts.create_token(SYSTEM, {"user": make_user(f"{name}-{number}", "viewer", name).username, "name": "t"})
-        batch = batches.request_batch(SYSTEM, {"kind": "inspect", "hosts": ids})
+            user_accounts.create_token(
+                SYSTEM, {"user": make_user(f"{name}-{number}", "viewer", name).username, "name": "t"}
+            )
+        batch = batch_requests.request_batch(SYSTEM, {"kind": "inspect", "hosts": ids})
         feed_batches()
         lists = ["hosts/", "hosts/?sort=site", "operations/", "batches/", "images/", "audit/", "access/"]
         return [queries(f"/{path}") for path in [*lists, f"batches/{batch.pk}/"]]

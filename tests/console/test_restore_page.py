@@ -4,10 +4,10 @@ import pytest
 from django.utils import timezone
 
 from inventory.models import Drift, Event, Restore
-from inventory.pause import is_paused
-from inventory.services.restores import begin_restore
-from tests.console import fleet
-from tests.console.clients import client_for, make_user, problem
+from inventory.policy.restore_pause import is_paused
+from inventory.services.backup.restores import begin_restore
+from tests.support.builders import fleet
+from tests.support.web.clients import client_for, make_user, problem
 
 BANNER = "Ironyard is paused after a restore"
 
@@ -46,8 +46,14 @@ def test_the_report_names_what_is_not_compared_and_what_to_do_about_each_differe
 
     assert "Not compared yet" in page and 'href="/ironics/ams-2/"' in page
     assert f'href="/hosts/{restore.findings[0]["host"]}/"' in page
-    assert "Nothing, if it was provisioned" in page and "Forget this host and keep its node" in page
-    assert "If its node was lost" not in page
+    assert "It was deployed after the backup" in page and "ams-2 has a node for the same machine" in page
+    assert page.count(">moved</a>") == 1 and "Recover the node" not in page
+
+
+def test_the_report_and_its_acceptance_warn_of_dead_passwords(admin_client, api, restore):
+    replies = [admin_client.get("/restore/"), admin_client.get("/restore/accept/"), api.get("/api/v1/restores/")]
+
+    assert all("holds dead BMC passwords" in reply.text for reply in replies)
 
 
 def test_everyone_sees_the_banner_and_only_those_of_all_sites_the_report(client, restore):
@@ -85,23 +91,3 @@ def test_the_api_lists_reports_and_accepts(api, restore):
     accepted = api.post(f"{address}accept/").json()
     assert (accepted["paused"], accepted["accepted_by"]) == (False, "root")
     assert client_for("other", "admin").post(f"{address}accept/").json() == accepted
-
-
-@pytest.mark.parametrize(
-    ("left", "advice"),
-    [("missing", "Recover nothing until that does"), ("duplicate", "keep the silent Ironic stopped")],
-)
-def test_a_move_that_only_one_side_reports_is_not_taken_for_a_loss(admin_client, restore, left, advice):
-    Restore.objects.update(uncompared=list(Drift.objects.exclude(kind=left).values_list("ironic", flat=True)))
-    Drift.objects.exclude(kind=left).delete()
-
-    assert advice in admin_client.get("/restore/").text
-
-
-def test_the_only_node_of_a_host_that_was_enrolled_after_the_backup_is_not_to_be_deleted(admin_client, restore):
-    late = fleet.make_host("late")
-    Drift.objects.create(ironic=Drift.objects.first().ironic, host=late, node_uuid=late.pk, kind="duplicate")
-
-    page = admin_client.get("/restore/").text
-
-    assert "It was enrolled after the backup" in page and "delete the other" not in page

@@ -1,11 +1,11 @@
 import pytest
 
 from inventory.models import DiscoveryRule
-from inventory.schemas.discovery import ERASURE_WARNING
-from tests.console import fleet
-from tests.console.clients import make_user
-from tests.console.discovered import make_rule
-from tests.console.test_fleet_pages import send
+from inventory.serializers.discovery import ERASURE_WARNING
+from tests.support.builders import fleet
+from tests.support.builders.discovered import make_rule
+from tests.support.web.clients import make_user
+from tests.support.web.pages import send
 
 NEW, EDIT = "/inbox/rules/new/", "/inbox/rules/racks/edit/"
 PLAIN = {"name": "racks", "site": "ams", "priority": "10", "action": "none"}

@@ -7,12 +7,12 @@ from django.db.models import F
 from django.test import Client
 
 from inventory import events
-from inventory.access import SYSTEM, Actor
 from inventory.models import Event, SignInAttempt
-from inventory.services import accounts
-from inventory.services import sign_in_limits as limits
-from tests.console import fleet
-from tests.console.clients import make_user
+from inventory.policy.access import SYSTEM, Actor
+from inventory.services.accounts import sign_in_limits as limits
+from inventory.services.accounts import user_accounts
+from tests.support.builders import fleet
+from tests.support.web.clients import make_user
 
 PASSWORD = "correct horse battery"
 HOME, ELSEWHERE = "192.0.2.1", "192.0.2.2"
@@ -31,7 +31,7 @@ def attempt(address, username="ada", password=PASSWORD, **headers):
 
 
 def link():
-    return f"/sign-in/{accounts.issue_sign_in_code(SYSTEM, 'ada')}/"
+    return f"/sign-in/{user_accounts.issue_sign_in_code(SYSTEM, 'ada')}/"
 
 
 def sign_ins():
@@ -81,8 +81,8 @@ def test_each_sign_in_failure_and_sign_out_is_an_event_for_admins_with_nothing_t
     client.post("/sign-out/")
 
     assert [(each.type, each.actor, each.object_id, each.data.get("way")) for each in sign_ins()] == [
-        ("user.sign_in_failed", events.STRANGER, "", "password"),
-        ("user.sign_in_failed", events.STRANGER, "ada", "password"),
+        ("user.sign_in_failed", events.ANONYMOUS, "", "password"),
+        ("user.sign_in_failed", events.ANONYMOUS, "ada", "password"),
         ("user.signed_in", "ada", "ada", "password"),
         ("user.signed_in", "ada", "ada", "link"),
         ("user.signed_out", "ada", "ada", None),

@@ -17,12 +17,12 @@ from oidc_provider_mock import run_server_in_thread
 
 from deploy import single_sign_on
 from deploy.errors import SetupError
-from inventory.access import SYSTEM, Actor
-from inventory.errors import Conflict, InvalidInput
+from inventory.base.errors import Conflict, InvalidInput
 from inventory.models import Event, Grant
-from inventory.services import accounts
-from tests.console import fleet
-from tests.console.clients import make_user
+from inventory.policy.access import SYSTEM, Actor
+from inventory.services.accounts import user_accounts
+from tests.support.builders import fleet
+from tests.support.web.clients import make_user
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -162,10 +162,10 @@ def test_such_a_user_gets_no_way_in_that_outlives_the_provider(client, sign_in):
     ada = Actor.for_user(User.objects.get())
 
     with pytest.raises(InvalidInput, match="no password"):
-        accounts.edit_user(ada, "ada", {"password": "correct horse battery"})
+        user_accounts.edit_user(ada, "ada", {"password": "correct horse battery"})
     with pytest.raises(Conflict):
-        accounts.issue_sign_in_code(SYSTEM, "ada")
-    assert accounts.create_token(ada, {"name": "ci"})[0].expires_at <= timezone.now() + timedelta(days=30)
+        user_accounts.issue_sign_in_code(SYSTEM, "ada")
+    assert user_accounts.create_token(ada, {"name": "ci"})[0].expires_at <= timezone.now() + timedelta(days=30)
     assert "Never" not in client.get("/access/tokens/new/").text
 
 

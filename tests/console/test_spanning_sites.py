@@ -5,22 +5,23 @@ import json
 import pytest
 from django.test import Client
 
-from console.live.batches import read_batch
+from console.live.frames import read_batch
 from inventory import events
-from inventory.access import HIDDEN, SYSTEM, Actor
 from inventory.models import Drift, Event, Operation
-from inventory.services import accounts, batches, cluster_work
-from tests.console import fleet, managed
-from tests.console.clients import problem
-from tests.console.clustered import free_hosts, running
-from tests.inventory.clustered import ask
+from inventory.policy.access import HIDDEN, SYSTEM, Actor
+from inventory.services.accounts import user_accounts
+from inventory.services.batches import batch_requests, cluster_phases
+from tests.support.builders import fleet, managed
+from tests.support.builders.clustered import ask
+from tests.support.builders.shown_clusters import free_hosts, running
+from tests.support.web.clients import problem
 
 CLUSTER = "qzx-cluster"
 
 
 def user_of(*sites, role="operator"):
     grants = [{"role": role, "site": fleet.make_site(site).name} for site in sites]
-    user, client = accounts.create_user(SYSTEM, {"username": "-".join([role, *sites]), "grants": grants}), Client()
+    user, client = user_accounts.create_user(SYSTEM, {"username": "-".join([role, *sites]), "grants": grants}), Client()
     client.force_login(user)
     client.actor = Actor.for_user(user)
     return client
@@ -86,7 +87,7 @@ def test_an_ironic_does_not_show_another_sites_host(guest):
 
 def test_an_event_reaches_whoever_may_see_its_object(cluster):
     hosts = [str(host.pk) for host in cluster.hosts.all()]
-    batches.request_batch(SYSTEM, {"kind": "power", "hosts": hosts, "params": {"action": "on"}})
+    batch_requests.request_batch(SYSTEM, {"kind": "power", "hosts": hosts, "params": {"action": "on"}})
     ask("stop_cluster", cluster)
     managed.owned_host(managed.make_management(), "owned", "ams")
 
@@ -121,7 +122,7 @@ def test_a_cluster_is_named_only_to_those_who_may_open_it(cluster):
 def test_a_clusters_batch_needs_all_of_its_sites(cluster):
     operation = ask("stop_cluster", cluster)
     cluster.hosts.filter(site__name="fra").update(power="off")
-    made = cluster_work.batch_of(str(operation.pk), "stop_control_plane")
+    made = cluster_phases.batch_of(str(operation.pk), "stop_control_plane")
 
-    assert made and not batches.visible_batches(user_of("ams").actor)
-    assert batches.visible_batches(user_of("ams", "fra").actor)
+    assert made and not batch_requests.visible_batches(user_of("ams").actor)
+    assert batch_requests.visible_batches(user_of("ams", "fra").actor)

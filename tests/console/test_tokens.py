@@ -5,7 +5,7 @@ from django.utils import timezone
 from rest_framework.test import APIClient
 
 from inventory.models import Token
-from tests.console.clients import client_for, make_user, problem
+from tests.support.web.clients import client_for, make_user, problem
 
 
 def issue(api, **fields):

@@ -7,24 +7,24 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 from django.db import connection, connections, transaction
-from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.sync.client import connect
+from websockets.exceptions import ConnectionClosed
 
-from console.live.batches import MAX_EVENTS
+from console.live.frames import MAX_EVENTS
 from console.live.hub import LISTENER_NAME
 from inventory import events
-from inventory.access import SYSTEM
-from inventory.locks import Channel, notify
+from inventory.base.locks import Channel, notify
 from inventory.models import Event, Token
-from inventory.services import accounts
-from tests.console import fleet
-from tests.console.clients import make_user, token_for
-from tests.console.server import Server
+from inventory.policy.access import SYSTEM
+from inventory.services.accounts import user_accounts
+from tests.support.builders import fleet
 from tests.support.waiting import wait_for
+from tests.support.web.clients import make_user, token_for
+from tests.support.web.event_stream import follow, receive_until, refusal
+from tests.support.web.server import Server
 
 
 @pytest.fixture(scope="module")
-def server(django_db_setup, tmp_path_factory):
+def server(subprocesses, django_db_setup, tmp_path_factory):
     # A small pool, so that a websocket that held a connection would starve the rest.
     with Server(tmp_path_factory.mktemp("web") / "log", DATABASE_POOL_SIZE="3") as server:
         yield server
@@ -40,24 +40,6 @@ def listeners():
     with connection.cursor() as cursor:
         cursor.execute("SELECT pid FROM pg_stat_activity WHERE application_name = %s", [LISTENER_NAME])
         return cursor.fetchall()
-
-
-def follow(server, headers, since="", **options):
-    address = f"ws://127.0.0.1:{server.port}/ws/v1/events/?since={since}"
-    return connect(address, additional_headers=headers, proxy=None, max_size=None, close_timeout=0.2, **options)
-
-
-def receive_until(client, last_id):
-    received = []
-    while not received or received[-1]["id"] != last_id:
-        received += json.loads(client.recv(timeout=30))["events"]
-    return received
-
-
-def refusal(server, headers, **options):
-    with pytest.raises(InvalidStatus) as refused, follow(server, headers, **options):
-        pass
-    return refused.value.response.status_code, json.loads(refused.value.response.body)["code"]
 
 
 def write_events(count, padding=""):
@@ -160,18 +142,18 @@ def test_a_user_of_one_site_gets_no_event_of_another(server, root):
 
 def test_revoking_a_token_closes_its_websocket(server, root):
     with follow(server, root) as client, pytest.raises(ConnectionClosed) as closed:
-        accounts.delete_token(SYSTEM, Token.objects.get().pk)
+        user_accounts.delete_token(SYSTEM, Token.objects.get().pk)
         client.recv(timeout=30)
 
     assert closed.value.rcvd.code == 1008
 
 
-def test_strangers_other_sites_and_bad_cursors_are_refused_with_a_cause(server, root, client):
+def test_anonymous_users_other_sites_and_bad_cursors_are_refused_with_a_cause(server, root, client):
     client.force_login(make_user("vera", "viewer"))
     session = {"Cookie": f"sessionid={client.cookies['sessionid'].value}"}
 
-    for stranger in ({}, {"Authorization": "Bearer wrong"}, {"Cookie": "sessionid=wrong-session-key"}):
-        assert refusal(server, stranger) == (401, "not_authenticated")
+    for bad_headers in ({}, {"Authorization": "Bearer wrong"}, {"Cookie": "sessionid=wrong-session-key"}):
+        assert refusal(server, bad_headers) == (401, "not_authenticated")
     for origin in ("https://elsewhere.example", "http://127.0.0.1:1", "null"):
         assert refusal(server, session, origin=origin) == (403, "wrong_origin")
     assert refusal(server, root, since="-1") == (400, "invalid")

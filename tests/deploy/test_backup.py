@@ -6,9 +6,10 @@ import zipfile
 import pytest
 
 from deploy.keys import new_key
-from tests.stored.test_stored_backups import BACKUPS
+from tests.support.backups import BACKUPS
 from tests.support.installation import run_ironyard
 
+pytestmark = pytest.mark.usefixtures("subprocesses")
 USE_A_SITE_ID = "site = Site.objects.create(name='gone'); print(site.pk); site.delete()"
 AWAIT_A_MIGRATION = "from django.core import management; management.call_command('migrate', 'sessions', 'zero', '-v0')"
 READ_PASSWORD = "print(Host.objects.get(name='running').bmc_password)"
@@ -35,7 +36,8 @@ def altered(path, change):
 
 def test_a_key_is_rotated_and_a_backup_without_it_needs_the_right_one(tmp_path):
     data, copy, file = tmp_path / "data", tmp_path / "copy", tmp_path / "backup.zip"
-    assert run_ironyard("restore", BACKUPS[-1], "--data-dir", data).returncode == 0
+    restored = run_ironyard("restore", BACKUPS[-1], "--data-dir", data)
+    assert restored.returncode == 0 and "holds dead BMC passwords" in restored.stdout
     assert "holds an installation" in refusal("restore", BACKUPS[-1], "--data-dir", data)
     old_key = (data / "encryption.keys").read_text().strip()
 
@@ -51,6 +53,7 @@ def test_a_key_is_rotated_and_a_backup_without_it_needs_the_right_one(tmp_path):
     shutil.copy(data / "encryption.keys", copy)
     assert run_ironyard("restore", file, "--data-dir", copy).returncode == 0
     assert in_shell(copy, READ_PASSWORD, USE_A_SITE_ID) == ["marker-password", str(int(deleted_id) + 1)]
+    assert run_ironyard("bmc-password", "ams", "running", "--data-dir", copy).stdout.split()[-1] == "marker-password"
 
 
 @pytest.mark.parametrize(

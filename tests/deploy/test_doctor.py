@@ -8,9 +8,11 @@ from django.utils import timezone
 
 from deploy.doctor import ironics, records
 from deploy.doctor.findings import guarded
+from inventory.metal3 import management_clusters
 from inventory.models import Host, Ironic, KeyCheck, Restore
-from inventory.services import heartbeats, keys, management
-from tests.console import fleet, managed
+from inventory.services import workers
+from inventory.services.backup import keys
+from tests.support.builders import fleet, managed
 from tests.support.installation import run_ironyard
 from tests.support.receiver import Receiver
 from workflows.ironic.transport import Transport
@@ -29,20 +31,20 @@ def statuses(findings):
     return [(each.check, each.status) for each in findings]
 
 
-def test_a_sound_installation_passes_with_advice(transactional_db, temporal):
-    heartbeats.beat(uuid.uuid4(), "worker")
+def test_a_sound_installation_passes_with_advice(subprocesses, transactional_db, temporal):
+    workers.beat(uuid.uuid4(), "worker")
     where = "postgresql://{USER}@/{NAME}?host={HOST}&port={PORT}".format(**connection.settings_dict)
     found = doctor(IRONYARD_DATABASE_URL=where, IRONYARD_TEMPORAL_ADDRESS=temporal.address)
     assert found == dict.fromkeys(["database", "temporal", "key", "worker", "restore"], "ok") | {"ironics": "advice"}
     assert not KeyCheck.objects.exists()
 
 
-def test_temporal_is_checked_though_the_database_is_down():
+def test_temporal_is_checked_though_the_database_is_down(subprocesses):
     found = doctor(IRONYARD_DATABASE_URL="postgresql://u:p@127.0.0.1:1/ironyard")
     assert (found["database"], found["temporal"], found["worker"]) == ("fault", "fault", "skipped")
 
 
-def test_a_directory_with_no_installation_is_a_fault_and_is_not_created(tmp_path):
+def test_a_directory_with_no_installation_is_a_fault_and_is_not_created(subprocesses, tmp_path):
     assert doctor(IRONYARD_DATA_DIR=str(tmp_path / "none")) == {"database": "fault"}
     assert not (tmp_path / "none").exists()
 
@@ -58,7 +60,7 @@ def test_a_wrong_key_and_a_secret_that_no_key_opens_are_faults(db, settings):
 
 def test_no_worker_a_pending_restore_and_a_management_cluster_that_is_down_are_faults(db):
     Restore.objects.create(backup_taken_at=timezone.now(), closed_operations=0, uncompared=[])
-    management.record_status(managed.make_management("hub"), "down", "Refused.")
+    management_clusters.record_status(managed.make_management("hub"), "down", "Refused.")
     found = statuses([*records.worker("Start one."), *records.restore(), *records.management_clusters()])
     assert found[:3] == [("worker", "fault"), ("restore", "fault"), ("management cluster hub", "fault")]
 
@@ -67,13 +69,12 @@ def test_a_check_that_breaks_is_a_fault():
     assert statuses(guarded("odd", lambda: 1 / 0)) == [("odd", "fault")]
 
 
-def test_rule_4_ironics_are_called_at_once_and_none_holds_the_doctor(db, monkeypatch):
-    monkeypatch.setattr(ironics, "ALL_SECONDS", 1)
+def test_rule_4_ironics_are_called_at_once_and_none_holds_the_doctor(db):
     with Receiver() as server:
         for name in ("hang", "trickle"):
             Ironic.objects.filter(pk=fleet.make_ironic(name).pk).update(url=f"{server.url}/{name}")
         fleet.make_ironic("unplugged")
-        found = {each.check: each.detail for each in ironics.check()}
+        found = {each.check: each.detail for each in ironics.check(timeout=1)}
 
     assert found["ironic hang"] == found["ironic trickle"] == "It did not answer within 1 s."
     assert found["ironic unplugged"] == "Cannot connect to unplugged: Connection refused."
@@ -98,6 +99,7 @@ def test_an_ironics_version_drivers_database_standby_and_hosts_are_checked(db, m
         "ok ironic wiped: It answers with API 1.99, and offers redfish",
         "fault ironic wiped: It has lost its database",
         "fault ironic wiped: Its standby old is not ready",
-        "advice ironic wiped: Without a BMC password, these hosts cannot be moved or recovered: web-1",
+        "advice ironic wiped: Without a BMC password or another secret, these hosts cannot be moved or recovered: "
+        "web-1",
     ):
         assert expected in lines

@@ -2,45 +2,39 @@
 
 import json
 import os
-import subprocess
 import sys
-from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import psycopg
 import pytest
-import yaml
 from django.db import connection
 from django.utils import timezone
 
 from deploy.embedded.child import Child
 from deploy.embedded.ports import free_port
-from deploy.embedded.programs import helm_program
 from deploy.lab.loopback import direct_session
 from deploy.listener import Listener
+from inventory.base.encryption import seal
 from inventory.models import Host
-from tests.inventory.test_discovery import discover, mac, report
-from tests.metal3.test_controller import metal3, own, records, register, wait_for_status  # noqa: F401
+from tests.support.builders.agent_reports import discover, mac, report
+from tests.support.helm import LEAST, with_dialout
 from tests.support.installation import IRONYARD, run_ironyard, user_environment
+from tests.support.metal3 import firmware
+from tests.support.metal3.controllers import own, register, wait_for_status
 from tests.support.waiting import wait_for
 from workflows.kubernetes.client import Kube, KubernetesError
 from workflows.metal3.reporting import HARDWARE_FINALIZER
 
-CHART = Path(__file__).parents[2] / "deploy/helm"
-LEAST = {
-    "image": {"repository": "ironyard"},
-    "publicUrl": "https://metal.example.com:8443",
-    "trustedProxies": ["10.0.0.0/8"],
-    "temporal": {"address": "127.0.0.1:1"},
-}
 SECURE_TEMPORAL = LEAST["temporal"] | {
     "apiKeySecret": {"name": "temporal"},
     "tls": {"enabled": True, "serverName": "t.example.com", "caSecret": {"name": "ca"}, "clientSecretName": "client"},
 }
+AMS = {"name": "ams", "port": 11001, "publicKey": "ssh-ed25519 AAAAams root@ams"}
+FRA = {"name": "fra", "port": 11002, "publicKey": "ssh-ed25519 AAAAfra\n"}
 
 
 def everything(*namespaces):
-    return LEAST | {
+    return with_dialout(AMS, FRA) | {
         "temporal": SECURE_TEMPORAL,
         "ingress": {"enabled": True, "className": "nginx", "tlsSecretName": "metal"},
         "controller": {"enabled": True, "namespaces": namespaces, "discoveredNamespace": namespaces[0]},
@@ -52,34 +46,11 @@ def everything(*namespaces):
     }
 
 
-@pytest.fixture
-def helm(tmp_path):
-    def run(*arguments, values, kubeconfig=""):
-        # Never the user's own cluster or settings.
-        (tmp_path / "kubeconfig").touch(0o600)
-        (tmp_path / "kubeconfig").write_text(kubeconfig)
-        (tmp_path / "values.json").write_text(json.dumps(values))
-        env = {"HOME": str(tmp_path), "KUBECONFIG": str(tmp_path / "kubeconfig")}
-        command = [helm_program(), *arguments, CHART, "--values", tmp_path / "values.json"]
-        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
-
-    return run
-
-
-@pytest.fixture
-def render(helm):
-    def objects(values, namespace="ironyard"):
-        done = helm("template", "ironyard", "--namespace", namespace, "--kube-version", "1.34.0", values=values)
-        assert done.returncode == 0, done.stderr
-        return list(filter(None, yaml.safe_load_all(done.stdout)))
-
-    return objects
-
-
 def collection_of(document):
     root = "/api/v1" if document["apiVersion"] == "v1" else f"/apis/{document['apiVersion']}"
     scope = f"/namespaces/{document['metadata']['namespace']}" if "namespace" in document["metadata"] else ""
-    return f"{root}{scope}/{document['kind'].lower()}{'es' if document['kind'].endswith('s') else 's'}"
+    kind = document["kind"].lower()
+    return f"{root}{scope}/" + {"ingress": "ingresses", "networkpolicy": "networkpolicies"}.get(kind, f"{kind}s")
 
 
 def pods_of(objects):
@@ -99,6 +70,11 @@ def test_lint_finds_nothing(helm, values):
         (LEAST | {"trustedProxies": []}, "Set trustedProxies"),
         (LEAST | {"temporal": {}}, "Set temporal.address"),
         (LEAST | {"controller": {"enabled": True}}, "Set controller.namespaces"),
+        (with_dialout(), "Set dialout.sites"),
+        (with_dialout(AMS, FRA | {"port": 11001}), "fra has the same port as ams"),
+        (with_dialout(AMS, FRA | {"publicKey": "ssh-ed25519 AAAAams"}), "fra has the same publicKey as ams"),
+        (with_dialout(AMS | {"port": 2222}), "Give ams a port"),
+        (with_dialout(AMS | {"publicKey": "ssh-ed25519 AAAAams\nssh-ed25519 AAAAfra"}), "Give ams one publicKey"),
     ],
 )
 def test_values_that_cannot_work_are_refused(helm, values, words):
@@ -119,6 +95,43 @@ def test_by_default_no_pod_has_any_right_and_the_migration_needs_nothing_of_the_
         assert pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
         assert (pod["automountServiceAccountToken"], pod["enableServiceLinks"]) == (False, False)
     assert "serviceAccountName" not in pods["migrate"]
+
+
+def test_an_upgrade_stops_the_old_workers_before_it_starts_new_ones(render):
+    deployments = {each["metadata"]["name"]: each["spec"] for each in render(LEAST) if each["kind"] == "Deployment"}
+    assert deployments["ironyard-worker"]["strategy"] == {"type": "Recreate"}
+
+
+def test_only_the_workers_may_reach_the_sites_proxies(render):
+    objects = render(with_dialout(AMS, FRA))
+    named = {(each["kind"], each["metadata"]["name"]): each.get("spec") for each in objects}
+    pods = {
+        name: spec["template"]["metadata"]["labels"] for (_, name), spec in named.items() if "template" in (spec or {})
+    }
+
+    def chosen(selector):
+        return [name for name, labels in pods.items() if selector["matchLabels"].items() <= labels.items()]
+
+    policy = named["NetworkPolicy", "ironyard-dialout"]
+    assert chosen(policy["podSelector"]) == ["ironyard-dialout"]
+    assert (policy["policyTypes"], "egress" in policy) == (["Ingress", "Egress"], False)
+    anyone, inside = policy["ingress"]
+    assert anyone == {"ports": [{"port": 2222}]}
+    [peer] = inside["from"]
+    assert (list(peer), chosen(peer["podSelector"])) == (["podSelector"], ["ironyard-worker"])
+    assert inside["ports"] == [{"port": 11001}, {"port": 11002}]
+
+    outer, inner = named["Service", "ironyard-dialout"], named["Service", "ironyard-proxies"]
+    assert (outer["type"], [port["targetPort"] for port in outer["ports"]]) == ("LoadBalancer", [2222])
+    assert (inner["type"], [port["port"] for port in inner["ports"]]) == ("ClusterIP", [11001, 11002])
+
+
+def test_removing_a_site_restarts_sshd_and_so_ends_its_link(render):
+    def pod(*sites):
+        deployments = [each for each in render(with_dialout(*sites)) if each["kind"] == "Deployment"]
+        return next(each["spec"]["template"] for each in deployments if each["metadata"]["name"] == "ironyard-dialout")
+
+    assert pod(AMS, FRA) != pod(AMS)
 
 
 def test_the_api_server_accepts_every_object_and_the_pods_are_restricted(helm, render, kube):
@@ -181,7 +194,7 @@ def right_for(method, address):
     return "/".join([parts[0], *parts[2:]]), verb
 
 
-def test_the_controller_is_refused_nothing_and_uses_every_right(render, records, metal3, kube, monkeypatch):  # noqa: F811
+def test_the_controller_is_refused_nothing_and_uses_every_right(render, records, metal3, kube, monkeypatch):
     home = kube.new_namespace()
     objects = render(everything(kube.namespace), home)
     for document in objects:
@@ -209,11 +222,18 @@ def test_the_controller_is_refused_nothing_and_uses_every_right(render, records,
 
     monkeypatch.setattr(Kube, "_send", recording)
     ironic = records.ironic("ams-1")
-    own(records, metal3, "free", ironic)
+    firmware.read(own(records, metal3, "free", ironic))
+    own(records, metal3, "preset", ironic)
+    for plural, spec in zip(firmware.KINDS, [{"settings": {}}, {"updates": []}, {}], strict=True):
+        firmware.create(kube, plural, "preset", spec)
     found = discover(ironic, report(mac(7), serial="SN7", bmc="192.0.2.7"))
     register(kube, kubeconfig=kubeconfig, discovered_namespace=kube.namespace)
     metal3.wait_for_state("free", "available")
     metal3.claim("free", control_plane=True)
+    # A rotated password that its Secret cannot take needs a new Secret.
+    kube.patch(f"{metal3.secrets}/free-bmc", {"immutable": True})
+    Host.objects.filter(name="free").update(bmc_password_sealed=seal("Rotated-1"), secret_outdated=True)
+    metal3.annotate("free", "looked-at")
 
     hardware = f"/apis/metal3.io/v1alpha1/namespaces/{kube.namespace}/hardwaredata/{found.name}"
     wait_for(lambda: kube.get(hardware), "the discovered host's hardware")

@@ -50,7 +50,7 @@ def connect(kubeconfig, user_agent="ironyard/test"):
     return client.CoreV1Api(api)
 
 
-def test_a_server_ends_with_its_parent_and_the_next_run_has_the_same_kubeconfig(tmp_path):
+def test_a_server_ends_with_its_parent_and_the_next_run_has_the_same_kubeconfig(subprocesses, tmp_path):
     with open_kubernetes(tmp_path) as first:
         kubeconfig = first.manifest.kubeconfig()
     command = [sys.executable, "-c", PARENT_OF_ETCD, tmp_path]

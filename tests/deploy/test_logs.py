@@ -7,10 +7,10 @@ import pytest
 import requests
 
 from deploy.logs import JsonFormatter, RedactingFormatter, relayed
-from inventory.context import operation_id
-from tests.console.server import Server
+from inventory.base.context import operation_id
 from tests.support.waiting import wait_for
-from workflows.threads import Threads
+from tests.support.web.server import Server
+from workflows.runtime.threads import Threads
 
 
 def record(message, error=None):
@@ -40,7 +40,7 @@ def test_a_pools_thread_logs_under_the_operation_of_its_job_and_no_other():
     assert lines == ["look operation_id=first", "look", "look operation_id=second"]
 
 
-def test_each_request_has_an_id_in_its_answer_and_its_log_lines(transactional_db, tmp_path):
+def test_each_request_has_an_id_in_its_answer_and_its_log_lines(subprocesses, transactional_db, tmp_path):
     with Server(tmp_path / "log", LOG_FORMAT="json", ACCESS_LOG="true") as server:
 
         def answered(given):

@@ -11,6 +11,7 @@ from deploy.embedded.ports import free_port
 from deploy.embedded.processes import recorded_processes
 from tests.support.installation import run_ironyard, user_environment
 
+pytestmark = pytest.mark.usefixtures("subprocesses")
 MANAGE = Path(__file__).parents[2] / "manage.py"
 
 

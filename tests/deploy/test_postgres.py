@@ -4,6 +4,7 @@ import os
 import stat
 import subprocess
 import time
+from contextlib import closing
 
 import psutil
 import psycopg
@@ -15,6 +16,8 @@ from deploy.embedded.postgres import Postgres
 from deploy.errors import SetupError
 from tests.support.installation import is_running
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.usefixtures("subprocesses")
 
 
 @pytest.fixture(scope="module")
@@ -111,8 +114,8 @@ def test_the_pool_serves_the_first_request_after_a_restart(data, server, django_
             connection.pool.open(wait=True)
             server.stop()
             start(server)
-            with connection.pool.connection(timeout=5) as pooled:
-                assert pooled.execute("SELECT 1").fetchone() == (1,)
+            with closing(connection.get_new_connection(connection.get_connection_params())) as pooled:
+                assert pooled.execute("SHOW lock_timeout").fetchone() == ("10s",)
     finally:
         connection.close_pool()
 

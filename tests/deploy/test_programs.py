@@ -13,6 +13,8 @@ import pytest
 from deploy.embedded import programs
 from deploy.errors import SetupError
 
+pytestmark = pytest.mark.usefixtures("subprocesses")
+
 
 @pytest.fixture
 def place(monkeypatch):

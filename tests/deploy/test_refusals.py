@@ -10,6 +10,8 @@ import pytest
 from deploy.embedded.ports import free_port
 from tests.support.installation import run_ironyard, user_environment
 
+pytestmark = pytest.mark.usefixtures("subprocesses")
+
 
 def refusal(done):
     assert done.returncode == 1, done.stderr

@@ -23,7 +23,7 @@ print(json.dumps({name: value for name, value in vars(settings).items() if name.
 
 
 @pytest.fixture
-def read_settings(tmp_path):
+def read_settings(subprocesses, tmp_path):
     def read(**variables):
         env = user_environment(IRONYARD_DATA_DIR=str(tmp_path / "data"), **variables)
         return json.loads(subprocess.check_output([sys.executable, "-c", PRINT_SETTINGS], env=env))

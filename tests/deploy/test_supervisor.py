@@ -8,7 +8,6 @@ import signal
 import psutil
 import pytest
 
-from deploy.embedded import supervisor as supervision
 from deploy.embedded.child import Child
 from deploy.embedded.paths import DataDir
 from deploy.embedded.processes import record_process, recorded_processes, start_time, stop_orphans
@@ -17,11 +16,16 @@ from deploy.errors import SetupError
 from tests.support.installation import is_running
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.usefixtures("subprocesses")
+
 
 @pytest.fixture
-def data(tmp_path, monkeypatch):
-    monkeypatch.setattr(supervision, "FIRST_PAUSE_SECONDS", 0.01)
+def data(tmp_path):
     return DataDir(tmp_path)
+
+
+def supervising(data):
+    return Supervisor(data, first_pause=0.01)
 
 
 def stand_in(name, script="echo ready; exec sleep 300"):
@@ -42,7 +46,7 @@ def restart_after_kill(supervisor, child):
 
 def test_a_child_that_dies_is_started_again_and_the_user_is_told(data, capsys):
     child = stand_in("web")
-    with Supervisor(data) as supervisor:
+    with supervising(data) as supervisor:
         supervisor.start(child)
         supervisor.wait_until_ready()
         first = child.process.pid
@@ -57,7 +61,7 @@ def test_a_child_that_dies_is_started_again_and_the_user_is_told(data, capsys):
 
 def test_pauses_grow_while_a_child_keeps_dying(data, capsys):
     child = stand_in("web")
-    with Supervisor(data) as supervisor:
+    with supervising(data) as supervisor:
         supervisor.start(child)
         for _ in range(4):
             restart_after_kill(supervisor, child)
@@ -67,7 +71,7 @@ def test_pauses_grow_while_a_child_keeps_dying(data, capsys):
 
 def test_a_child_that_cannot_start_ends_the_run_with_its_cause_and_stops_the_others(data):
     healthy = stand_in("web")
-    with pytest.raises(SetupError) as failure, Supervisor(data) as supervisor:
+    with pytest.raises(SetupError) as failure, supervising(data) as supervisor:
         supervisor.start(healthy)
         process = psutil.Process(healthy.process.pid)
         supervisor.start(stand_in("worker", "echo 'FATAL: the disk is full' >&2; echo goodbye; exit 3"))
@@ -78,20 +82,20 @@ def test_a_child_that_cannot_start_ends_the_run_with_its_cause_and_stops_the_oth
 
 def test_one_unlucky_start_is_forgiven(data):
     script = f"mkdir '{data.root}/tried' 2>/dev/null && exit 1; echo ready; exec sleep 300"
-    with Supervisor(data) as supervisor:
+    with supervising(data) as supervisor:
         supervisor.start(stand_in("temporal", script))
         supervisor.wait_until_ready()
 
 
 def test_a_missing_program_is_named(data):
-    with pytest.raises(SetupError, match="web could not start: /no/such/program"), Supervisor(data) as supervisor:
+    with pytest.raises(SetupError, match="web could not start: /no/such/program"), supervising(data) as supervisor:
         supervisor.start(Child("web", ["/no/such/program"]))
 
 
 def test_a_child_that_never_becomes_ready_has_a_deadline(data):
     child = stand_in("web", "exec sleep 300")
     child.start_seconds = 0.2
-    with pytest.raises(SetupError, match="web was not ready after"), Supervisor(data) as supervisor:
+    with pytest.raises(SetupError, match="web was not ready after"), supervising(data) as supervisor:
         supervisor.start(child)
         supervisor.wait_until_ready()
 
@@ -102,7 +106,7 @@ def test_a_signal_stops_the_clients_before_the_servers_that_they_use(data, numbe
     script = f"trap 'sleep %s; echo %s >> \"{order}\"; exit' TERM; echo ready; sleep 300 & wait"
     server, client = stand_in("server", script % (0, "server")), stand_in("client", script % (0.2, "client"))
     server.stops_last = True
-    with Supervisor(data) as supervisor:
+    with supervising(data) as supervisor:
         supervisor.start(server)
         supervisor.start(client)
         supervisor.wait_until_ready()
@@ -114,7 +118,7 @@ def test_a_signal_stops_the_clients_before_the_servers_that_they_use(data, numbe
 def test_a_child_that_ignores_sigterm_is_killed_with_its_own_children(data):
     child = stand_in("stubborn", "trap '' TERM; sleep 300 & echo ready; wait")
     child.stop_seconds = 0.2
-    with Supervisor(data) as supervisor:
+    with supervising(data) as supervisor:
         supervisor.start(child)
         supervisor.wait_until_ready()
         parent = psutil.Process(child.process.pid)
@@ -138,7 +142,7 @@ def test_an_orphan_is_stopped_even_if_suspended(data, orphan):
     assert orphan.process.wait(5) == -signal.SIGTERM
 
 
-def test_a_stranger_that_got_a_recorded_pid_is_left_alone(data, orphan):
+def test_another_process_that_got_a_recorded_pid_is_left_alone(data, orphan):
     records = json.loads(data.processes.read_text())
     records["worker"]["started"] = start_time(os.getpid())
     data.processes.write_text(json.dumps(records))

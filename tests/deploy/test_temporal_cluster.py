@@ -13,19 +13,23 @@ from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import Client
 
 from deploy import temporal_cluster
+from deploy.doctor import temporal as doctor
 from deploy.embedded.ports import free_port
 from deploy.embedded.programs import temporal_program
 from deploy.embedded.temporal import cli_environment
 from deploy.errors import SetupError
 from deploy.listener import Listener
-from inventory.models import Operation
-from tests.inventory.conftest import Records
+from inventory.models import Batch, Operation
+from tests.support.builders.records import Records
 from tests.support.installation import run_ironyard
 from tests.support.temporal_gate import API_KEY, SERVER_NAME, Gate, write_certificates
+from tests.support.timings import SHORT
 from tests.support.waiting import wait_for
-from workflows import dispatcher, worker
-from workflows.temporal import SEARCH_ATTRIBUTES, check, connect
-from workflows.temporal_connection import TemporalUnusable
+from workflows import worker
+from workflows.contracts import Plan
+from workflows.temporal.connection import TemporalUnusable
+from workflows.temporal.search_attributes import OPTIONAL, REQUIRED
+from workflows.temporal.temporal_client import check, connect, start_workflow
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +98,7 @@ def test_every_call_has_the_key_and_the_search_attributes_are_registered(configu
 
     listed = run_ironyard("temporal", "--", "operator", "search-attribute", "list", **variables)
 
-    assert all(re.search(rf"\b{name} +Keyword", listed.stdout) for name in SEARCH_ATTRIBUTES), listed
+    assert all(re.search(rf"\b{name} +Keyword", listed.stdout) for name in REQUIRED + OPTIONAL), listed
     assert {authorization for _, authorization in gate.calls} == {f"Bearer {API_KEY}"}
 
 
@@ -165,7 +169,7 @@ def test_variables_that_cannot_work_are_refused(configure, changes):
         configure(**changes)
 
 
-def test_up_refuses_a_key_that_its_own_temporal_cannot_take(tmp_path):
+def test_up_refuses_a_key_that_its_own_temporal_cannot_take(subprocesses, tmp_path):
     done = run_ironyard("up", "--data-dir", tmp_path / "data", IRONYARD_TEMPORAL_API_KEY=API_KEY)
     assert done.returncode == 1 and "IRONYARD_TEMPORAL_API_KEY is set" in done.stderr
 
@@ -176,10 +180,40 @@ def test_an_attribute_of_another_type_is_reported(configure, temporal, namespace
     assert "Host" in refusal()
 
 
+@pytest.mark.parametrize(
+    ("others", "denied", "words"),
+    [
+        ({}, ["OperatorService"], "--name Batch --type Keyword --name Parent --type Keyword`"),
+        ({"Batch": "Int"}, [], "Batch of the Temporal namespace"),
+        ({f"Other{number}": "Keyword" for number in range(6)}, [], "has no room"),
+    ],
+    ids=["not permitted", "another type", "no room"],
+)
+def test_a_namespace_of_an_earlier_release_runs_workflows_without_batch_and_parent(
+    configure, gate, temporal, namespace, caplog, others, denied, words
+):
+    present = dict.fromkeys(REQUIRED, "Keyword") | others
+    options = [word for name, kind in present.items() for word in ("--name", name, "--type", kind)]
+    as_administrator(temporal, namespace, "operator", "search-attribute", "create", *options)
+    configure(NAMESPACE=namespace)
+    gate.denied = denied
+    operation = Operation(kind="rehome", subject_name="r1")
+
+    async def start():
+        client = await connect()
+        await start_workflow(client, operation, Batch(parent_id=uuid.uuid4()), Plan(str(operation.pk), []))
+        return (await client.get_workflow_handle(str(operation.pk)).describe()).typed_search_attributes
+
+    assert {pair.key.name for pair in asyncio.run(start())} == {"Host", "Kind"}
+    assert words in caplog.text
+    (finding,) = doctor.check()
+    assert finding.status == "advice" and words in repr(finding)
+
+
 @asynccontextmanager
 async def running_worker():
     stop = asyncio.Event()
-    working = asyncio.create_task(worker.work(stop))
+    working = asyncio.create_task(worker.work(stop, SHORT))
     try:
         yield
     finally:
@@ -187,17 +221,14 @@ async def running_worker():
         await working
 
 
-def test_a_worker_says_why_requests_wait_and_carries_on_once_that_is_mended(
-    transactional_db, configure, gate, temporal, namespace, settings, monkeypatch, caplog
+def test_a_worker_says_why_requests_wait_and_carries_on_once_that_is_fixed(
+    transactional_db, configure, gate, temporal, namespace, settings, caplog
 ):
     """As on Temporal Cloud, where the operator service is closed."""
     configure(NAMESPACE=namespace)
     gate.denied = ["OperatorService"]
     settings.WORKER_PROBE_PORT = free_port()
     probe = Listener("127.0.0.1", settings.WORKER_PROBE_PORT)
-    monkeypatch.setattr(worker, "REFUSED_SECONDS", 0.1)
-    monkeypatch.setattr(dispatcher, "SWEEP_SECONDS", 0.1)
-    monkeypatch.setattr(worker, "STOP_SECONDS", 0.5)
     records = Records()
     ironic = records.ironic("ams-1", url=f"http://127.0.0.1:{free_port()}")
     host = records.host("waiting", state="enrolled", ironic=ironic)

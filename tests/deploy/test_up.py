@@ -17,6 +17,7 @@ from deploy.listener import Listener
 from tests.support.installation import IRONYARD, Installation, is_running, run_ironyard, user_environment
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.usefixtures("subprocesses")
 CHILDREN = ["postgres", "temporal", "web", "worker"]
 
 

@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.installation import Installation, is_running, user_environment
 
+pytestmark = pytest.mark.usefixtures("subprocesses")
 CHECKOUT = Path(__file__).parents[2]
 
 

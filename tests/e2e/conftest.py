@@ -2,57 +2,8 @@
 
 import pytest
 
-from deploy.lab.loopback import direct_session
+from tests.support.api import Api
 from tests.support.installation import Installation
-from tests.support.waiting import wait_for
-
-
-class Api:
-    def __init__(self, installation):
-        self.installation = installation
-        self.replies = []
-
-    def call(self, method, path, body=None, expect=200):
-        headers = {"Authorization": f"Bearer {self.installation.token}"}
-        with direct_session() as session:
-            reply = session.request(
-                method, f"{self.installation.url}/api/v1/{path}", json=body, headers=headers, timeout=30
-            )
-        self.replies.append(reply.text)
-        assert reply.status_code == expect, reply.text
-        return reply.json() if reply.text else None
-
-    def is_ready(self):
-        with direct_session() as session:
-            return session.get(f"{self.installation.url}/readyz", timeout=30).ok
-
-    def get(self, path):
-        return self.call("GET", path)
-
-    def create(self, collection, **fields):
-        return self.call("POST", f"{collection}/", fields, 201)
-
-    def request(self, kind, host, **params):
-        return self.call("POST", "operations/", {"kind": kind, "host": host["id"], "params": params}, 202)
-
-    def finish(self, operation):
-        def ended():
-            now = self.get(f"operations/{operation['id']}/")
-            return now if now["state"] not in ("queued", "running") else None
-
-        done = wait_for(ended, operation["kind"], 120)
-        assert done["state"] == "succeeded", done
-        return done
-
-    def run(self, kind, hosts, **params):
-        return [self.finish(operation) for operation in [self.request(kind, host, **params) for host in hosts]]
-
-    def add_host(self, machine):
-        fields = {
-            key: getattr(machine, key)
-            for key in ("name", "site", "bmc_address", "bmc_username", "bmc_password", "boot_mac")
-        }
-        return self.create("hosts", failure_domain=machine.rack, **fields)
 
 
 @pytest.fixture(scope="package")

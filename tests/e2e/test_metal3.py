@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.support.capm3 import Metal3
+from tests.support.metal3.capm3 import STATUS, Metal3
 from tests.support.waiting import wait_for
 
 
@@ -32,7 +32,7 @@ def test_hosts_are_claimed_provisioned_remediated_moved_and_released_through_a_k
     free = [metal3.wait_for_state(name, "available", poweredOn=False) for name in both]
     assert [each["metadata"]["annotations"]["ironyard/current-ironic"] for each in free] == ["ams-1", "fra-1"]
     assert {nic["mac"] for nic in free[1]["status"]["hardware"]["nics"]} == set(fra.macs)
-    hardware_data = kube.get(f"{metal3.hosts.replace('baremetalhosts', 'hardwaredata')}/{fra.name}")
+    hardware_data = metal3.hardware_data(fra.name)
     assert hardware_data["spec"]["hardware"] == free[1]["status"]["hardware"]
     assert metal3.claimable() == both
 
@@ -56,26 +56,28 @@ def test_hosts_are_claimed_provisioned_remediated_moved_and_released_through_a_k
         running[0]["metadata"]["uid"],
         f"node-{ams.name}",
     )
-    assert drive["network_data"]["links"][0]["ethernet_mac_address"] == "52:54:00:11:22:33"
+    assert drive["network_data"]["links"][0]["ethernet_mac_address"] == ams.boot_mac
     assert "marker-user-data" in drive["user_data"]
     node = lab.ironics["ams-1"].request("GET", f"nodes/{running[0]['status']['provisioning']['ID']}").json()
     assert node["provision_state"] == "active"
 
     mark = lab.mark()
     kube.expire_watches()
-    remediation = "reboot.metal3.io/metal3-remediation-1234"
-    metal3.annotate(ams.name, remediation, '{"mode": "hard"}')
+    metal3.remediate(ams.name)
     metal3.annotate(fra.name, "reboot.metal3.io")
     metal3.wait_for_state(ams.name, "provisioned", poweredOn=False)
-    metal3.annotate(ams.name, remediation, None)
+    metal3.end_remediation(ams.name)
     metal3.wait(fra.name, lambda it: "reboot.metal3.io" not in it["metadata"]["annotations"])
     for name in both:
         metal3.wait_for_state(name, "provisioned", poweredOn=True)
     assert [happened(machine, "boot") for machine in (ams, fra)] == [["boot"]] * 2
 
     mark = lab.mark()
+    metal3.pause(ams.name)
     metal3.move(fra.name)
-    moved = metal3.wait(fra.name, lambda it: "baremetalhost.metal3.io/status" not in it["metadata"]["annotations"])
+    metal3.unpause(ams.name)
+    metal3.wait(ams.name, lambda it: STATUS not in it["metadata"]["annotations"])
+    moved = metal3.wait(fra.name, lambda it: STATUS not in it["metadata"]["annotations"])
     assert {key: moved["status"][key] for key in ("provisioning", "hardware", "poweredOn")} == {
         key: running[1]["status"][key] for key in ("provisioning", "hardware", "poweredOn")
     }

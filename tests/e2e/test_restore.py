@@ -1,6 +1,6 @@
 """Restoring a backup that the fleet has outlived."""
 
-from tests.e2e.conftest import Api
+from tests.support.api import Api
 from tests.support.installation import Installation, run_ironyard
 from tests.support.waiting import wait_for
 

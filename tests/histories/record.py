@@ -4,8 +4,10 @@ A history that exists is kept, since it stands for workflows that a released ver
 """
 
 import json
+from datetime import timedelta
 from pathlib import Path
 
+from inventory.services.operations import progress
 from tests.support.waiting import wait_for
 
 FOLDER = Path(__file__).parent
@@ -71,3 +73,31 @@ def test_record_steps_that_share_an_activity(fleet):
     keep(fleet, "shared-migrate", fleet.run("migrate", host, target="ams-2"))
     fleet.machine(host).set_bmc_password("changed on the machine")
     keep(fleet, "shared-migrate-rolled-back", fleet.run("migrate", host, target="ams-1", ends="failed"))
+
+
+def test_record_named_groups_and_waits_in_the_workflow(fleet):
+    primary, _ = fleet.pair()
+    (host,) = fleet.running(1)
+
+    def waiting_failover():
+        failover = fleet.run("failover", primary, ends="waiting")
+
+        async def timer_has_started(client):
+            history = await client.get_workflow_handle(str(failover.pk)).fetch_history()
+            return any(event.HasField("timer_started_event_attributes") for event in history.events)
+
+        wait_for(lambda: fleet.temporal(timer_has_started))
+        return failover
+
+    keep(fleet, "signalled-failover-cancelled", fleet.cancel(waiting_failover()))
+    keep(fleet, "signalled-failover", fleet.finish(fleet.confirm(waiting_failover())))
+    keep(fleet, "grouped-migrate", fleet.run("migrate", host, target="ams-1"))
+    fleet.machine(host).set_bmc_password("changed on the machine")
+    keep(fleet, "grouped-migrate-rolled-back", fleet.run("migrate", host, target="ams-2", ends="failed"))
+
+
+def test_record_a_wait_that_times_out(scripted, monkeypatch):
+    monkeypatch.setattr(progress, "CONFIRMATION_TIMEOUT", timedelta(seconds=2))
+    scripted.host()
+    failover = scripted.reaches(scripted.records.request_of("failover", scripted.main), "failed")
+    keep(scripted, "failover-unconfirmed", failover)

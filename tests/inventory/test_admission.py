@@ -1,16 +1,19 @@
 import pytest
 from django.utils import timezone
 
-from inventory.access import SYSTEM
-from inventory.actions import ACTIONS, AGENT_ONLY_STEPS, CLAIM_STEPS
-from inventory.errors import Conflict, InvalidInput, OperationFailed
+from inventory.base.errors import Conflict, InvalidInput, OperationFailed
 from inventory.models import Host, Operation
-from inventory.schemas.params import PARAMS
-from inventory.services import hosts, progress, steering
-from inventory.services.admission import admit_queued
-from inventory.steps import STEPS
-from tests.inventory.by_hand import side_by_side
-from workflows.activities.catalogue import STEP_FUNCTIONS
+from inventory.policy.access import SYSTEM
+from inventory.policy.actions import ACTIONS, AGENT_ONLY_STEPS, CLAIM_STEPS
+from inventory.policy.steps import FENCE_BMC, STEPS
+from inventory.services.hosts import host_records
+from inventory.services.operations import progress
+from inventory.services.operations.cancel import cancel_operation
+from inventory.services.scheduling.admission import admit_queued
+from tests.support.builders.by_hand import side_by_side
+from workflows.steps.registry import STEP_FUNCTIONS
+
+ONLY_IN_PLANS = (FENCE_BMC, "provide")
 
 
 def after_admission(operation):
@@ -18,13 +21,12 @@ def after_admission(operation):
     return Operation.objects.get(pk=operation.pk)
 
 
-def test_every_action_has_its_params_and_every_step_its_function():
-    assert PARAMS.keys() == {kind for kind, action in ACTIONS.items() if not action.internal}
+def test_every_step_is_defined_has_a_function_and_belongs_to_a_kind():
     assert (
         {
             name
             for action in ACTIONS.values()
-            for name in action.steps + action.undo_steps + CLAIM_STEPS + AGENT_ONLY_STEPS
+            for name in action.steps + action.undo_steps + CLAIM_STEPS + AGENT_ONLY_STEPS + ONLY_IN_PLANS
         }
         == set(STEPS)
         == set(STEP_FUNCTIONS)
@@ -43,7 +45,7 @@ def test_every_action_has_its_params_and_every_step_its_function():
 def test_a_protected_host_refuses_whatever_erases_when_asked_and_again_at_admission(records, kind, state, params):
     host = records.host(state=state, ironic=records.ironic("a"))
     queued = records.request(kind, host, **params)
-    hosts.edit_host(SYSTEM, host.pk, {"protected": True})
+    host_records.edit_host(SYSTEM, host.pk, {"protected": True})
 
     assert after_admission(queued).error_code == "protected"
     with pytest.raises(Conflict, match="is protected"):
@@ -134,7 +136,7 @@ def test_an_admitted_erasure_that_would_be_sent_too_late_expires_too(records):
 def test_a_queued_operation_is_cancelled_at_once(records):
     operation = records.request("enroll", records.host())
 
-    assert steering.cancel_operation(SYSTEM, operation.pk).state == "cancelled"
+    assert cancel_operation(SYSTEM, operation.pk).state == "cancelled"
     assert {step.state for step in operation.steps.all()} == {"skipped"}
 
 
@@ -147,7 +149,7 @@ def test_a_key_gives_the_same_operation_even_once_the_host_is_gone(records):
         records.request("forget", records.host("other"), key="k")
 
 
-@pytest.mark.django_db(transaction=True)
+@pytest.mark.usefixtures("transactional_db")
 def test_of_racing_requests_one_is_accepted_and_the_rest_name_it(records):
     host, keyed = records.host(), records.host("keyed")
 
@@ -158,7 +160,7 @@ def test_of_racing_requests_one_is_accepted_and_the_rest_name_it(records):
     assert len({outcome.pk for outcome in side_by_side(lambda: records.request("enroll", keyed, key="k"))}) == 1
 
 
-@pytest.mark.django_db(transaction=True)
+@pytest.mark.usefixtures("transactional_db")
 def test_racing_dispatchers_never_exceed_a_limit(records):
     records.ironic("a", max_operations=3)
     for number in range(12):

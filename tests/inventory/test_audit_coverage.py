@@ -4,19 +4,20 @@ from django.contrib.auth.models import User
 from django.db.models.signals import post_save
 
 from deploy.management import audit_saved_user, run_django_command
-from inventory.access import SYSTEM
+from inventory.base.reasons import with_reason
 from inventory.models import Event
-from inventory.reasons import because
-from inventory.services import images, imports
-from tests.console.files import row, table
+from inventory.policy.access import SYSTEM
+from inventory.services import images
+from inventory.services.imports import host_import
+from tests.support.builders.files import row, table
 
 
 def test_an_edit_by_import_has_the_requests_reason(records):
     records.ironic("ams-1")
-    imports.import_file(SYSTEM, table(row(1)), {"site": "ams", "dry_run": False})
+    host_import.import_file(SYSTEM, table(row(1)), {"site": "ams", "dry_run": False})
 
-    with because("CHG-1"):
-        imports.import_file(SYSTEM, table(row(1, labels='{"a": "b"}')), {"site": "ams", "dry_run": False})
+    with with_reason("CHG-1"):
+        host_import.import_file(SYSTEM, table(row(1, labels='{"a": "b"}')), {"site": "ams", "dry_run": False})
 
     assert Event.objects.get(type="host.edited").reason == "CHG-1"
 

@@ -3,12 +3,14 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from inventory.access import SYSTEM
 from inventory.models import Ironic, Operation
-from inventory.services import progress, steering
-from inventory.services.admission import admit_queued
-from inventory.services.auto_failover import consider_failover, withdraw_failover
-from tests.inventory.by_hand import fresh, run_steps
+from inventory.policy.access import SYSTEM
+from inventory.services.failover.auto_failover import consider_failover, withdraw_failover
+from inventory.services.operations import progress
+from inventory.services.operations.cancel import cancel_operation
+from inventory.services.operations.confirm import confirm_operation
+from inventory.services.scheduling.admission import admit_queued
+from tests.support.builders.by_hand import fresh, run_steps
 
 
 @pytest.fixture
@@ -76,7 +78,7 @@ def test_it_holds_back_when_most_ironics_vanish_at_once_but_not_for_those_long_g
 
 
 def test_it_asks_once_an_outage(main):
-    steering.cancel_operation(SYSTEM, asked_for(main).pk)
+    cancel_operation(SYSTEM, asked_for(main).pk)
     consider_failover(main)
     assert Operation.objects.count() == 1
 
@@ -90,7 +92,7 @@ def test_it_is_withdrawn_when_the_ironic_answers_before_anyone_confirmed(main, r
     failover = asked_for(main, until="fence")
     progress.wait_for_person(failover.pk, "fence", "Confirm.")
     if confirmed:
-        steering.confirm_operation(records.operator("olga", "ams"), failover.pk)
+        confirm_operation(records.operator("olga", "ams"), failover.pk)
     withdraw_failover(fresh(main))
 
     assert (fresh(failover).state, fresh(failover).ending) == (state, "")

@@ -5,14 +5,16 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from inventory.access import SYSTEM, Actor
-from inventory.errors import Conflict, Forbidden, NotFound
+from inventory.base.errors import Conflict, Forbidden, NotFound
 from inventory.models import Batch, Event, Grant, Host, Ironic, Operation
-from inventory.services import batches, hosts, progress
-from inventory.services.admission import admit_queued
-from inventory.services.batch_feed import feed_batches
-from inventory.services.batch_rows import HeldUp, unstarted_items
-from tests.inventory.by_hand import dispatch, fail, fresh, open_operation, open_operations, side_by_side, succeed
+from inventory.policy.access import SYSTEM, Actor
+from inventory.services.batches import batch_requests
+from inventory.services.batches.batch_queries import HeldUp, unstarted_items
+from inventory.services.hosts import host_records
+from inventory.services.operations import progress
+from inventory.services.scheduling.admission import admit_queued
+from inventory.services.scheduling.batch_feed import feed_batches
+from tests.support.builders.by_hand import dispatch, fail, fresh, open_operation, open_operations, side_by_side, succeed
 
 
 def running(records, names, **ironic):
@@ -23,7 +25,7 @@ def running(records, names, **ironic):
 def ask(members, kind="power", params=None, actor=SYSTEM, key=None, **options):
     params = params or {"power": {"action": "reboot"}, "rebuild": {"image": "os"}}.get(kind)
     request = {"kind": kind, "hosts": [str(host.pk) for host in members], "params": params, **options}
-    return batches.request_batch(actor, request, key=key)
+    return batch_requests.request_batch(actor, request, key=key)
 
 
 def outcomes(batch):
@@ -99,13 +101,13 @@ def test_a_batch_stops_after_its_failures_and_lets_open_operations_finish(record
 def test_a_paused_batch_starts_nothing_and_does_not_expire_until_it_is_resumed(records):
     batch = ask(running(records, "ab"), concurrency=1)
     dispatch()
-    batches.pause_batch(SYSTEM, batch.pk)
+    batch_requests.pause_batch(SYSTEM, batch.pk)
     succeed("a")
     Batch.objects.update(progressed_at=hours_ago(2))
     dispatch()
     assert (fresh(batch).state, open_operations()) == ("waiting", {})
 
-    batches.resume_batch(SYSTEM, batch.pk)
+    batch_requests.resume_batch(SYSTEM, batch.pk)
     dispatch()
     assert open_operations() == {"b": "running"}
 
@@ -113,7 +115,7 @@ def test_a_paused_batch_starts_nothing_and_does_not_expire_until_it_is_resumed(r
 def test_a_cancelled_batch_cancels_what_is_open_and_ends_when_that_has(records):
     batch = ask(running(records, "ab"), concurrency=1)
     dispatch()
-    batches.cancel_batch(SYSTEM, batch.pk)
+    batch_requests.cancel_batch(SYSTEM, batch.pk)
     dispatch()
     assert (fresh(batch).state, open_operation("a").ending) == ("running", "cancelled")
     progress.end_operation(open_operation("a").pk)
@@ -121,7 +123,7 @@ def test_a_cancelled_batch_cancels_what_is_open_and_ends_when_that_has(records):
 
     assert (fresh(batch).state, outcomes(batch)) == ("cancelled", dict.fromkeys("ab", "cancelled"))
     with pytest.raises(Conflict, match="has ended"):
-        batches.resume_batch(SYSTEM, batch.pk)
+        batch_requests.resume_batch(SYSTEM, batch.pk)
 
 
 def test_a_retry_takes_the_failed_and_the_unreached_with_the_same_user_data(records):
@@ -129,10 +131,10 @@ def test_a_retry_takes_the_failed_and_the_unreached_with_the_same_user_data(reco
     batch = ask(running(records, "abc"), "rebuild", params, concurrency=1, max_failures=1)
     dispatch()
     with pytest.raises(Conflict, match="has not ended"):
-        batches.retry_batch(SYSTEM, batch.pk)
+        batch_requests.retry_batch(SYSTEM, batch.pk)
     succeed("a")
     fail("b")
-    again = batches.retry_batch(SYSTEM, batch.pk)
+    again = batch_requests.retry_batch(SYSTEM, batch.pk)
     dispatch()
 
     assert outcomes(again).keys() == {"b", "c"}
@@ -143,9 +145,9 @@ def test_a_retry_takes_the_failed_and_the_unreached_with_the_same_user_data(reco
 
 def test_rule_1_a_host_that_refused_when_asked_is_left_alone_even_if_it_would_allow_it_later(records):
     [host] = running(records, "a")
-    hosts.edit_host(SYSTEM, host.pk, {"protected": True})
+    host_records.edit_host(SYSTEM, host.pk, {"protected": True})
     batch = ask([host], "deprovision")
-    hosts.edit_host(SYSTEM, host.pk, {"protected": False})
+    host_records.edit_host(SYSTEM, host.pk, {"protected": False})
     dispatch()
 
     assert outcomes(batch) == {"a": "protected"} and not Operation.objects.exists()
@@ -160,7 +162,7 @@ def test_rule_1_a_host_that_was_redeployed_since_is_left_alone_by_the_batch_and_
     succeed("b")
 
     assert outcomes(batch) == {"a": "ironic_refused", "b": "host_changed"}
-    assert outcomes(batches.retry_batch(SYSTEM, batch.pk)).keys() == {"a"}
+    assert outcomes(batch_requests.retry_batch(SYSTEM, batch.pk)).keys() == {"a"}
 
 
 def test_a_forgotten_host_fails_by_name_and_the_rest_go_on(records):
@@ -215,14 +217,14 @@ def test_rule_3_a_key_asks_for_one_batch(records):
 def test_a_batch_needs_the_role_in_every_site_and_is_hidden_from_those_who_see_only_some(records):
     members, olga = [records.host("a"), records.host("b", site="fra")], records.operator("olga", "ams")
     with pytest.raises(NotFound):
-        batches.get_batch(olga, ask(members, "enroll").pk)
+        batch_requests.get_batch(olga, ask(members, "enroll").pk)
 
     Grant.objects.create(user_id=olga.user_id, role="viewer", site=members[1].site)
     olga = Actor.for_user(Grant.objects.first().user)
     with pytest.raises(Forbidden):
         ask(members, "enroll", actor=olga)
     with pytest.raises(Forbidden):
-        batches.cancel_batch(olga, Batch.objects.get().pk)
+        batch_requests.cancel_batch(olga, Batch.objects.get().pk)
 
 
 def test_a_batch_starts_nothing_more_for_a_user_whose_role_was_revoked(records):
@@ -246,7 +248,7 @@ def test_rule_6_user_data_is_in_no_event_and_is_dropped_once_no_retry_needs_it(r
     assert fresh(batch).secret_params == {}
 
 
-@pytest.mark.django_db(transaction=True)
+@pytest.mark.usefixtures("transactional_db")
 @pytest.mark.parametrize(("concurrency", "slots"), [(3, 20), (20, 3)])
 def test_rule_3_racing_feeders_ask_once_for_each_host_and_keep_the_limits(records, concurrency, slots):
     ask(running(records, "abcdef", max_operations=slots), concurrency=concurrency)
@@ -265,7 +267,7 @@ def test_the_feed_does_not_go_through_the_hosts_of_an_ironic_that_is_full(record
         feed_batches()
 
     assert (set(open_operations()), "free slot on ams-1" in fresh(batch).note) == ({"h0", "last"}, True)
-    assert sum("array_position" in query["sql"] for query in made) == 2
+    assert sum('"inventory_batchitem"."id" > ' in query["sql"] for query in made) == 2
 
 
 def test_nor_through_the_new_hosts_of_a_site_where_one_is_being_routed(records):

@@ -9,11 +9,11 @@ import pytest
 import yaml
 
 from inventory import templating
-from inventory.access import SYSTEM
-from inventory.errors import InvalidInput
+from inventory.base.errors import InvalidInput
 from inventory.models import Cluster, Event, Machine
-from inventory.services import steering
-from tests.inventory.clustered import as_running, ask, cluster, free_hosts, hosts_of
+from inventory.policy.access import SYSTEM
+from inventory.services.operations.cancel import cancel_operation
+from tests.support.builders.clustered import as_running, ask, cluster, free_hosts, hosts_of
 
 VARIABLES = {
     "ssh_key": "ssh-ed25519 marker-key",
@@ -39,7 +39,7 @@ def example(records):
     return made
 
 
-def test_the_example_has_one_founder_and_the_rest_join_behind_the_vip(example):
+def test_the_example_has_one_founder_and_the_rest_join_behind_the_vip(subprocesses, example):
     founder, *joiners = map(k3s_config, drives(example, "control_plane"))
     workers = list(map(k3s_config, drives(example, "worker")))
 
@@ -86,7 +86,7 @@ def test_rule_6_templates_variables_and_tokens_are_stored_and_shown_nowhere_in_t
 
 
 def test_rebuilding_the_founder_makes_it_join_and_not_found_a_second_cluster(records, example):
-    steering.cancel_operation(SYSTEM, example.operation.pk)
+    cancel_operation(SYSTEM, example.operation.pk)
     example.refresh_from_db()
     as_running(example).hosts.update(protected=False)
 

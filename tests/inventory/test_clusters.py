@@ -8,17 +8,23 @@ import pytest
 from django.utils import timezone
 
 from inventory import events
-from inventory.access import SYSTEM
-from inventory.actions import ACTIONS
-from inventory.connections import borrowed_connection
-from inventory.errors import Conflict, Forbidden, InvalidInput, NotFound
+from inventory.base.connections import borrowed_connection
+from inventory.base.errors import Conflict, Forbidden, InvalidInput, NotFound
 from inventory.models import Cluster, Host, Ironic, Machine, Operation
-from inventory.services import batches, clusters, hosts, images, operations, reservations, sites, steering
-from inventory.services.admission import admit_queued
-from inventory.services.closing import close
-from inventory.services.operation_rows import locked_operation
-from tests.inventory.clustered import as_running, ask, cluster, free_hosts, hosts_of
-from tests.inventory.conftest import Records
+from inventory.policy.access import SYSTEM
+from inventory.policy.actions import ACTIONS
+from inventory.services import images, sites
+from inventory.services.batches import batch_requests
+from inventory.services.clusters import cluster_records, reservations
+from inventory.services.hosts import host_records
+from inventory.services.operations import operation_requests
+from inventory.services.operations.cancel import cancel_operation
+from inventory.services.operations.finish import close
+from inventory.services.operations.operation_queries import locked_operation
+from inventory.services.operations.retry import retry_operation
+from inventory.services.scheduling.admission import admit_queued
+from tests.support.builders.clustered import as_running, ask, cluster, free_hosts, hosts_of
+from tests.support.builders.records import Records
 
 
 def refused(code, call, *arguments, **options):
@@ -72,7 +78,7 @@ def test_strict_names_the_short_domain_and_reserves_nothing(records, facts, reas
 
     detail = refused("placement_refused", cluster)
 
-    assert "ams/rack-3 is short by 1" in detail and f"1 that {reason}" in detail
+    assert "ams/rack-3 is short by 1" in detail and f"1 host, which {reason}" in detail
     assert not Cluster.objects.exists() and not Machine.objects.exists()
 
 
@@ -81,7 +87,7 @@ def test_hosts_of_a_silent_ironic_are_passed_over_and_best_effort_shows_the_risk
     free_hosts(records, "fra", racks=1)
     Ironic.objects.filter(name="fra-1").update(failing_since=timezone.now())
 
-    shown = events.public_form(cluster(sites=["ams", "fra"], workers=2, spread="best_effort"))
+    shown = events.serialize(cluster(sites=["ams", "fra"], workers=2, spread="best_effort"))
 
     assert [machine["site"] for machine in shown["machines"]] == ["ams"] * 4
     assert "It has 1 of the 2 machines asked for the workers." in shown["risks"]
@@ -102,10 +108,10 @@ def test_a_barred_domain_holds_workers_alone(records):
 
 def test_a_dry_run_explains_and_reserves_nothing(records):
     free_hosts(records, labels={"disk": "slow"})
-    hosts.edit_host(SYSTEM, Host.objects.get(name="ams-r2-1").pk, {"labels": {"disk": "fast"}})
+    host_records.edit_host(SYSTEM, Host.objects.get(name="ams-r2-1").pk, {"labels": {"disk": "fast"}})
     asked = {"sites": ["ams"], "image": "os", "workers": 1, "worker_needs": {"labels": {"disk": "fast"}}}
 
-    plan = clusters.plan_cluster(SYSTEM, asked)
+    plan = cluster_records.plan_cluster(SYSTEM, asked)
 
     assert [machine["name"] for machine in plan.machines] == ["ams-r2-1"]
     assert [(row["reason"], row["count"]) for row in plan.skipped] == [("lacks the label disk=fast", 5)]
@@ -131,9 +137,9 @@ def test_a_cluster_across_sites_needs_the_grant_in_each(records):
     operation = ask("provision_cluster", cluster(actor=both, sites=["ams", "fra"]), both)
 
     with pytest.raises(NotFound):
-        steering.cancel_operation(one, operation.pk)
-    assert not clusters.visible_clusters(one).exists()
-    assert steering.cancel_operation(both, operation.pk).state == "cancelled"
+        cancel_operation(one, operation.pk)
+    assert not cluster_records.visible_clusters(one).exists()
+    assert cancel_operation(both, operation.pk).state == "cancelled"
     assert Cluster.objects.get().operation is None
 
 
@@ -183,7 +189,7 @@ def test_a_machine_that_has_just_rebooted_does_not_count_yet(records, running):
 def test_the_hosts_of_a_batch_count_together_even_one_at_a_time(running):
     ids = [str(host.pk) for host in hosts_of(running, "control_plane") + hosts_of(running, "worker")]
 
-    batch = batches.request_batch(
+    batch = batch_requests.request_batch(
         SYSTEM, {"kind": "power", "hosts": ids, "params": {"action": "reboot"}, "concurrency": 1}
     )
 
@@ -192,13 +198,13 @@ def test_the_hosts_of_a_batch_count_together_even_one_at_a_time(running):
 
 def test_scaling_down_needs_the_list_of_hosts_and_skips_protected_ones(running):
     *_, spared, last = hosts_of(running, "worker")
-    hosts.edit_host(SYSTEM, last.pk, {"protected": True})
+    host_records.edit_host(SYSTEM, last.pk, {"protected": True})
 
-    (going,) = clusters.plan_scaling(SYSTEM, "k", {"workers": 2}).release
+    (going,) = cluster_records.plan_scaling(SYSTEM, "k", {"workers": 2}).release
     assert going["name"] == spared.name and spared.name in refused(
         "release_unconfirmed", ask, "scale_cluster", running, workers=2
     )
-    refused("release_unconfirmed", clusters.edit_cluster, SYSTEM, "k", {"workers": 2})
+    refused("release_unconfirmed", cluster_records.edit_cluster, SYSTEM, "k", {"workers": 2})
     refused("protected", ask, "scale_cluster", running, workers=2, release=[str(last.pk)])
     refused("release_unconfirmed", ask, "scale_cluster", running, release=[going["host"]])
     assert Cluster.objects.get().workers == 3
@@ -207,7 +213,7 @@ def test_scaling_down_needs_the_list_of_hosts_and_skips_protected_ones(running):
 
 
 def test_a_release_that_would_upset_the_balance_or_the_quorum_is_refused(running):
-    clusters.edit_cluster(SYSTEM, "k", {"workers": 4})
+    cluster_records.edit_cluster(SYSTEM, "k", {"workers": 4})
     lone = hosts_of(running, "worker")[1]
     two = [str(host.pk) for host in hosts_of(running, "control_plane")[1:]]
 
@@ -223,8 +229,8 @@ def test_a_replacement_comes_from_the_same_domain_or_not_at_all(running):
     )
     Host.objects.update(maintenance=False)
 
-    first = steering.cancel_operation(SYSTEM, ask("replace_machine", running, host=str(old.pk)).pk)
-    again = steering.retry_operation(SYSTEM, first.pk)
+    first = cancel_operation(SYSTEM, ask("replace_machine", running, host=str(old.pk)).pk)
+    again = retry_operation(SYSTEM, first.pk)
 
     assert again.plan == first.plan
     assert Host.objects.get(pk=again.plan["provision"][0]).failure_domain == old.failure_domain
@@ -234,7 +240,7 @@ def test_hosts_that_leave_without_cleaning_are_marked_and_offered_to_no_other_cl
     free_hosts(records, each=1)
     as_running(cluster())
 
-    clusters.delete_cluster(SYSTEM, "k")
+    cluster_records.delete_cluster(SYSTEM, "k")
 
     assert set(Host.objects.values_list("cluster", "state", "uncleaned", "protected")) == {
         (None, "provisioned", True, True)
@@ -248,14 +254,14 @@ def test_rule_1_an_adopted_cluster_is_never_provisioned_over(records):
         {"host": str(host.pk), "role": role} for host, role in zip(seats, ("control_plane", "worker"), strict=True)
     ]
 
-    made = clusters.create_cluster(SYSTEM, {"name": "old", "image": "os", "machines": machines})
+    made = cluster_records.create_cluster(SYSTEM, {"name": "old", "image": "os", "machines": machines})
 
     assert (made.state, made.control_plane, made.workers) == ("running", 1, 1)
     assert Host.objects.get(name="running").protected and not Operation.objects.exists()
     refused("wrong_state", ask, "provision_cluster", made)
-    refused("in_cluster", hosts.edit_host, SYSTEM, seats[1].pk, {"running": False})
+    refused("in_cluster", host_records.edit_host, SYSTEM, seats[1].pk, {"running": False})
     refused("not_managed", ask, "delete_cluster", made, deprovision=True)
-    refused("wrong_state", clusters.create_cluster, SYSTEM, {"name": "twice", "machines": machines})
+    refused("wrong_state", cluster_records.create_cluster, SYSTEM, {"name": "twice", "machines": machines})
 
 
 @pytest.mark.parametrize(
@@ -283,8 +289,8 @@ def test_one_operation_at_a_time(running):
     first = ask("stop_cluster", running)
 
     assert str(first.pk) in refused("operation_open", ask, "start_cluster", running)
-    refused("operation_open", clusters.delete_cluster, SYSTEM, "k")
-    assert operations.get_operation(SYSTEM, first.pk).site.name == "ams"
+    refused("operation_open", cluster_records.delete_cluster, SYSTEM, "k")
+    assert operation_requests.get_operation(SYSTEM, first.pk).site.name == "ams"
 
 
 def finish(operation, code="", erased=True):
@@ -312,10 +318,10 @@ def test_the_quorum_counts_a_machine_that_is_not_known_to_serve_as_down(records,
 def test_a_host_that_was_replaced_once_gets_a_new_replacement_and_keeps_its_address_until_it_is_erased(running):
     old = hosts_of(running, "worker")[0]
     number = old.machine.number
-    steering.cancel_operation(SYSTEM, ask("replace_machine", running, host=str(old.pk)).pk)
+    cancel_operation(SYSTEM, ask("replace_machine", running, host=str(old.pk)).pk)
 
     reservations.release(SYSTEM, running, [old.pk])
-    clusters.edit_cluster(SYSTEM, "k", {"workers": 4})
+    cluster_records.edit_cluster(SYSTEM, "k", {"workers": 4})
 
     assert not Machine.objects.exclude(replaces=None).exists()
     assert number not in [host.machine.number for host in hosts_of(running, "worker")]
@@ -331,32 +337,32 @@ def test_rule_1_neither_a_scale_nor_a_provision_rewrites_a_failed_machine_that_m
 
 
 def test_rule_1_a_retry_touches_no_host_that_the_first_attempt_lacked(running):
-    first = steering.cancel_operation(SYSTEM, ask("delete_cluster", running, deprovision=True).pk)
-    clusters.edit_cluster(SYSTEM, "k", {"workers": 4})
+    first = cancel_operation(SYSTEM, ask("delete_cluster", running, deprovision=True).pk)
+    cluster_records.edit_cluster(SYSTEM, "k", {"workers": 4})
 
-    refused("plan_changed", steering.retry_operation, SYSTEM, first.pk)
+    refused("plan_changed", retry_operation, SYSTEM, first.pk)
     assert Cluster.objects.get().operation is None
 
 
 def test_rule_1_a_persons_protection_holds_and_a_planned_host_stays_the_same_machine(running):
     first = hosts_of(running, "control_plane")[0]
     for protected in (False, True):
-        hosts.edit_host(SYSTEM, first.pk, {"protected": protected})
+        host_records.edit_host(SYSTEM, first.pk, {"protected": protected})
     refused("protected", ask, "delete_cluster", running, deprovision=True)
 
     ask("stop_cluster", running)
 
-    refused("operation_open", hosts.edit_host, SYSTEM, first.pk, {"bmc_address": "redfish://127.0.0.1/another"})
+    refused("operation_open", host_records.edit_host, SYSTEM, first.pk, {"bmc_address": "redfish://127.0.0.1/another"})
 
 
 @pytest.mark.parametrize(("code", "founds"), [("deploy_failed", True), ("outcome_unknown", False)])
 def test_the_replacement_of_a_founder_founds_only_if_that_one_surely_never_ran(records, code, founds):
     free_hosts(records)
     made = cluster()
-    steering.cancel_operation(SYSTEM, ask("provision_cluster", made).pk)
+    cancel_operation(SYSTEM, ask("provision_cluster", made).pk)
     for host in hosts_of(made, "control_plane"):
         params = {"image": made.image}
-        asked = operations.accept_for_host(SYSTEM, ACTIONS["provision"], host, params, for_cluster=True)
+        asked = operation_requests.accept_for_host(SYSTEM, ACTIONS["provision"], host, params, for_cluster=True)
         finish(asked, code if host.machine.founder else "")
 
     replacing = ask("replace_machine", made, host=str(hosts_of(made, "control_plane")[0].pk))

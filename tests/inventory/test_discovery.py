@@ -4,65 +4,27 @@ import uuid
 from datetime import timedelta
 
 import pytest
-from django.utils import timezone
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from inventory.access import SYSTEM
-from inventory.errors import Conflict, Forbidden, InvalidInput
+from inventory.base.errors import Conflict, Forbidden, InvalidInput, OperationFailed
+from inventory.machine.names import discovered_name, name_problem
 from inventory.models import DriftKind, Event, FormerHost, Host, Intake, Operation
-from inventory.names import discovered_name, name_problem
-from inventory.services import discovery_rules, hosts, images, inbox, sites
-from inventory.services.discovery import take_in
-from inventory.services.intake import advance_intakes
-from inventory.services.watching import WholeNode
+from inventory.policy.access import SYSTEM
+from inventory.services import images, sites
+from inventory.services.discovery import discovery_rules, inbox
+from inventory.services.discovery.apply_rules import advance_intakes
+from inventory.services.hosts import host_records
+from tests.support.builders.agent_reports import discover, mac, provisioning_rule, report, rule
+from tests.support.builders.by_hand import dispatch, fresh, run_steps
+from tests.support.stepping import poll
 
 VIRTUAL = "02:00:00:00:00:99"
-
-
-def report(*macs, booted=None, serial="SN1", hostname="debian", bmc="192.0.2.9", switch="ams-r7-tor-a", **more):
-    nics = [{"name": f"eno{n}", "mac_address": mac, "ipv4_address": None} for n, mac in enumerate(macs)]
-    nics[-1]["ipv4_address"] = "198.51.100.7"
-    inventory = {
-        "hostname": hostname,
-        "bmc_address": bmc,
-        "interfaces": nics,
-        "boot": {"current_boot_mode": "uefi", "pxe_interface": booted},
-        "system_vendor": {"serial_number": serial, "product_name": "R650"},
-    }
-    lldp = {nic["name"]: {"switch_system_name": switch} for nic in nics}
-    return {"inventory": inventory | more, "plugin_data": {"auto_discovered": True, "parsed_lldp": lldp}}
-
-
-def mac(number):
-    return f"52:54:00:00:00:{number:02x}"
-
-
-def discover(ironic, inventory, age=timedelta(0), node_uuid=None):
-    """The new host, or else the finding, or else None."""
-    node = {
-        "uuid": str(node_uuid or uuid.uuid4()),
-        "provision_state": "enroll",
-        "driver": "manual-management",
-        "driver_info": {},
-        "properties": {},
-        "created_at": (timezone.now() - age).isoformat(),
-    }
-    findings = take_in(ironic, [(WholeNode(node), inventory)])
-    return Host.objects.filter(node_uuid=node["uuid"]).first() or findings.get(node["uuid"])
 
 
 @pytest.fixture
 def ams(records):
     return records.ironic("ams-1")
-
-
-def rule(name="all", **fields):
-    return discovery_rules.create_rule(SYSTEM, {"name": name, "site": "ams"} | fields)
-
-
-def provisioning_rule():
-    return rule(action="provision", image="os", erase_disks=True)
 
 
 def test_a_discovered_machine_keeps_its_inventory_and_the_nic_that_booted(ams):
@@ -77,7 +39,7 @@ def test_a_discovered_machine_keeps_its_inventory_and_the_nic_that_booted(ams):
 def test_an_iso_boot_leaves_the_boot_nic_unknown_and_proposes_virtual_media(ams):
     host = discover(ams, report(mac(1), mac(2), bmc="0.0.0.0", bmc_v6address="2001:db8:0::9"))
 
-    hosts.set_credentials(SYSTEM, {"hosts": [str(host.pk)], "bmc_username": "u", "bmc_password": "p"})
+    host_records.set_credentials(SYSTEM, {"hosts": [str(host.pk)], "bmc_username": "u", "bmc_password": "p"})
 
     host.refresh_from_db()
     assert (host.boot_mac, host.bmc_address, host.agent_only) == (None, "redfish-virtualmedia://[2001:db8::9]", False)
@@ -87,7 +49,9 @@ def test_credentials_for_a_machine_that_reported_no_bmc_are_refused_for_all(ams)
     both = [discover(ams, report(mac(1))), discover(ams, report(mac(2), serial="SN2", bmc="0.0.0.0"))]
 
     with pytest.raises(InvalidInput, match="ams-sn2 has reported no BMC address"):
-        hosts.set_credentials(SYSTEM, {"hosts": [str(h.pk) for h in both], "bmc_username": "u", "bmc_password": "p"})
+        host_records.set_credentials(
+            SYSTEM, {"hosts": [str(h.pk) for h in both], "bmc_username": "u", "bmc_password": "p"}
+        )
 
     assert not Host.objects.filter(agent_only=False).exists()
 
@@ -121,6 +85,7 @@ def test_names_follow_the_template_and_stay_unique(records, template, facts, nam
     st.uuids(),
     st.integers(0, 4),
 )
+@pytest.mark.slow
 def test_any_template_and_any_facts_give_a_free_rfc_1123_label(parts, fact, node_uuid, clashes):
     facts = {"site": "ams", "serial": fact, "hostname": fact, "mac": mac(1), "node_uuid": str(node_uuid)}
     taken = set()
@@ -245,13 +210,13 @@ def test_a_bad_rule_is_refused(records, fields):
 
 
 @pytest.mark.parametrize(
-    "likeness",
+    "shared",
     [{"boot_mac": mac(1)}, {"bmc_address": "ipmi://192.0.2.9"}, {"serial": "SN1"}, {"marked_running": True}],
     ids=["its MAC", "its BMC", "its serial", "nothing to tell it by"],
 )
-def test_rule_1_no_rule_acts_on_a_machine_that_may_have_been_a_host(records, ams, likeness):
+def test_rule_1_no_rule_acts_on_a_machine_that_may_have_been_a_host(records, ams, shared):
     former = records.host()
-    Host.objects.filter(pk=former.pk).update(**likeness)
+    Host.objects.filter(pk=former.pk).update(**shared)
     records.request("forget", former)
     provisioning_rule()
 
@@ -285,6 +250,34 @@ def test_rule_1_a_rule_stops_short_of_erasing_when_anything_goes_otherwise(ams, 
     assert list(host.operations.values_list("kind", "actor")) == [("enroll", "(rule all)")]
     assert "matches the rule all" in host.operations.get().reason
     assert not Intake.objects.exists()
+
+
+@pytest.mark.parametrize(("disturbance", "code"), [(None, None), ("edit", "plan_changed"), ("twin", "duplicate")])
+def test_rule_1_a_rule_onboards_in_one_operation_which_stops_where_the_rule_would(records, ams, disturbance, code):
+    fields = {"action": "onboard", "bmc_username": "u", "bmc_password": "p"}
+    with pytest.raises(InvalidInput, match="erases every disk"):
+        rule(**fields)
+    rule(**fields, erase_disks=True)
+    host = discover(ams, report(mac(1)))
+    advance_intakes()
+    dispatch()
+    operation = host.operations.get(kind="onboard")
+    run_steps(operation, until="choose_profile")
+    if disturbance == "edit":
+        discovery_rules.edit_rule(SYSTEM, "all", {"action": "none"})
+    elif disturbance == "twin":
+        Host.objects.filter(pk=records.host(running=True).pk).update(serial=host.serial)
+
+    if code:
+        with pytest.raises(OperationFailed) as failure:
+            poll(operation, "choose_profile")
+        assert failure.value.code == code
+    else:
+        assert poll(operation, "choose_profile")
+        run_steps(operation)
+        advance_intakes()
+        assert (fresh(host).state, host.operations.count()) == ("available", 1)
+        assert "has onboarded it" in fresh(host).discovery_note
 
 
 def test_an_admin_can_drop_a_former_host_that_holds_the_rules_back(records, ams):

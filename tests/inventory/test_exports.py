@@ -9,15 +9,15 @@ from django.db import transaction
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from inventory.access import SYSTEM
 from inventory.formats.exports import FORMATS
+from inventory.machine.root_device import ironic_hints
 from inventory.models import BootMode, Event, Host
-from inventory.root_device import ironic_hints
-from inventory.services.exports import export_hosts
-from inventory.services.hosts import visible_hosts
-from inventory.services.imports import import_file
-from tests.console import fleet
-from tests.console.files import mac
+from inventory.policy.access import SYSTEM
+from inventory.services.hosts.host_records import visible_hosts
+from inventory.services.imports.exports import export_hosts
+from inventory.services.imports.host_import import import_file
+from tests.support.builders import fleet
+from tests.support.builders.files import mac
 
 SITES = ("ams", "Fra_1")
 TRAPS = [

@@ -1,7 +1,7 @@
 import pytest
 
-from inventory.access import SYSTEM
-from inventory.services import hardware, hosts
+from inventory.policy.access import SYSTEM
+from inventory.services.hosts import hardware, host_records
 
 SYNC_FAILED = "During sync_power_state, max retries exceeded. Switching node to maintenance mode."
 
@@ -14,7 +14,7 @@ def agent_report(disks, memory_mb=65536):
 
 def inspect(host, report):
     hardware.store_inventory(host, report, {})
-    hosts.save_host(SYSTEM, host)
+    host_records.save_host(SYSTEM, host)
     return [change["detail"] for change in host.hardware_changes]
 
 
@@ -36,7 +36,19 @@ def test_disks_with_no_serial_are_counted(records):
     assert inspect(host, agent_report(["", ""])) == ["Disk /dev/sdc (1000 GB) is gone."]
 
 
-def test_a_loss_stands_until_it_is_mended_or_accepted(records):
+def test_a_software_raid_is_no_part_and_hides_no_swapped_disk(records):
+    host, with_array = records.host(), agent_report(["A", "B"])
+    with_array["inventory"]["disks"].append({"name": "/dev/md0", "size": 10**11, "serial": None})
+    inspect(host, agent_report(["A", "B"]))
+
+    assert inspect(host, with_array) == []
+    assert inspect(host, agent_report(["A", "C"])) == [
+        "Disk /dev/sdb (1000 GB, serial B) is gone.",
+        "Disk /dev/sdb (1000 GB, serial C) is new.",
+    ]
+
+
+def test_a_loss_stands_until_it_is_fixed_or_accepted(records):
     host = records.host()
     inspect(host, agent_report(["A", "B"]))
     lost = inspect(host, agent_report(["A"]))
@@ -71,7 +83,7 @@ def test_what_ironic_reports_becomes_a_problem(records, facts, kinds):
     host = records.host()
     vars(host).update(facts)
 
-    hosts.save_host(SYSTEM, host)
+    host_records.save_host(SYSTEM, host)
 
     assert [problem["kind"] for problem in host.health_problems] == kinds
     assert "marker-password" not in str(host.health_problems)

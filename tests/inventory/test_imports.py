@@ -5,15 +5,15 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from inventory.access import SYSTEM, Actor
-from inventory.encryption import MASK
-from inventory.errors import Conflict, Forbidden, InvalidInput
+from inventory.base.encryption import MASK
+from inventory.base.errors import Conflict, Forbidden, InvalidInput
 from inventory.models import Event, FailureDomain, Host, Operation
-from inventory.services.imports import import_file
-from inventory.services.imports_report import ImportRefused
-from tests.console import fleet
-from tests.console.clients import make_user
-from tests.console.files import PASSWORD, bmc, mac, row, table
+from inventory.policy.access import SYSTEM, Actor
+from inventory.services.imports.host_import import import_file
+from inventory.services.imports.import_report import ImportRefused
+from tests.support.builders import fleet
+from tests.support.builders.files import PASSWORD, bmc, mac, row, table
+from tests.support.web.clients import make_user
 
 NO_BMC = {"bmc_address": None, "bmc_username": "", "bmc_password": ""}
 
@@ -145,7 +145,7 @@ def test_a_new_password_is_passed_on_to_the_node_as_an_edit_would_be():
 
     host = Host.objects.get()
     assert (host.bmc_password, host.bmc_edited, host.state) == (PASSWORD, True, "provisioned")
-    assert (host.settings_edition, host.version) == (before.settings_edition + 1, before.version + 1)
+    assert (host.generation, host.version) == (before.generation + 1, before.version + 1)
     assert Event.objects.get(type="host.edited").changes == {"bmc_password": {"before": MASK, "after": MASK}}
 
 

@@ -3,14 +3,15 @@
 import pytest
 from django.apps import apps
 
-from inventory.access import SYSTEM
-from inventory.encryption import Sealed
-from inventory.errors import Conflict, Forbidden, InvalidInput
+from inventory.base.encryption import Sealed
+from inventory.base.errors import Conflict, Forbidden, InvalidInput
 from inventory.models import Cluster, Event, Host, Machine, Operation
-from inventory.services import clusters, images
-from inventory.services.install_config import InstallConfigRefused, create_from_install_config
-from tests.inventory.clustered import ask
-from tests.inventory.install_configs import IGNITION, SECRETS, host, ignition, install_config, nmstate
+from inventory.policy.access import SYSTEM
+from inventory.services import images
+from inventory.services.clusters import cluster_records
+from inventory.services.imports.install_config import InstallConfigRefused, create_from_install_config
+from tests.support.builders.clustered import ask
+from tests.support.builders.install_configs import IGNITION, SECRETS, host, ignition, install_config, nmstate
 
 
 def create(content=None, actor=SYSTEM, **data):
@@ -168,12 +169,12 @@ def test_rule_1_no_machine_is_provisioned_without_ignition_for_its_role(records)
     cluster = create(control_plane_user_data=IGNITION["control_plane_user_data"]).cluster
 
     for text, cause in (("", "not set"), ("#cloud-config\n", "not Ignition"), (ignition("master"), "wrong role")):
-        clusters.edit_cluster(SYSTEM, "ocp", {"worker_user_data": text})
+        cluster_records.edit_cluster(SYSTEM, "ocp", {"worker_user_data": text})
         with pytest.raises(Conflict, match=f"worker_user_data.*{cause}") as refusal:
             ask("provision_cluster", cluster)
         assert refusal.value.code == "no_ignition" and not Operation.objects.exists()
 
-    clusters.edit_cluster(SYSTEM, "ocp", {"worker_user_data": ignition("worker")})
+    cluster_records.edit_cluster(SYSTEM, "ocp", {"worker_user_data": ignition("worker")})
     assert ask("provision_cluster", cluster).state == "queued"
 
 

@@ -1,10 +1,12 @@
 import pytest
 
-from inventory.access import SYSTEM
-from inventory.errors import Conflict, Forbidden, InvalidInput
+from inventory.base.errors import Conflict, Forbidden, InvalidInput
 from inventory.models import Ironic
-from inventory.services import progress, steering, takeover
-from tests.inventory.by_hand import dispatch, fresh, open_operation, open_operations, run_steps, succeed
+from inventory.policy.access import SYSTEM
+from inventory.services.failover import evacuation
+from inventory.services.operations import progress
+from inventory.services.operations.confirm import confirm_operation
+from tests.support.builders.by_hand import dispatch, fresh, open_operation, open_operations, run_steps, succeed
 
 
 def test_a_migration_takes_a_slot_on_each_side_or_on_neither(records):
@@ -45,7 +47,7 @@ def test_a_failover_supersedes_a_drain_whose_batch_then_moves_no_other_host(reco
     for name in "ab":
         records.host(name, state="provisioned", ironic=main)
     drain = records.request_of("drain", main, concurrency=1)
-    batch = takeover.open_batch_of(drain)
+    batch = evacuation.open_batch_of(drain)
     dispatch()
     records.request_of("failover", main)
     dispatch()
@@ -60,7 +62,7 @@ def test_a_drain_with_no_standby_routes_each_host_within_its_site(records):
     records.ironic("elsewhere", "fra")
     records.ironic("neighbour")
     records.host("a", state="provisioned", ironic=main)
-    batch = takeover.open_batch_of(records.request_of("drain", main))
+    batch = evacuation.open_batch_of(records.request_of("drain", main))
     dispatch()
     assert open_operation("a").target.name == "neighbour"
     succeed("a")
@@ -72,7 +74,7 @@ def test_a_site_keeps_an_ironic_that_accepts_hosts_through_a_drain_and_back(reco
     main, standby = records.ironic("main"), records.ironic("standby", accepts_hosts=False)
 
     for source, target in ((main, standby), (standby, main)):
-        takeover.hand_over_intake(source, target)
+        evacuation.hand_over_intake(source, target)
         assert list(Ironic.objects.filter(accepts_hosts=True)) == [target]
 
 
@@ -90,5 +92,5 @@ def test_moving_hosts_to_another_site_needs_the_role_in_both(records):
     run_steps(failover, until="fence")
     progress.wait_for_person(failover.pk, "fence", "Confirm.")
     with pytest.raises(Forbidden, match="fra"):
-        steering.confirm_operation(olga, failover.pk)
-    assert steering.confirm_operation(SYSTEM, failover.pk).state == "running"
+        confirm_operation(olga, failover.pk)
+    assert confirm_operation(SYSTEM, failover.pk).state == "running"

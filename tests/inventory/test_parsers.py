@@ -2,10 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inventory.bmc import SCHEMES, address_of_node, bracketed, parse_bmc
-from inventory.hardware import normal_hardware
-from inventory.macs import parse_mac, written_mac
-from inventory.root_device import ironic_hints
+from inventory.base.encryption import redact
+from inventory.machine.bmc import SCHEMES, address_of_node, bracketed, parse_bmc
+from inventory.machine.hardware import normal_hardware
+from inventory.machine.macs import parse_mac, written_mac
+from inventory.machine.root_device import ironic_hints
 
 
 @pytest.mark.parametrize(
@@ -177,3 +178,8 @@ def test_hardware_marks_the_nic_that_booted_and_drops_placeholders():
     assert [(nic["mac"], nic["boot"]) for nic in hardware["nics"]] == [(None, False), ("52:54:00:ab:cd:01", True)]
     assert (hardware["serial"], hardware["memory_mb"], hardware["disks"]) == (None, 2048, [])
     assert (hardware["cpu"]["mhz"], hardware["cpu"]["count"]) == (2100, None)
+
+
+def test_rule_6_the_agents_token_is_masked_where_ironic_quotes_it():
+    said = "Max retries exceeded with url: /v1/commands/?wait=true&agent_token=C5if_ax-Xfh1 (Caused by ...)"
+    assert redact(said, []) == said.replace("C5if_ax-Xfh1", "******")

@@ -6,8 +6,8 @@ from itertools import combinations
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from inventory import resilience
-from inventory.placement import (
+from inventory.policy.clusters import resilience
+from inventory.policy.clusters.placement import (
     CONTROL_PLANE,
     ROLES,
     WORKER,
@@ -20,7 +20,7 @@ from inventory.placement import (
     keeps_quorum,
     place,
 )
-from inventory.resilience import Standing
+from inventory.policy.clusters.resilience import Standing
 
 DOMAINS = [Domain(site, rack) for site, rack in ("a1", "a2", "a3", "b1", "b2")]
 NEEDS = {role: Needs(labels={role: "yes"}) for role in ROLES}

@@ -1,11 +1,12 @@
 import pytest
 
-from inventory.access import SYSTEM, Actor
-from inventory.errors import Forbidden, InvalidInput
+from inventory.base.errors import Forbidden, InvalidInput
 from inventory.models import Event, Host
-from inventory.services import hosts, ironics
-from inventory.services.readiness import get_readiness, refresh_outlook
-from tests.inventory.by_hand import fresh
+from inventory.policy.access import SYSTEM, Actor
+from inventory.services.failover.standby_readiness import get_readiness, refresh_assessment
+from inventory.services.hosts import host_records
+from inventory.services.ironics import ironic_records
+from tests.support.builders.by_hand import fresh
 
 
 def lose_password(host):
@@ -38,17 +39,20 @@ def test_readiness_names_each_host_that_the_standby_could_not_take_and_why(recor
         (None, "has no standby"),
         ({"status": "down"}, "standby is down"),
         ({"drivers": {"ipmi": {}}}, "redfish driver"),
-        ({"drivers": {"redfish": {"boot": ["ipxe"], "deploy": ["direct"]}}}, "ramdisk deploy interface"),
+        (
+            {"drivers": {"redfish": {"boot": ["redfish-virtual-media"], "deploy": ["direct"]}}},
+            "ramdisk deploy interface",
+        ),
     ],
 )
 def test_an_ironic_says_before_any_outage_why_its_standby_would_not_do(records, standby, cause):
     main = records.ironic("main", standby=standby and records.ironic("standby", **standby).name)
-    records.host(state="provisioned", ironic=main)
-    refresh_outlook(main)
-    refresh_outlook(main)
+    records.host(state="provisioned", ironic=main, bmc_address="redfish-virtualmedia://127.0.0.1/h")
+    refresh_assessment(main)
+    refresh_assessment(main)
 
-    outlook = fresh(main).outlook["standby"]
-    assert not outlook["ready"] and cause in outlook["problems"][0]
+    assessment = fresh(main).assessment["standby"]
+    assert not assessment["ready"] and cause in assessment["problems"][0]
     assert Event.objects.filter(type="ironic.updated").count() == 1
 
 
@@ -65,15 +69,15 @@ def test_a_group_with_no_live_conductor_is_reported_and_its_hosts_can_move_to_a_
     main.conductors.filter(conductor_group="r2").update(alive=True)
     orphan, watched = (records.host(name, ironic=main, conductor_group="r1") for name in "ab")
     Host.objects.filter(pk=watched.pk).update(managed=False)
-    refresh_outlook(main)
-    assert fresh(main).outlook["groups"] == [{"conductor_group": "r1", "hosts": 1, "live_groups": ["r2"]}]
+    refresh_assessment(main)
+    assert fresh(main).assessment["groups"] == [{"conductor_group": "r1", "hosts": 1, "live_groups": ["r2"]}]
 
     with pytest.raises(InvalidInput, match="no live conductor"):
-        ironics.regroup(SYSTEM, "main", {"conductor_group": "r1", "to": "r3"})
-    assert ironics.regroup(SYSTEM, "main", {"conductor_group": "R1", "to": "R2"}) == [orphan]
-    refresh_outlook(main)
+        ironic_records.regroup(SYSTEM, "main", {"conductor_group": "r1", "to": "r3"})
+    assert ironic_records.regroup(SYSTEM, "main", {"conductor_group": "R1", "to": "R2"}) == [orphan]
+    refresh_assessment(main)
     assert (fresh(orphan).conductor_group, fresh(watched).conductor_group) == ("r2", "r1")
-    assert fresh(main).outlook["groups"] == []
+    assert fresh(main).assessment["groups"] == []
 
 
 def test_a_credential_is_set_on_all_the_hosts_or_on_none(records):
@@ -85,8 +89,8 @@ def test_a_credential_is_set_on_all_the_hosts_or_on_none(records):
 
     for actor in (olga, watcher):
         with pytest.raises((InvalidInput, Forbidden)):
-            hosts.set_credentials(actor, request)
+            host_records.set_credentials(actor, request)
         assert not fresh(ours).recoverable
-    hosts.set_credentials(SYSTEM, request)
+    host_records.set_credentials(SYSTEM, request)
     assert {(host.bmc_username, host.bmc_password) for host in Host.objects.all()} == {("u", "marker-new")}
     assert "marker-" not in str(list(Event.objects.values()))

@@ -2,12 +2,15 @@ import pytest
 from cryptography.fernet import Fernet
 
 from inventory import events
-from inventory.access import SYSTEM, Actor
-from inventory.actions import ACTIONS
-from inventory.errors import Conflict, Forbidden, InvalidInput, NotFound, WrongKey
+from inventory.base.errors import Conflict, Forbidden, InvalidInput, NotFound, WrongKey
 from inventory.models import Event, FailureDomain, Host, Ironic, Operation, Role, Site
-from inventory.services import hosts, images, ironics, operations, ownership, sites
-from inventory.services.observations import begin_listing, record_listing
+from inventory.policy.access import SYSTEM, Actor
+from inventory.policy.actions import ACTIONS
+from inventory.services import images, sites
+from inventory.services.hosts import host_records, ownership
+from inventory.services.ironics import ironic_records
+from inventory.services.observing.observations import begin_listing, record_listing
+from inventory.services.operations import operation_requests
 
 HOST = {"name": "h", "site": "ams", "failure_domain": "rack-9"}
 IRONIC = {"name": "i", "site": "ams", "url": "http://127.0.0.1:1"}
@@ -17,19 +20,24 @@ IMAGE = {"name": "new", "url": "http://127.0.0.1/new", "checksum": "b" * 64, "fo
 @pytest.mark.parametrize(
     ("create", "data", "field", "cause"),
     [
-        (hosts.create_host, HOST | {"name": "Web01"}, "name", "RFC 1123"),
-        (hosts.create_host, HOST | {"name": "a" * 32}, "name", "UUID"),
-        (hosts.create_host, HOST | {"site": "lon"}, "site", "no site named lon"),
-        (hosts.create_host, HOST | {"protcted": True}, "protcted", "not known"),
-        (hosts.create_host, HOST | {"bmc_password": "******"}, "bmc_password", "mask"),
-        (hosts.create_host, HOST | {"labels": {"a": "\0"}}, "labels", "NUL"),
-        (hosts.create_host, HOST | {"bmc_address": "192.0.2.1", "boot_mode": "UEFISecureBoot"}, "boot_mode", "IPMI"),
-        (ironics.create_ironic, IRONIC | {"url": "127.0.0.1:6385"}, "url", "http://"),
-        (ironics.create_ironic, IRONIC | {"url": "http://u:p@127.0.0.1"}, "url", "password out"),
-        (ironics.create_ironic, IRONIC | {"url": "http://::1:6385"}, "url", "brackets"),
-        (ironics.create_ironic, IRONIC | {"auth": "http_basic", "username": "u"}, "password", "needed"),
-        (ironics.create_ironic, IRONIC | {"ca_certificate": "/etc/ca.pem"}, "ca_certificate", "PEM"),
-        (ironics.create_ironic, IRONIC | {"max_operations": 0}, "max_operations", "1"),
+        (host_records.create_host, HOST | {"name": "Web01"}, "name", "RFC 1123"),
+        (host_records.create_host, HOST | {"name": "a" * 32}, "name", "UUID"),
+        (host_records.create_host, HOST | {"site": "lon"}, "site", "no site named lon"),
+        (host_records.create_host, HOST | {"protcted": True}, "protcted", "not known"),
+        (host_records.create_host, HOST | {"bmc_password": "******"}, "bmc_password", "mask"),
+        (host_records.create_host, HOST | {"labels": {"a": "\0"}}, "labels", "NUL"),
+        (
+            host_records.create_host,
+            HOST | {"bmc_address": "192.0.2.1", "boot_mode": "UEFISecureBoot"},
+            "boot_mode",
+            "IPMI",
+        ),
+        (ironic_records.create_ironic, IRONIC | {"url": "127.0.0.1:6385"}, "url", "http://"),
+        (ironic_records.create_ironic, IRONIC | {"url": "http://u:p@127.0.0.1"}, "url", "password out"),
+        (ironic_records.create_ironic, IRONIC | {"url": "http://::1:6385"}, "url", "brackets"),
+        (ironic_records.create_ironic, IRONIC | {"auth": "http_basic", "username": "u"}, "password", "needed"),
+        (ironic_records.create_ironic, IRONIC | {"ca_certificate": "/etc/ca.pem"}, "ca_certificate", "PEM"),
+        (ironic_records.create_ironic, IRONIC | {"max_operations": 0}, "max_operations", "1"),
         (images.create_image, IMAGE | {"checksum": ""}, "checksum", "needs a checksum"),
         (images.create_image, IMAGE | {"checksum": "md5:" + "b" * 64}, "checksum", "hexadecimal"),
         (images.create_image, IMAGE | {"mirrors": {"lon": "http://127.0.0.1/x"}}, "mirrors", "no site named lon"),
@@ -61,7 +69,7 @@ def test_a_duplicate_bmc_is_refused_in_its_site_only(records):
     same = "redfish-virtualmedia://[2001:0db8:0:0:0:0:0:1]:443/Systems/1/"
 
     with pytest.raises(InvalidInput, match="bmc_address: Host first in ams"):
-        hosts.edit_host(SYSTEM, records.host("second").pk, {"bmc_address": same})
+        host_records.edit_host(SYSTEM, records.host("second").pk, {"bmc_address": same})
     assert records.host("elsewhere", site="fra", bmc_address=same).bmc_address == same
 
 
@@ -76,7 +84,7 @@ def test_an_accepted_request_cannot_be_pointed_at_another_machine_or_image(recor
     operation = records.request("provision", host, image="os")
 
     with pytest.raises(Conflict, match=str(operation.pk)):
-        hosts.edit_host(SYSTEM, host.pk, {"bmc_address": "redfish://127.0.0.1/other"})
+        host_records.edit_host(SYSTEM, host.pk, {"bmc_address": "redfish://127.0.0.1/other"})
     images.edit_image(SYSTEM, "os", {"url": "http://127.0.0.1/other"})
 
     assert Operation.objects.get().secret_params["deployment"]["url"] == "http://127.0.0.1/os"
@@ -85,7 +93,7 @@ def test_an_accepted_request_cannot_be_pointed_at_another_machine_or_image(recor
 def test_an_edit_records_before_and_after_without_the_secret(records):
     host = records.host()
 
-    hosts.edit_host(SYSTEM, host.pk, {"bmc_password": "other-marker", "protected": True, "name": "h"})
+    host_records.edit_host(SYSTEM, host.pk, {"bmc_password": "other-marker", "protected": True, "name": "h"})
 
     assert Event.objects.last().changes == {
         "bmc_password": {"before": "******", "after": "******"},
@@ -98,15 +106,15 @@ def test_sending_back_what_was_read_keeps_an_ironics_secrets(records):
     info = {"image_server_password": "marker", "snmp_auth_key": "marker", "image_http_proxy": "http://u:marker@proxy"}
     info["deploy_iso"] = "http://127.0.0.1/agent.iso?signature=marker"
     ironic = records.ironic("a", driver_info=info, fencing_url="http://127.0.0.1/marker?t=marker")
-    shown = events.public_form(ironic)
+    shown = events.serialize(ironic)
 
-    ironics.edit_ironic(SYSTEM, "a", shown)
+    ironic_records.edit_ironic(SYSTEM, "a", shown)
 
     assert "marker" not in str(shown)
     stored = Ironic.objects.get()
     assert (stored.driver_info, stored.fencing_url) == (info, "http://127.0.0.1/marker?t=marker")
     with pytest.raises(InvalidInput, match="holds a mask"):
-        ironics.edit_ironic(SYSTEM, "a", {"fencing_url": shown["fencing_url"].replace("127.0.0.1", "127.0.0.2")})
+        ironic_records.edit_ironic(SYSTEM, "a", {"fencing_url": shown["fencing_url"].replace("127.0.0.1", "127.0.0.2")})
 
 
 def test_an_older_key_still_opens_secrets_and_a_wrong_one_says_so(records, settings):
@@ -122,7 +130,7 @@ def test_an_older_key_still_opens_secrets_and_a_wrong_one_says_so(records, setti
 def test_what_is_in_use_cannot_be_deleted(records):
     records.host(state="enrolled", ironic=records.ironic("a"))
 
-    for delete, name in [(ironics.delete_ironic, "a"), (sites.delete_site, "ams")]:
+    for delete, name in [(ironic_records.delete_ironic, "a"), (sites.delete_site, "ams")]:
         with pytest.raises(Conflict, match="still"):
             delete(SYSTEM, name)
 
@@ -130,27 +138,27 @@ def test_what_is_in_use_cannot_be_deleted(records):
 def test_grants_limit_what_an_actor_sees_and_does(records):
     ams, fra = (Site.objects.get(name=name).pk for name in ("ams", "fra"))
     host = records.host(boot_mac="52:54:00:ab:cd:01")
-    stranger, viewer = Actor("s", frozenset({(Role.ADMIN, fra)})), Actor("v", frozenset({(Role.VIEWER, ams)}))
+    outsider, viewer = Actor("s", frozenset({(Role.ADMIN, fra)})), Actor("v", frozenset({(Role.VIEWER, ams)}))
 
     with pytest.raises(NotFound):
-        hosts.edit_host(stranger, host.pk, {"protected": True})
+        host_records.edit_host(outsider, host.pk, {"protected": True})
     with pytest.raises(Forbidden):
         records.request("enroll", host, actor=viewer)
     with pytest.raises(InvalidInput, match="site that you cannot see"):
-        hosts.create_host(stranger, {"name": "x", "site": "fra", "boot_mac": host.boot_mac})
+        host_records.create_host(outsider, {"name": "x", "site": "fra", "boot_mac": host.boot_mac})
     events.number_events()
-    for actor in (stranger, viewer, SYSTEM):
+    for actor in (outsider, viewer, SYSTEM):
         assert list(events.visible_events(actor)) == [
             e for e in Event.objects.order_by("seq") if events.may_see(actor, e)
         ]
-    assert {event.object for event in events.visible_events(stranger)} == {"site", "image"}
+    assert {event.object for event in events.visible_events(outsider)} == {"site", "image"}
 
 
 def test_an_observation_older_than_the_host_is_dropped(records):
     ironic = records.ironic("a")
     changed, untouched = (records.host(name, state="enrolled", ironic=ironic) for name in ("changed", "untouched"))
     listing = begin_listing(ironic)
-    hosts.edit_host(SYSTEM, changed.pk, {"protected": True})
+    host_records.edit_host(SYSTEM, changed.pk, {"protected": True})
     listing.nodes = {uuid: {"provision_state": "manageable", "power_state": "power on"} for uuid in listing.known}
 
     record_listing(listing)
@@ -161,8 +169,8 @@ def test_an_observation_older_than_the_host_is_dropped(records):
 def test_a_node_that_a_recovery_is_building_or_gave_up_is_not_taken_for_the_hosts(records):
     ironic = records.ironic("a")
     building, given_up = (records.host(name, state="available", ironic=ironic) for name in ("building", "given-up"))
-    operations.accept_for_host(SYSTEM, ACTIONS["restore_node"], building, {"target": ironic})
-    ownership.bury(given_up, ironic, given_up.epoch + 1, abandoned=True)
+    operation_requests.accept_for_host(SYSTEM, ACTIONS["restore_node"], building, {"target": ironic})
+    ownership.create_tombstone(given_up, ironic, given_up.epoch + 1, abandoned=True)
     Host.objects.update(node_state="available")
     listing = begin_listing(ironic)
     listing.nodes = {uuid: {"provision_state": "enroll"} for uuid in listing.known}

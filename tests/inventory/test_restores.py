@@ -5,23 +5,27 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from console.live.batches import read_batch
+from console.live.frames import read_batch
 from inventory import events
-from inventory.access import SYSTEM
-from inventory.errors import Conflict, Forbidden
+from inventory.base.errors import Conflict, Forbidden
+from inventory.metal3 import management_clusters
 from inventory.models import Event, Host, Ironic, Operation, Restore, Tombstone
-from inventory.services import batches, deliveries, management, restores, steering
-from inventory.services.admission import admit_queued
-from inventory.services.auto_failover import consider_failover
-from inventory.services.batch_feed import feed_batches
-from inventory.services.observations import begin_listing
-from inventory.services.ownership import bury
-from inventory.services.restore_findings import compare_after_restore, protect_if_uncompared
-from inventory.services.watching import WholeNode
-from tests.inventory.clustered import as_running, ask, cluster, free_hosts
-from tests.metal3.test_turns import IMAGE, Resource, host_in, kubeconfig
-from workflows.metal3.controller import _editions
-from workflows.observer.chores import ironics_with_chores
+from inventory.policy.access import SYSTEM
+from inventory.services.backup import restores
+from inventory.services.backup.restore_comparison import compare_after_restore, protect_if_uncompared
+from inventory.services.batches import batch_requests
+from inventory.services.discovery.watched_hosts import WholeNode
+from inventory.services.failover.auto_failover import consider_failover
+from inventory.services.hosts.ownership import create_tombstone
+from inventory.services.observing.observations import begin_listing
+from inventory.services.operations.retry import retry_operation
+from inventory.services.scheduling.admission import admit_queued
+from inventory.services.scheduling.batch_feed import feed_batches
+from inventory.services.webhooks import deliveries
+from tests.support.builders.clustered import as_running, ask, cluster, free_hosts
+from tests.support.metal3.resources import IMAGE, Resource, host_in, kubeconfig
+from workflows.metal3.controller import _generations
+from workflows.observer.repairs import ironics_with_repairs
 
 
 def restore_and_accept():
@@ -30,13 +34,13 @@ def restore_and_accept():
     Ironic.objects.update(status="up")
 
 
-def test_rule_1_no_open_request_survives_and_no_node_that_one_was_building_is_buried(records):
+def test_rule_1_no_open_request_survives_and_no_node_that_one_was_building_gets_a_tombstone(records):
     source, target = records.ironic("ams-1"), records.ironic("ams-2")
     moving, waiting = (records.host(name, state="provisioned", ironic=source) for name in ("moving", "waiting"))
     records.request("migrate", moving, target=target.name)
     records.request("enroll", records.host("enrolling"))
     admit_queued()
-    batch = batches.request_batch(SYSTEM, {"kind": "deprovision", "hosts": [str(waiting.pk)]})
+    batch = batch_requests.request_batch(SYSTEM, {"kind": "deprovision", "hosts": [str(waiting.pk)]})
 
     restore_and_accept()
     feed_batches()
@@ -73,7 +77,7 @@ def test_rule_1_a_host_that_may_be_in_another_use_is_protected(records, state, n
     restore_and_accept()
 
     assert compare(host.ironic, node_state, minutes_from_backup) == found
-    assert Host.objects.get().protected == bool(found) == (Host.objects.get().settings_edition > host.settings_edition)
+    assert Host.objects.get().protected == bool(found) == (Host.objects.get().generation > host.generation)
 
 
 def test_rule_1_no_machine_is_enrolled_that_a_silent_ironic_may_have(records):
@@ -91,7 +95,7 @@ def test_rule_1_no_machine_is_enrolled_that_a_silent_ironic_may_have(records):
 
 
 @pytest.mark.parametrize("owns_a_host", [True, False])
-def test_a_restore_looks_back_to_an_earlier_one_only_if_that_left_hosts_uncompared(records, owns_a_host):
+def test_a_restore_reaches_back_to_an_earlier_one_only_if_that_left_hosts_uncompared(records, owns_a_host):
     silent, long_ago = records.ironic("ams-1"), timezone.now() - timedelta(days=365)
     if owns_a_host:
         records.host(state="provisioned", ironic=silent)
@@ -119,7 +123,7 @@ def test_rule_1_a_cluster_does_not_lift_the_protection_of_a_redeployed_host(reco
     compare(Ironic.objects.get(), "active", 5)
 
     with pytest.raises(Conflict, match="Protected: ams-r1-0"):
-        steering.retry_operation(SYSTEM, deletion.pk)
+        retry_operation(SYSTEM, deletion.pk)
 
 
 def test_a_cursor_from_the_lost_history_falls_into_a_gap_that_webhooks_step_over(records):
@@ -137,14 +141,14 @@ def test_a_cursor_from_the_lost_history_falls_into_a_gap_that_webhooks_step_over
 def test_the_pause_holds_the_clean_up_automatic_failover_and_the_controller(records):
     standby = records.ironic("ams-2")
     ironic = records.ironic("ams-1", standby="ams-2", auto_failover=True, down_after_seconds=1)
-    bury(records.host(state="provisioned", ironic=ironic), standby, 1)
-    management.create_management_cluster(SYSTEM, {"name": "mgmt", "kubeconfig": kubeconfig()})
-    assert ironics_with_chores() and _editions()
+    create_tombstone(records.host(state="provisioned", ironic=ironic), standby, 1)
+    management_clusters.create_management_cluster(SYSTEM, {"name": "mgmt", "kubeconfig": kubeconfig()})
+    assert ironics_with_repairs() and _generations()
 
     restore = restores.begin_restore(timezone.now())
     Ironic.objects.filter(pk=ironic.pk).update(status="down", failing_since="2020-01-01T00:00Z")
 
-    assert (ironics_with_chores(), _editions()) == (set(), {}) and "come from a backup" in consider_failover(ironic)
+    assert (ironics_with_repairs(), _generations()) == (set(), {}) and "come from a backup" in consider_failover(ironic)
     with pytest.raises(Forbidden):
         restores.accept_restore(records.operator("olga", "ams"), restore.pk, {})
     with pytest.raises(Conflict, match="lacks ams-1, ams-2"):
@@ -167,7 +171,8 @@ def test_rule_1_a_resource_whose_image_changed_after_the_backup_does_not_deprovi
     records.ironic("ams-1")
     host_in("provisioned", image_name="os")
     resource = Resource(
-        management.create_management_cluster(SYSTEM, {"name": "m", "kubeconfig": kubeconfig()}), {"image": IMAGE}
+        management_clusters.create_management_cluster(SYSTEM, {"name": "m", "kubeconfig": kubeconfig()}),
+        {"image": IMAGE},
     )
     resource.settle()
 

@@ -5,17 +5,17 @@ import json
 import pytest
 
 from inventory import events
-from inventory.access import SYSTEM, Actor
-from inventory.errors import Conflict, Forbidden, InvalidInput
+from inventory.base.errors import Conflict, Forbidden, InvalidInput
 from inventory.models import Cluster, ClusterConnection, ConnectionStatus, Event, Role, Site
-from inventory.services import clusters
+from inventory.policy.access import SYSTEM, Actor
+from inventory.services.clusters import cluster_records
 from inventory.workload import observations
-from tests.inventory.clustered import as_running, ask, cluster, free_hosts
-from tests.inventory.kubelets import KUBECONFIG
+from tests.support.builders.clustered import as_running, ask, cluster, free_hosts
+from tests.support.builders.kubelets import KUBECONFIG
 
 
 def edit(actor=SYSTEM, **fields):
-    return events.public_form(clusters.edit_cluster(actor, "k", fields))
+    return events.serialize(cluster_records.edit_cluster(actor, "k", fields))
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +26,7 @@ def hosts(records):
 def test_a_kubeconfig_is_checked_and_kept_secret_and_its_warnings_show():
     with pytest.raises(InvalidInput, match="would run a command"):
         cluster(kubeconfig=KUBECONFIG.replace("token: marker-token", "exec: {command: x}"))
-    shown = events.public_form(cluster(kubeconfig=KUBECONFIG))
+    shown = events.serialize(cluster(kubeconfig=KUBECONFIG))
     assert "skips TLS" in shown["kubernetes"]["warnings"][0] and not shown["approve_certificates"]
     assert (shown["kubernetes"]["status"], shown["kubernetes"]["stale"]) == ("unknown", True)
     assert shown["machines"][0]["node"] == {"name": None, "ready": None, "matched_by": None, "problem": ""}

@@ -8,20 +8,20 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from inventory import cluster_view
 from inventory.models import Host
-from inventory.services.deployments import store_deployment
+from inventory.policy.clusters import topology
+from inventory.services.hosts.deployments import store_deployment
 from inventory.workload.certificates import flood, is_pending, why_not_approved
-from inventory.workload.identities import Identity, identities
+from inventory.workload.identities import MachineIdentity, identities
 from inventory.workload.matching import match
 from inventory.workload.nodes import KubeNode
-from tests.inventory.clustered import as_running, cluster, free_hosts, hosts_of
-from tests.inventory.kubelets import GROUPS, serving_spec, signed_request
+from tests.support.builders.clustered import as_running, cluster, free_hosts, hosts_of
+from tests.support.builders.kubelets import GROUPS, serving_spec, signed_request
 
 BOARD, OTHER_BOARD = "4c4c4544-0042-3010-8056-b4c04f4a3133", "30373237-3132-584d-5136-343230305a4c"
 STOCK_BOARD = "03000200-0400-0500-0006-000700080009"
-A = Identity("id-a", "a", BOARD, frozenset({"id-a"}), "metal/bmh-a", frozenset({"192.0.2.1", "2001:db8::1"}))
-B = Identity("id-b", "b", ids=frozenset({"id-b"}), addresses=frozenset({"192.0.2.2"}))
+A = MachineIdentity("id-a", "a", BOARD, frozenset({"id-a"}), "metal/bmh-a", frozenset({"192.0.2.1", "2001:db8::1"}))
+B = MachineIdentity("id-b", "b", ids=frozenset({"id-b"}), addresses=frozenset({"192.0.2.2"}))
 
 
 def linked(machines, *nodes):
@@ -57,10 +57,10 @@ def test_the_strongest_sign_links_a_node_to_one_machine(node, sign):
         ([KubeNode("x", system_uuid=OTHER_BOARD, addresses=A.addresses)], "another system UUID"),
     ],
 )
-def test_a_doubtful_match_links_nothing_and_says_why(nodes, words):
+def test_an_ambiguous_match_links_nothing_and_says_why(nodes, words):
     found = match([A, B], nodes)
     assert not found.links
-    assert words in found.machine_doubts["id-a"] and words in found.node_doubts[nodes[0].name]
+    assert words in found.machine_conflicts["id-a"] and words in found.node_conflicts[nodes[0].name]
 
 
 def test_a_name_in_two_sites_is_ambiguous_and_a_stock_uuid_is_no_sign():
@@ -84,7 +84,7 @@ def test_a_machine_has_the_addresses_that_our_records_give_it_alone(records):
     store_deployment(first, {"config_drive": {"network_data": openstack}})
     store_deployment(third, {"config_drive": {"network_data": nmstate}})
 
-    assert [each.addresses for each in identities(made, cluster_view.hosts_of(made))] == [
+    assert [each.addresses for each in identities(made, topology.hosts_of(made))] == [
         {"192.0.2.11", "192.0.2.20"},
         {"2001:db8::2"},
         {"192.0.2.13"},

@@ -1,25 +1,23 @@
 """The controller on a real API server, with hosts that are rows alone."""
 
 from datetime import timedelta
-from types import SimpleNamespace
 
 import pytest
 from django.utils import timezone
 
-from inventory.access import SYSTEM
 from inventory.metal3.domains import domain_report
-from inventory.models import Event, Host, Ironic, ManagementCluster, Operation
-from inventory.services import hosts, management
-from tests.inventory.conftest import Records
-from tests.inventory.test_discovery import discover, mac, report
-from tests.support.capm3 import PAUSED, Metal3
+from inventory.models import Event, Host, Ironic, Operation
+from inventory.policy.access import SYSTEM
+from inventory.services.hosts import host_records
+from tests.support.builders.agent_reports import discover, mac, report
+from tests.support.builders.records import Records
+from tests.support.metal3.capm3 import PAUSED
+from tests.support.metal3.controllers import IMAGE, own, register, wait_for_status
+from tests.support.metal3.firmware import path
 from tests.support.waiting import wait_for
-from workflows.kubernetes import keeper
-from workflows.metal3 import controller
 from workflows.metal3.reconciler import Reconciler
 
 DOMAIN = "infrastructure.cluster.x-k8s.io/failure-domain"
-IMAGE = {"url": "http://127.0.0.1/os", "checksum": "a" * 64, "format": "raw"}
 
 
 @pytest.fixture
@@ -27,52 +25,19 @@ def records(transactional_db):
     return Records()
 
 
-@pytest.fixture
-def metal3(records, kube, monkeypatch):
-    """Two workers run, and only one may act."""
-    for module, name in [(keeper, "TICK_SECONDS"), (controller, "TICK_SECONDS"), (controller, "LOOK_AROUND_SECONDS")]:
-        monkeypatch.setattr(module, name, 0.1)
-    workers = [controller.controllers() for _ in range(2)]
-    for worker in workers:
-        worker.start()
-    yield Metal3(kube)
-    for worker in workers:
-        worker.stop(10)
-
-
-def register(kube, **fields):
-    asked = {"name": "mgmt", "kubeconfig": kube.kubeconfig, "namespaces": [kube.namespace], "default_site": "ams"}
-    return management.create_management_cluster(SYSTEM, asked | fields)
-
-
-def wait_for_status(status):
-    return wait_for(lambda: ManagementCluster.objects.filter(status=status).first(), f"the status {status}")
-
-
-def own(records, metal3, name, ironic, state="available", spec=None, **fields):
-    """A host, and a resource for it."""
-    host = records.host(
-        name, state=state, ironic=ironic, site=ironic.site.name, boot_mac=mac(Host.objects.count() + 1), **fields
+@pytest.mark.timings(controller_resync=0.1)
+def test_at_rest_it_writes_nothing_even_when_it_reconciles_again(records, metal3, kube, monkeypatch):
+    reconciles, reconcile = [], Reconciler.reconcile
+    monkeypatch.setattr(
+        Reconciler, "reconcile", lambda self, *key: (reconcile(self, *key), reconciles.append(id(self)))[0]
     )
-    Host.objects.filter(pk=host.pk).update(
-        **{"power": "on", "image_name": "os"} if state == "provisioned" else {"power": "off"}
-    )
-    facts = {key: getattr(host, key) for key in ("name", "bmc_address", "bmc_username", "bmc_password", "boot_mac")}
-    metal3.add(SimpleNamespace(**facts), {"online": state == "provisioned"} | (spec or {}))
-    return host
-
-
-def test_at_rest_it_writes_nothing_even_when_it_looks_again(records, metal3, kube, monkeypatch):
-    turns, reconcile = [], Reconciler.reconcile
-    monkeypatch.setattr(Reconciler, "reconcile", lambda self, *key: (reconcile(self, *key), turns.append(id(self)))[0])
-    monkeypatch.setattr(controller, "RESYNC_SECONDS", 0.1)
     ironic = records.ironic("ams-1")
     own(
         records,
         metal3,
         "free",
         ironic,
-        spec={"raid": {"softwareRAIDVolumes": []}, "hardwareProfile": "dell"},
+        spec={"raid": {"softwareRAIDVolumes": []}, "taints": [{"key": "a", "effect": "b"}], "hardwareProfile": "acme"},
         failure_domain="r1",
     )
     own(records, metal3, "busy", ironic, "provisioned", {"image": IMAGE})
@@ -84,17 +49,20 @@ def test_at_rest_it_writes_nothing_even_when_it_looks_again(records, metal3, kub
     metal3.wait_for_error("no-secret", "no Secret named missing")
     free = metal3.wait(name="free", holds=lambda it: it["metadata"]["labels"][DOMAIN] == "r1")
 
-    def look_again():
-        enough = len(turns) + 16
-        wait_for(lambda: len(turns) > enough)
+    def resync():
+        enough = len(reconciles) + 16
+        wait_for(lambda: len(reconciles) > enough)
         return kube.mark(), Event.objects.count()
 
-    mark, events = look_again()
-    assert (look_again()[1], kube.writes(mark), Operation.objects.count(), len(set(turns))) == (events, [], 0, 1)
+    wait_for(
+        lambda: all((kube.get(path(kube, "hostfirmwaresettings", n)) or {}).get("status") for n in ("free", "busy"))
+    )
+    mark, events = resync()
+    assert (resync()[1], kube.writes(mark), Operation.objects.count(), len(set(reconciles))) == (events, [], 0, 1)
     (honoured,) = [each for each in free["status"]["conditions"] if each["type"] == "SpecHonoured"]
     assert (
         honoured["status"] == "False"
-        and "spec.raid" in honoured["message"]
+        and "spec.taints" in honoured["message"]
         and "hardwareProfile" in honoured["message"]
     )
     assert "NotActedOn" in [each["reason"] for each in kube.get(f"/api/v1/namespaces/{kube.namespace}/events")["items"]]
@@ -122,7 +90,7 @@ def test_rule_1_a_resource_that_goes_while_the_api_server_is_away_deprovisions_n
     register(kube)
     metal3.wait_for_state("busy", "provisioned")
     metal3.annotate("busy", PAUSED)
-    wait_for(lambda: not hosts.get_host(SYSTEM, host.pk).resource.in_charge)
+    wait_for(lambda: not host_records.get_host(SYSTEM, host.pk).resource.in_charge)
 
     kube.stop()
     assert "cannot be reached" in wait_for_status("down").status_detail
@@ -160,7 +128,7 @@ def test_the_domains_label_follows_either_side_and_a_lopsided_control_plane_is_r
     cluster = register(kube)
     wait_for(lambda: metal3.claimable() == names)
 
-    hosts.edit_host(SYSTEM, made[2].pk, {"failure_domain": "r2"})
+    host_records.edit_host(SYSTEM, made[2].pk, {"failure_domain": "r2"})
     metal3.wait("c", lambda it: it["metadata"]["labels"][DOMAIN] == "r2")
     metal3.wait("d", lambda it: it["metadata"]["labels"][DOMAIN] == "r1")
     metal3.patch("d", labels={DOMAIN: "r3"})

@@ -6,11 +6,12 @@ from django.conf import settings
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 
-from inventory.access import SYSTEM
-from inventory.services import accounts, discovery_rules
-from inventory.services.backups import write_backup
-from tests.inventory.clustered import cluster, free_hosts
-from tests.inventory.conftest import Records
+from inventory.policy.access import SYSTEM
+from inventory.services.accounts import user_accounts
+from inventory.services.backup.backups import write_backup
+from inventory.services.discovery import discovery_rules
+from tests.support.builders.clustered import cluster, free_hosts
+from tests.support.builders.records import Records
 
 
 def test_record(transactional_db):
@@ -21,7 +22,7 @@ def test_record(transactional_db):
     cluster(example="k3s", api_vip="192.0.2.5")
     records.request("deprovision", records.host("running", state="provisioned", ironic=free[0].ironic))
     records.operator("olga", "ams")
-    accounts.create_token(SYSTEM, {"user": "olga", "name": "ci"})
+    user_accounts.create_token(SYSTEM, {"user": "olga", "name": "ci"})
     discovery_rules.create_rule(SYSTEM, {"name": "all", "site": "ams", "bmc_username": "u", "bmc_password": "p"})
 
     if not path.exists():

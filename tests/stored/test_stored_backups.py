@@ -5,24 +5,23 @@ import os
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
+from tests.support.backups import BACKUPS
 from tests.support.installation import IRONYARD, run_ironyard, user_environment
 
-BACKUPS = sorted(Path(__file__).parent.glob("*.zip"))
 READ_BACK = """
 import json
 from django.apps import apps
 from inventory import events
 from inventory.models import Cluster, Host, Operation
-from inventory.services.keys import move_to_first_key
+from inventory.services.backup.keys import move_to_first_key
 host = Host.objects.get(name="running")
 print(json.dumps({
     "rows": {model._meta.db_table: model.objects.count() for model in apps.get_models()},
-    "host": [host.bmc_password, events.public_form(host)["state"]],
-    "cluster": len(events.public_form(Cluster.objects.get())["machines"]),
+    "host": [host.bmc_password, events.serialize(host)["state"]],
+    "cluster": len(events.serialize(Cluster.objects.get())["machines"]),
     "operations": list(Operation.objects.values_list("kind", "state", "error_code")),
     "unreadable": move_to_first_key().unreadable,
 }))
@@ -34,7 +33,7 @@ def test_there_is_a_stored_backup():
 
 
 @pytest.mark.parametrize("backup", BACKUPS, ids=lambda path: path.stem)
-def test_a_stored_backup_opens_whole(backup, tmp_path):
+def test_a_stored_backup_opens_whole(subprocesses, backup, tmp_path):
     data = tmp_path / "data"
     restored = run_ironyard("restore", backup, "--data-dir", data)
     assert restored.returncode == 0, restored.stderr

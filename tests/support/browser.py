@@ -1,11 +1,12 @@
 """Chromium, driven by Playwright. A script error, a blocked resource or an outside request fails the test."""
 
-import os
 import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+
+from tests.support.prerequisites import fail_or_skip
 
 INSTALL = "Install Chromium, or run `.venv/bin/playwright install --with-deps chromium`."
 LOGS_OF_AN_OUTAGE = ("WebSocket connection to", "htmx:sendError", "htmx:afterRequest")
@@ -26,7 +27,7 @@ def chromium():
         on_path = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
         program = next(on_path, playwright.chromium.executable_path)
         if not Path(program).exists():
-            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"There is no browser. {INSTALL}")
+            fail_or_skip(f"There is no browser. {INSTALL}")
         # It may resolve no name, so that not even its own background requests leave the machine.
         offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
         lean = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={NETWORKED},{SPARE}"]

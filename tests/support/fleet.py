@@ -2,67 +2,27 @@
 
 import asyncio
 import threading
-import time
 import uuid
-from datetime import timedelta
 
 import pytest
 from temporalio.client import Client
 
-from inventory.access import SYSTEM
 from inventory.models import Host, Ironic, Operation, Site
-from inventory.services import hosts, images, ironics, operations, sites, steering
-from tests.support import waiting
+from inventory.policy.access import SYSTEM
+from inventory.services import images, sites
+from inventory.services.hosts import host_records
+from inventory.services.ironics import ironic_records
+from inventory.services.operations import operation_requests
+from inventory.services.operations.cancel import cancel_operation
+from inventory.services.operations.confirm import confirm_operation
 from tests.support.seeding import seed
 from tests.support.waiting import wait_for
-from workflows import dispatcher, worker
-from workflows.activities import evacuation, looks, runner
-from workflows.activities.step_run import Pending
-from workflows.ironic import node_watch
-from workflows.observer import schedule
-
-# Only pauses are shortened. The end-to-end tests run with the product's own.
-SHORTER_PAUSES = [
-    (node_watch, "LOOK_SECONDS", 0.08),
-    (node_watch, "PROGRESS_SECONDS", 0.3),
-    (node_watch, "LONGEST_LOOK_SECONDS", 0.3),
-    (runner, "HEARTBEAT_SECONDS", 0.5),
-    (runner, "DATABASE_SECONDS", 0.2),
-    (looks, "BUSY_SECONDS", 0.1),
-    (dispatcher, "SWEEP_SECONDS", 0.5),
-    (looks, "RETRY_SECONDS", (0.1,)),
-    (looks, "UNAVAILABLE_SECONDS", 0.2),
-    (looks, "PERSON_SECONDS", 0.2),
-    (evacuation, "BATCH_LOOK_SECONDS", 0.25),
-    (schedule, "TICK_SECONDS", 0.04),
-    (schedule, "CHORE_SECONDS", 0.6),
-    (worker, "HEARTBEAT_INTERVAL", timedelta(seconds=0.5)),
-]
-
-
-class AttentiveObserver(schedule.Observer):
-    """Its clock runs faster while the test waits. At other times, frequent looks would only cost CPU."""
-
-    SPEED_UP = 4
-    TICK_SECONDS = 0.4
-    _ticked = float("-inf")
-
-    def _tick(self):
-        speed, passed = self.SPEED_UP if waiting.awaited else 1, time.monotonic() - self._ticked
-        if passed * speed < self.TICK_SECONDS:
-            return
-        self._ticked = time.monotonic()
-        gained = min(passed, self.TICK_SECONDS / speed) * (speed - 1)
-        self._chores_checked -= gained
-        for watch in self._watches.values():
-            watch.sweep.started -= gained
-            watch.chores.started -= gained
-        super()._tick()
+from workflows import worker
 
 
 class WorkerThread:
-    def __init__(self):
-        self._thread = None
+    def __init__(self, timings):
+        self._timings, self._thread = timings, None
 
     def start(self):
         self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
@@ -71,7 +31,7 @@ class WorkerThread:
 
     def _run(self):
         with asyncio.Runner(loop_factory=lambda: self._loop) as loop:
-            loop.run(worker.work(self._stop))
+            loop.run(worker.work(self._stop, self._timings))
 
     def stop(self):
         if self._thread and self._thread.is_alive():
@@ -82,9 +42,9 @@ class WorkerThread:
 class Fleet:
     """Acts through the services, as the API does. Tests take the truth from `log` and `node`."""
 
-    def __init__(self, lab, machines, temporal):
+    def __init__(self, lab, machines, temporal, timings):
         self.lab, self.machines, self.log = lab, machines, machines.log
-        self.worker = WorkerThread()
+        self.worker = WorkerThread(timings)
         self._temporal = temporal
         self._machine_of = {}
 
@@ -98,7 +58,7 @@ class Fleet:
             known = {key: getattr(real, key) for key in ("url", "auth", "username", "password", "ca_certificate")}
             data = {"name": name, "site": self.site(real.site).name, "poll_seconds": 1, **known}
             data |= {"keystone_url": real.keystone_url, "driver_info": real.driver_info}
-            ironics.create_ironic(SYSTEM, data | fields)
+            ironic_records.create_ironic(SYSTEM, data | fields)
         return self.wait_for_status(name, status)
 
     def wait_for_status(self, name, *statuses):
@@ -110,28 +70,28 @@ class Fleet:
         data = {"name": name, "url": real.url, "checksum": real.checksum, "format": real.format} | fields
         return (images.visible_images(SYSTEM).filter(name=name).first() or images.create_image(SYSTEM, data)).name
 
-    def host(self, site="ams", **fields):
-        machine = self.machines.take(site if self.machines.has_left(site) else "fra")
+    def host(self, site="ams", *, ipmi=False, **fields):
+        machine = self.machines.take(site if self.machines.has_left(site, ipmi=ipmi) else "fra", ipmi=ipmi)
         data = {"name": machine.name, "site": self.site(site).name, "bmc_address": machine.bmc_address}
         data |= {key: getattr(machine, key) for key in ("bmc_username", "bmc_password", "boot_mac")}
         fields = {key: value(machine) if callable(value) else value for key, value in fields.items()}
-        host = hosts.create_host(SYSTEM, data | fields)
+        host = host_records.create_host(SYSTEM, data | fields)
         self._machine_of[host.pk] = machine
         return host
 
-    def hosts_in(self, state, count, site="ams", *, media=None, ironic=None, **fields):
+    def hosts_in(self, state, count, site="ams", *, media=None, ironic=None, ipmi=False, **fields):
         """Provisioned ones run a system that something else installed, with `media` inserted if given."""
         if not Ironic.objects.filter(site__name=site).exists():
             self.ironic(f"{site}-1")
         self.image()
-        made = [self.host(site, **fields) for _ in range(count)]
+        made = [self.host(site, ipmi=ipmi, **fields) for _ in range(count)]
         for host in made if state == "provisioned" else ():
             self.machine(host).install(media=media)
         if state != "new":
             owners = Ironic.objects.filter(name=ironic) if ironic else Ironic.objects.filter(site__name=site)
             owner = owners.order_by("-accepts_hosts", "pk").first()
             # With another BMC address, Ironic may also write boot files, which a copy of its rows would lack.
-            ordinary = not {"name", "bmc_address"} & fields.keys() and not any(map(callable, fields.values()))
+            ordinary = not (ipmi or {"name", "bmc_address"} & fields.keys() or any(map(callable, fields.values())))
             seed(made, owner, state, self.lab.ironics[owner.name], repr((media, fields)) if ordinary else None)
         return [self.fresh(host) for host in made]
 
@@ -148,11 +108,11 @@ class Fleet:
         return Host.objects.get(pk=host.pk)
 
     def edit(self, host, **fields):
-        return hosts.edit_host(SYSTEM, host.pk, fields)
+        return host_records.edit_host(SYSTEM, host.pk, fields)
 
     def request(self, kind, subject, **params):
         target = {"ironic": subject.name} if isinstance(subject, Ironic) else {"host": str(subject.pk)}
-        return operations.request_operation(SYSTEM, {"kind": kind, "params": params, **target})
+        return operation_requests.request_operation(SYSTEM, {"kind": kind, "params": params, **target})
 
     def run(self, kind, subject, *, ends="succeeded", **params):
         return self.finish(self.request(kind, subject, **params), ends)
@@ -171,16 +131,16 @@ class Fleet:
         return operation
 
     def cancel(self, operation):
-        return steering.cancel_operation(SYSTEM, operation.pk)
+        return cancel_operation(SYSTEM, operation.pk)
 
     def confirm(self, operation):
-        return steering.confirm_operation(SYSTEM, operation.pk)
+        return confirm_operation(SYSTEM, operation.pk)
 
     def pair(self, **fields):
         """ams-1, and ams-2 as its standby."""
         standby = self.ironic("ams-2", accepts_hosts=False)
         self.ironic("ams-1")
-        return ironics.edit_ironic(SYSTEM, "ams-1", {"standby": "ams-2", **fields}), standby
+        return ironic_records.edit_ironic(SYSTEM, "ams-1", {"standby": "ams-2", **fields}), standby
 
     def node(self, host, ironic=None):
         """As the real Ironic shows it, or None."""
@@ -202,17 +162,12 @@ class Fleet:
 
 
 @pytest.fixture
-def fleet(transactional_db, settings, lab, machines, temporal, monkeypatch):
-    for module, name, seconds in SHORTER_PAUSES:
-        monkeypatch.setattr(module, name, seconds)
-    monkeypatch.setattr(worker, "Observer", AttentiveObserver)
-    # The pause between sending a call and looking for its effect.
-    monkeypatch.setattr(Pending.__init__, "__defaults__", (None, None, 0.08))
+def fleet(transactional_db, settings, lab, machines, temporal, timings):
     temporal.start()
     settings.TEMPORAL_ADDRESS = temporal.address
     # No test's worker may pick up what an earlier test left unfinished.
     settings.TEMPORAL_TASK_QUEUE = f"test-{uuid.uuid4()}"
-    running = Fleet(lab, machines, temporal)
+    running = Fleet(lab, machines, temporal, timings)
     running.worker.start()
     yield running
     for name, status in lab.status()["ironics"].items():

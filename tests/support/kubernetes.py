@@ -31,6 +31,9 @@ REMOVED_AFTER_EACH_TEST = [
     ("/apis/coordination.k8s.io/v1", "leases"),
     ("/apis/metal3.io/v1alpha1", "baremetalhosts"),
     ("/apis/metal3.io/v1alpha1", "hardwaredata"),
+    ("/apis/metal3.io/v1alpha1", "hostfirmwaresettings"),
+    ("/apis/metal3.io/v1alpha1", "hostfirmwarecomponents"),
+    ("/apis/metal3.io/v1alpha1", "hostupdatepolicies"),
     ("/apis/infrastructure.cluster.x-k8s.io/v1beta1", "metal3machines"),
     (RBAC, "clusterrolebindings"),
     (RBAC, "clusterroles"),
@@ -93,15 +96,15 @@ class Kube(KubernetesClient):
         log = self.manifest.audit_log
         return log.read_bytes().rfind(b"\n") + 1 if log.exists() else 0
 
-    def writes(self, since=None):
-        """What any User-Agent "ironyard..." asked to change since a `mark()`, or else since the test began.
+    def writes(self, since=None, by="ironyard"):
+        """What a User-Agent that begins with `by` asked to change since a `mark()`, or else since the test began.
 
         Refused requests and those that changed nothing count too, as do the renewals of a Lease.
         """
         with self.manifest.audit_log.open("rb") as log:
             log.seek(self._began if since is None else since)
             events = [json.loads(line) for line in log if line.endswith(b"\n")]
-        return [Write.from_audit(event) for event in events if event.get("userAgent", "").startswith("ironyard")]
+        return [Write.from_audit(event) for event in events if event.get("userAgent", "").startswith(by)]
 
 
 @pytest.fixture(scope="session")

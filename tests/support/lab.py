@@ -1,11 +1,17 @@
 """Fixtures for tests that need real Ironics: one lab for the session, left clean by each test."""
 
+import shutil
+import threading
 import time
 
 import pytest
 
+from deploy.lab import ipmitool
+from deploy.lab.certificates import ensure_certificates
 from deploy.lab.client import Lab
-from deploy.lab.plan import IronicPlan, LabPlan, racks_of_machines
+from deploy.lab.manifest import Manifest
+from deploy.lab.plan import IronicPlan, LabPlan, MachinePlan, racks_of_machines
+from tests.support.prerequisites import fail_or_skip
 
 SHARED_PLAN = LabPlan(
     ironics=[
@@ -13,7 +19,11 @@ SHARED_PLAN = LabPlan(
         IronicPlan("ams-2", "ams", auth="http_basic", tls=True, standby_for="ams-1"),
         IronicPlan("fra-1", "fra", auth="http_basic", discovery=True),
     ],
-    machines=racks_of_machines("ams", 3, 4) + racks_of_machines("fra", 3, 4),
+    machines=[
+        *racks_of_machines("ams", 3, 4),
+        *racks_of_machines("fra", 3, 4),
+        *(MachinePlan(f"{site}-ipmi-{n}", site, f"rack-{n}", ipmi=True) for site in ("ams", "fra") for n in (1, 2, 3)),
+    ],
     pace=0.05,
 )
 EMPTYING_SECONDS = 5
@@ -32,16 +42,18 @@ class MachinePool:
         self._free = list(lab.machines.values())
         self._began = lab.mark()
 
-    def take(self, site="ams", rack=None):
-        """A machine that is off and blank, and that this test has not taken yet."""
+    def take(self, site="ams", rack=None, *, ipmi=False):
+        """A machine that is off and blank, and that this test has not taken yet. Without `ipmi`, it has Redfish."""
+        if ipmi and not shutil.which("ipmitool"):
+            fail_or_skip(f"There is no ipmitool. {ipmitool.INSTALL}")
         for machine in self._free:
-            if machine.site == site and rack in (None, machine.rack):
+            if (machine.site, machine.ipmi) == (site, ipmi) and rack in (None, machine.rack):
                 self._free.remove(machine)
                 return machine
         raise LookupError(f"The lab has no machine left in {site} {rack or ''}")
 
-    def has_left(self, site):
-        return any(machine.site == site for machine in self._free)
+    def has_left(self, site, *, ipmi=False):
+        return any((machine.site, machine.ipmi) == (site, ipmi) for machine in self._free)
 
     def log(self, machine=None, kind=None):
         """The lab's log since this test began. `lab.log` also has what earlier tests did."""
@@ -55,8 +67,37 @@ def machines(lab):
     restore(lab)
 
 
+@pytest.fixture(scope="session")
+def bmc_lab(tmp_path_factory):
+    """A lab of six machines and no Ironic, which this process serves."""
+    from deploy.lab.server import serve_machines  # sushy-tools is slow to import
+
+    (directory := tmp_path_factory.mktemp("bmcs") / "lab").mkdir()
+    manifest = Manifest.prepare(directory, LabPlan([], racks_of_machines("ams", 1, 6)))
+    ensure_certificates(manifest.certificates)
+    serve_machines(manifest, {}, threading.Event())
+    return Lab(manifest.directory)
+
+
+@pytest.fixture
+def bmcs(bmc_lab):
+    """Like `machines`, for a fast test that talks to BMCs and needs no Ironic."""
+    yield MachinePool(bmc_lab)
+    restore_links(bmc_lab)
+    bmc_lab.reset_machines()
+
+
+def restore_links(lab):
+    status = lab.status()
+    for site in status["cut_links"]:
+        lab.links[site].restore()
+    for name in status["isolated"]:
+        lab.ironics[name].reconnect()
+
+
 def restore(lab):
     planned = {plan.name: plan for plan in SHARED_PLAN.ironics}
+    restore_links(lab)
     found = lab.status()["ironics"]
     for name in set(found) - set(planned):
         lab.remove_ironic(name)

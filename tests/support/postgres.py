@@ -1,17 +1,20 @@
 """A private PostgreSQL for one run of the tests, started when a test first needs the database."""
 
 import shutil
+import threading
 
 import pytest
-from django.db import connection, transaction
-from django.test import TransactionTestCase
+from django.core.management import call_command
+from django.db import connection, connections, transaction
 
 from deploy.embedded.paths import DataDir, default_data_dir
 from deploy.embedded.postgres import Postgres
+from inventory.models import Event, Host
 
 # Read now, before any test changes the environment: `tests.settings` has just chosen it.
 DATA = DataDir(default_data_dir())
-DJANGOS_FLUSH = TransactionTestCase._fixture_teardown
+# Deleting thousands of rows would leave the planner with wrong figures.
+MOST_ROWS_TO_DELETE = 1000
 
 
 @pytest.fixture(scope="session")
@@ -39,12 +42,35 @@ def django_db_keepdb():
     return True
 
 
-def pytest_runtest_setup(item):
-    # Only where there are few rows: deleting thousands would leave the planner with wrong figures.
-    TransactionTestCase._fixture_teardown = _delete_all_rows if "fleet" in item.fixturenames else DJANGOS_FLUSH
+@pytest.fixture
+def db(request, django_db_setup):
+    """Roll the test back as pytest-django does, unless the test or one of its fixtures asks for `transactional_db`."""
+    request.getfixturevalue("transactional_db" if "transactional_db" in request.fixturenames else "db")
 
 
-def _delete_all_rows(test_case):
+@pytest.fixture
+def transactional_db(django_db_setup, django_db_blocker):
+    """Let the test commit, and empty the tables afterwards. This replaces pytest-django's, whose flush is slower."""
+    with django_db_blocker.unblock():
+        yield
+        _wait_for_sweeps()
+        # A new connection has none of the test's settings or locks.
+        connections.close_all()
+        if Host.objects.count() + Event.objects.count() > MOST_ROWS_TO_DELETE:
+            call_command("flush", interactive=False, verbosity=0, reset_sequences=False)
+        else:
+            _delete_all_rows()
+        connections.close_all()
+
+
+def _wait_for_sweeps():
+    """A worker stops without its slowest sweeps, which would deadlock with the flush or write after it."""
+    for thread in threading.enumerate():
+        if thread.name.startswith("observe-"):
+            thread.join(60)
+
+
+def _delete_all_rows():
     """Django's own flush makes new files for every table and index, and then makes its permissions again."""
     tables = set(connection.introspection.django_table_names()) - {"auth_permission", "django_content_type"}
     names = sorted(map(connection.ops.quote_name, tables))

@@ -11,12 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from django.db import transaction
 from django.utils import timezone
 
-from inventory.access import SYSTEM
-from inventory.connections import borrowed_connection
+from inventory.base.connections import borrowed_connection
 from inventory.models import Operation
-from inventory.nodes import observed_fields
-from inventory.services import hosts, ownership
-from inventory.services.snapshots import store_snapshot
+from inventory.nodes.node_fields import observed_fields
+from inventory.policy.access import SYSTEM
+from inventory.services.hosts import host_records, ownership
+from inventory.services.hosts.snapshots import store_snapshot
 from tests.support.waiting import wait_for
 from workflows.ironic.client import IronicClient, changes
 from workflows.ironic.errors import Busy
@@ -28,7 +28,7 @@ _recordings = {}
 
 def seed(made, ironic, state, real=None, sort=None):
     """`sort` names all that sets these hosts apart from others, and allows copying in `real`, the lab's Ironic."""
-    if sort is None:
+    if sort is None or real.conductors:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(borrowed_connection()(lambda host: _seed(host.pk, ironic, state)), made))
     else:
@@ -38,11 +38,11 @@ def seed(made, ironic, state, real=None, sort=None):
 
 def _seed(host_id, ironic, state, real=None, sort=None):
     with transaction.atomic():
-        host = hosts.lock_host(host_id)
+        host = host_records.lock_host(host_id)
         ownership.assign(host, ironic, "")
         # While a host has an operation, the observer draws no conclusions about its node.
         host.operation = Operation.objects.create(kind="enroll", state="succeeded", expires_at=timezone.now())
-        hosts.save_host(SYSTEM, host)
+        host_records.save_host(SYSTEM, host)
     client = IronicClient(ironic)
     document = new_node(host, ironic, host.epoch) | {"automated_clean": state != "available"}
     key = sort and (sort, state, repr(real.plan), _without_identity(json.dumps(document), host))
@@ -55,14 +55,16 @@ def _seed(host_id, ironic, state, real=None, sort=None):
         node = push_settings(client, host, node)
     if key and key not in _recordings:
         _recordings[key] = _read_rows(real, host)
-    parts = {"node": node, "ports": client.ports(node), "portgroups": []}
+    parts = {"node": node, "ports": client.ports(node), "portgroups": [], "children": []}
     with transaction.atomic():
-        host = hosts.lock_host(host_id)
+        host = host_records.lock_host(host_id)
         placeholder, host.operation, host.state = host.operation, None, state
+        if state == "provisioned" and not host.has_own_boot_mode:
+            host.boot_mode_source = "read"
         for field, value in observed_fields(node).items():
             setattr(host, field, value)
         store_snapshot(host, parts)
-        hosts.save_host(SYSTEM, host)
+        host_records.save_host(SYSTEM, host)
         placeholder.delete()
 
 

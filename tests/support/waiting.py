@@ -2,14 +2,14 @@
 
 import time
 
-# What the test is waiting for now. While there is something, the `fleet` fixture's observer looks more often.
+# What the test is waiting for now. While there is something, the observer's clock runs faster.
 awaited = []
 
 
-def wait_for(condition, what="", timeout=60, *, hurry=True):
+def wait_for(condition, what="", timeout=60, *, hurry=True, longest_pause=0.07):
     """Call `condition` until it returns something true, and return that.
 
-    `hurry=False` is for a wait that does not depend on the observer, whose looks would only take CPU from it.
+    `hurry=False` is for a wait that does not depend on the observer, whose polls would only take CPU from it.
     """
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
@@ -21,7 +21,7 @@ def wait_for(condition, what="", timeout=60, *, hurry=True):
             if time.monotonic() > deadline:
                 raise AssertionError(f"Waited {timeout} s for {what or condition}; the last answer was {value!r}")
             time.sleep(pause)
-            pause = min(pause * 1.2, 0.07)
+            pause = min(pause * 1.2, longest_pause)
     finally:
         if hurry:
             awaited.remove(condition)

@@ -2,12 +2,14 @@
 
 import pytest
 
-from inventory.access import SYSTEM
 from inventory.models import Cluster, Host, Operation
-from inventory.services import clusters, operations, steering
-from inventory.services.cluster_work import PHASES
-from workflows.activities.catalogue import STEP_FUNCTIONS
-from workflows.activities.step_run import Pending
+from inventory.policy.access import SYSTEM
+from inventory.services.batches.cluster_phases import PHASES
+from inventory.services.clusters import cluster_records
+from inventory.services.operations import operation_requests
+from inventory.services.operations.retry import retry_operation
+from workflows.steps.registry import STEP_FUNCTIONS
+from workflows.steps.step_run import Pending
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +32,7 @@ def every_step_runs_twice(monkeypatch):
 
 
 def ask(kind, **params):
-    return operations.request_operation(SYSTEM, {"kind": kind, "cluster": "k", "params": params})
+    return operation_requests.request_operation(SYSTEM, {"kind": kind, "cluster": "k", "params": params})
 
 
 def disk_work(fleet, host):
@@ -40,7 +42,7 @@ def disk_work(fleet, host):
 def test_workers_wait_for_a_control_plane_that_failed_or_was_cancelled_and_deleting_erases_them_first(fleet):
     fleet.hosts_in("available", 2)
     asked = {"name": "k", "sites": ["ams"], "image": "debian-12", "control_plane": 1, "workers": 1}
-    clusters.create_cluster(SYSTEM, asked | {"control_plane_user_data": "founder={{ machine.founder }}"})
+    cluster_records.create_cluster(SYSTEM, asked | {"control_plane_user_data": "founder={{ machine.founder }}"})
     first, worker = Host.objects.order_by("role")
 
     fleet.machine(first).fail_next("write_image")
@@ -48,7 +50,7 @@ def test_workers_wait_for_a_control_plane_that_failed_or_was_cancelled_and_delet
     assert first.name in failed.error_detail and Cluster.objects.get().state == "reserved"
 
     fleet.machine(worker).hold("write_image")
-    again = steering.retry_operation(SYSTEM, failed.pk)
+    again = retry_operation(SYSTEM, failed.pk)
     fleet.machine(worker).wait_until_held()
     assert fleet.machine(first).config_drive()["user_data"] == "founder=True"
     fleet.cancel(again)
@@ -72,7 +74,7 @@ def test_rule_1_adopting_a_cluster_touches_no_machine_and_a_worker_that_stays_on
     fleet.machine(unmanaged).install()
     machines = [{"host": str(unmanaged.pk), "role": "control_plane"}, {"host": str(managed.pk), "role": "worker"}]
 
-    clusters.create_cluster(SYSTEM, {"name": "k", "machines": machines})
+    cluster_records.create_cluster(SYSTEM, {"name": "k", "machines": machines})
     fleet.finish(ask("adopt_cluster"))
 
     assert fleet.log() == [] and fleet.node(unmanaged)["protected"]

@@ -1,14 +1,18 @@
 """Discovery and hardware health, on real Ironics."""
 
 from datetime import timedelta
+from ipaddress import ip_address
 
 from django.utils import timezone
 
+from deploy.lab.demo_fleet import credential_rule
 from deploy.lab.plan import IronicPlan
-from inventory.access import SYSTEM
-from inventory.actions import HOST_ACTIONS, refusal
 from inventory.models import Drift, Event, Host, Intake, Ironic, Operation
-from inventory.services import discovery_rules, hardware
+from inventory.policy.access import SYSTEM
+from inventory.policy.actions import HOST_ACTIONS
+from inventory.policy.refusals import refusal
+from inventory.services.discovery import discovery_rules
+from inventory.services.hosts import hardware
 from tests.support.waiting import wait_for
 
 
@@ -32,7 +36,7 @@ def test_discovered_machines_reach_provisioned_with_a_bmc_by_a_rule_and_through_
     fleet.ironic("fra-1")
     by_hand, by_rule, bare = (fleet.machines.take("fra", f"rack-{rack}") for rack in (1, 2, 3))
     rule = {"name": "wipe", "site": "fra", "match": {"switch": "fra-{rack}-tor-?", "serial": by_rule.serial}}
-    rule |= credentials(by_rule) | {"bmc_address": by_rule.bmc_url().replace(by_rule.uuid, "{system_uuid}")}
+    rule = credential_rule(by_rule) | rule
     rule |= {"failure_domain": "{rack}", "action": "provision", "image": fleet.image(), "erase_disks": True}
     armed = discovery_rules.create_rule(SYSTEM, rule | {"user_data": "#cloud-config\n"})
     by_hand.boot_agent("fra-1", iso=True)
@@ -89,7 +93,7 @@ def test_enrolling_claims_the_node_of_a_host_that_was_discovered_after_it_was_en
     fleet.ironic("fra-1")
     seen, unseen = fleet.host("fra"), fleet.host("fra")
     fleet.machine(seen).boot_agent("fra-1")
-    sighting = wait_for(lambda: Drift.objects.filter(host=seen).first())
+    drift = wait_for(lambda: Drift.objects.filter(host=seen).first())
     fleet.run("enroll", seen)
 
     # The second is enrolled before any listing shows its node.
@@ -98,11 +102,23 @@ def test_enrolling_claims_the_node_of_a_host_that_was_discovered_after_it_was_en
     wait_for(lambda: fleet.lab.ironics["fra-1"].request("GET", f"ports?address={unseen.boot_mac}").json()["ports"])
     fleet.run("enroll", unseen)
 
-    assert fleet.fresh(seen).node_uuid == sighting.node_uuid
+    assert fleet.fresh(seen).node_uuid == drift.node_uuid
     nodes = {node["uuid"]: node["provision_state"] for node in fleet.nodes("fra-1")}
     assert nodes == {str(host.node_uuid): "manageable" for host in Host.objects.all()} and len(nodes) == 2
     assert [fleet.fresh(host).serial for host in (seen, unseen)] == [fleet.machine(h).serial for h in (seen, unseen)]
     assert {entry.kind for entry in fleet.log()} == {"boot"}
+
+
+def test_only_redfish_finds_the_system_uuid_and_the_agent_does_not_take_it_away(fleet):
+    host = fleet.host_in("enrolled")
+    found = []
+    for method in ("agent", "redfish", "agent"):
+        fleet.run("inspect", host, method=method)
+        latest = fleet.fresh(host).hardware
+        found.append(latest["system_uuid"])
+
+    assert found == [None, *[fleet.machine(host).uuid] * 2] and latest["hostname"] is None
+    assert [ip_address(nic["ipv6"]).is_link_local and "%" not in nic["ipv6"] for nic in latest["nics"]] == [True] * 2
 
 
 def test_health_follows_the_bmc_and_inspections_show_what_was_lost(fleet):

@@ -3,14 +3,13 @@
 import pytest
 
 from deploy.lab.plan import IronicPlan
-from inventory.access import SYSTEM
-from inventory.errors import Conflict
+from inventory.base.errors import Conflict
 from inventory.models import Drift, Host, Ironic, Operation, Tombstone
-from inventory.services import ironics
-from inventory.services.snapshots import snapshot_of
+from inventory.policy.access import SYSTEM
+from inventory.services.hosts.snapshots import snapshot_of
+from inventory.services.ironics import ironic_records
 from tests.support.proxy import HTML, Proxy
 from tests.support.waiting import wait_for
-from workflows.activities import looks
 
 
 def away(proxy):
@@ -45,8 +44,9 @@ def test_a_dead_ironics_hosts_are_rehomed_after_a_person_confirms_and_later_fail
     assert "is stopped" in failover.note
     assert (fleet.nodes("ams-2"), fleet.fresh(deploying).operation) == ([], caught)
     fleet.confirm(failover)
-    failover = fleet.finish(failover)
-    assert (failover.confirmed_by, f"Not moved: {unreachable.name}." in failover.note) == (SYSTEM.name, True)
+    failover = fleet.finish(failover, "failed")
+    assert (failover.confirmed_by, failover.error_code) == (SYSTEM.name, "hosts_left")
+    assert f"Not moved: {unreachable.name}." in failover.error_detail
     assert states(fleet, "ams-2") == {
         running.name: ("active", False),
         forgotten.name: ("active", False),
@@ -74,8 +74,8 @@ def test_a_dead_ironics_hosts_are_rehomed_after_a_person_confirms_and_later_fail
     assert Ironic.objects.get(accepts_hosts=True) == primary
 
 
-def test_rule_2_a_webhook_must_answer_2xx_before_any_host_moves(fleet, proxy, monkeypatch):
-    monkeypatch.setattr(looks, "MAX_ATTEMPTS", 1)
+@pytest.mark.timings(max_attempts=1)
+def test_rule_2_a_webhook_must_answer_2xx_before_any_host_moves(fleet, proxy):
     fencer = Proxy("")
     try:
         primary, _ = fleet.pair(fencing="webhook", fencing_url=f"{fencer.url}/fence?token=marker")
@@ -138,10 +138,10 @@ def test_rule_2_a_stale_copy_that_is_the_hosts_only_node_is_fenced_and_kept(flee
     assert fleet.log() == []
 
 
+@pytest.mark.timings(max_attempts=1000)
 def test_a_failover_replaces_the_half_made_copy_of_a_migration_and_survives_the_old_ironics_return(
-    fleet, proxy, tmp_path, monkeypatch
+    fleet, proxy, tmp_path
 ):
-    monkeypatch.setattr(looks, "MAX_ATTEMPTS", 1000)
     real, ca_file = fleet.lab.ironics["ams-2"], tmp_path / "ca.pem"
     ca_file.write_text(real.ca_certificate)
     fleet.ironic("ams-2", accepts_hosts=False, max_operations=1, url=(standby := Proxy(real.url, ca_file)).url)
@@ -237,10 +237,10 @@ def test_hosts_of_a_group_with_no_conductor_are_reported_and_moved_to_another(fl
     real.configure({"conductor": {"conductor_group": "row-b"}})
     real.restart()
 
-    groups = wait_for(lambda: Ironic.objects.get().outlook.get("groups"))
+    groups = wait_for(lambda: Ironic.objects.get().assessment.get("groups"))
 
     assert groups == [{"conductor_group": "row-a", "hosts": 1, "live_groups": ["row-b"]}]
-    ironics.regroup(SYSTEM, "rows", {"conductor_group": "row-a", "to": "row-b"})
+    ironic_records.regroup(SYSTEM, "rows", {"conductor_group": "row-a", "to": "row-b"})
     wait_for(lambda: fleet.node(host)["conductor_group"] == "row-b")
     fleet.run("power", host, action="off")
     assert fleet.machine(host).power() == "off"
@@ -260,7 +260,7 @@ def test_rule_1_a_failover_does_not_forget_what_was_done_behind_our_back(fleet, 
     wait_for(Host.objects.filter(pk=deployed.pk, node_state="active").exists)
     away(proxy)
 
-    assert f"Not moved: {doubled.name}." in fleet.run("failover", primary).note
+    assert f"Not moved: {doubled.name}." in fleet.run("failover", primary, ends="failed").error_detail
 
     assert fleet.run("clean", deployed, ends="failed").error_code == "drift"
     assert (fleet.node(spare)["provision_state"], fleet.node(spare)["automated_clean"]) == ("available", None)

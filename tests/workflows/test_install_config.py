@@ -1,11 +1,11 @@
 """An OpenShift cluster's hosts, from its install-config to the permanent Ironic."""
 
-from inventory.access import SYSTEM
 from inventory.models import Host
-from inventory.services import ironics
-from inventory.services.install_config import create_from_install_config
-from tests.inventory.clustered import ask
-from tests.inventory.install_configs import IGNITION, install_config, nmstate
+from inventory.policy.access import SYSTEM
+from inventory.services.imports.install_config import create_from_install_config
+from inventory.services.ironics import ironic_records
+from tests.support.builders.clustered import ask
+from tests.support.builders.install_configs import IGNITION, install_config, nmstate
 
 
 def entry_for(machine, role, boot_mode, disk, address):
@@ -42,7 +42,7 @@ def test_a_bootstrap_ironic_writes_what_the_installer_made_and_hands_the_hosts_o
 
     mark = fleet.lab.mark()
     fleet.run("drain", bootstrap, target=permanent.name)
-    ironics.delete_ironic(SYSTEM, bootstrap.name)
+    ironic_records.delete_ironic(SYSTEM, bootstrap.name)
 
     assert fleet.lab.log(since=mark) == [] and fleet.nodes("ams-1") == []
     assert [node["provision_state"] for node in fleet.nodes("ams-2")] == ["active", "active"]

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from inventory.access import SYSTEM
-from inventory.bmc import SCHEMES
-from inventory.errors import Conflict, InvalidInput
+from inventory.base.errors import Conflict, InvalidInput
+from inventory.machine.bmc import SCHEMES
 from inventory.models import Host, Operation
-from inventory.services import images, steering
+from inventory.policy.access import SYSTEM
+from inventory.services import images
+from inventory.services.operations.retry import retry_operation
 from tests.support.waiting import wait_for
-from workflows.activities import looks
 
 CLOUD_CONFIG = "#cloud-config\nusers:\n  - name: ünï\n    passwd: marker-user-data\n"
 NETWORK = {
@@ -50,15 +50,15 @@ def test_a_wrong_bmc_password_fails_in_ironics_words_and_can_be_corrected(fleet)
     assert "401" in failed.error_detail
     assert (fleet.fresh(host).state, fleet.fresh(host).error_code) == ("new", "bmc_failed")
     fleet.edit(host, bmc_password=fleet.machine(host).bmc_password)
-    fleet.finish(steering.retry_operation(SYSTEM, failed.pk))
+    fleet.finish(retry_operation(SYSTEM, failed.pk))
     assert [node["provision_state"] for node in fleet.nodes()] == ["manageable"]
     assert fleet.fresh(host).error_code == ""
 
 
-def test_a_real_ironic_accepts_our_node_for_every_bmc_scheme(fleet, proxy, monkeypatch):
-    # Nothing answers at the IPMI addresses, so every enrollment is kept at its second step.
-    monkeypatch.setattr(looks, "RETRY_SECONDS", (600,))
-    proxy.meddle = lambda call: "swallow" if call.verb == "manage" else None
+@pytest.mark.timings(retry_pauses=(600,))
+def test_a_real_ironic_accepts_our_node_for_every_bmc_scheme(fleet, proxy):
+    # Nothing answers at the IPMI addresses, so every enrollment is kept before the first call of its second step.
+    proxy.meddle = lambda call: "swallow" if call.verb == "manage" or "'/driver'" in str(call.body) else None
     made = {
         scheme: fleet.host(bmc_address=lambda machine, scheme=scheme: machine.bmc_url(scheme)) for scheme in SCHEMES
     }
@@ -208,12 +208,12 @@ def test_a_dead_image_url_fails_the_host_until_it_is_provisioned_again(fleet):
     good = fleet.lab.images["debian-12"].url
     images.edit_image(SYSTEM, fleet.image(), {"url": good + ".gone"})
 
-    failed = fleet.run("provision", host, image="debian-12", user_data=CLOUD_CONFIG, ends="failed")
+    failed = fleet.run("provision", host, image="debian-12", user_data=CLOUD_CONFIG, skip_checks=True, ends="failed")
 
     assert "404" in failed.error_detail
     assert fleet.fresh(host).state == "failed"
     images.edit_image(SYSTEM, "debian-12", {"url": good})
-    fleet.finish(steering.retry_operation(SYSTEM, failed.pk))
+    fleet.finish(retry_operation(SYSTEM, failed.pk))
     assert fleet.machine(host).config_drive()["user_data"] == CLOUD_CONFIG
     assert (fleet.fresh(host).state, fleet.fresh(host).error_code) == ("provisioned", "")
 

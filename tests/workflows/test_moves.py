@@ -5,31 +5,21 @@ import uuid
 import pytest
 
 from deploy.lab.plan import IronicPlan
-from inventory.access import SYSTEM
-from inventory.errors import Conflict
+from inventory.base.errors import Conflict
 from inventory.models import Drift, Host, Ironic, Operation, Tombstone
-from inventory.services import hosts, ironics
-from inventory.services.readiness import get_readiness
+from inventory.policy.access import SYSTEM
+from inventory.services.failover.standby_readiness import get_readiness
+from inventory.services.hosts import host_records
+from inventory.services.ironics import ironic_records
 from tests.support.proxy import HTML, ironic_error
 from tests.support.waiting import wait_for
-from workflows.activities import looks
+from tests.workflows.foreign_nodes import call, patch, someone_elses_running_node
 
 KEPT = (
     *("uuid", "name", "traits", "properties", "owner", "lessee", "description", "resource_class", "instance_uuid"),
     *("allocation_uuid", "protected", "protected_reason", "maintenance", "maintenance_reason", "provision_state"),
     *("driver", "boot_interface", "deploy_interface", "inspect_interface", "automated_clean", "target_raid_config"),
 )
-
-
-def call(ironic, method, path, body=None):
-    reply = ironic.request(method, path, body)
-    assert reply.ok, reply.text
-    return reply.json() if reply.content else None
-
-
-def patch(ironic, node, **values):
-    changes = [{"op": "add", "path": f"/{path.replace('__', '/')}", "value": value} for path, value in values.items()]
-    return call(ironic, "PATCH", f"nodes/{node}", changes)
 
 
 def hanging_on(ironic, node):
@@ -47,20 +37,6 @@ def hanging_on(ironic, node):
     }
 
 
-def someone_elses_running_node(fleet, name="legacy-1"):
-    ironic, machine = fleet.lab.ironics["ams-1"], fleet.machines.take()
-    machine.install()
-    document = {"name": name, "driver": "redfish", "boot_interface": "redfish-virtual-media", "extra": {"team": "db"}}
-    document |= {"driver_info": machine.driver_info | ironic.driver_info}
-    document |= {"instance_info": {"root_device": {"serial": f"s== {machine.hardware.disks[1]['serial']}"}}}
-    node = call(ironic, "POST", "nodes", document)["uuid"]
-    call(ironic, "POST", "ports", {"node_uuid": node, "address": machine.boot_mac})
-    for verb, state in [("manage", "manageable"), ("adopt", "active")]:
-        wait_for(lambda: ironic.request("PUT", f"nodes/{node}/states/provision", {"target": verb}).ok)  # noqa: B023
-        wait_for(lambda: call(ironic, "GET", f"nodes/{node}")["provision_state"] == state)  # noqa: B023
-    return wait_for(Host.objects.filter(name=name, state="provisioned", boot_mac=machine.boot_mac).first), machine
-
-
 def test_rule_1_adopting_and_migrating_spare_a_bmc_with_media_inserted_and_secure_boot_asked(fleet):
     fleet.pair()
     media = fleet.lab.images["rescue-live"].url
@@ -68,6 +44,7 @@ def test_rule_1_adopting_and_migrating_spare_a_bmc_with_media_inserted_and_secur
     adopted += fleet.hosts_in("new", 1, boot_mode="UEFISecureBoot", bmc_address=lambda m: m.bmc_url("redfish"))
     for host in adopted:
         fleet.machine(host).install(media=media)
+        fleet.machine(host).set_boot_mode("UEFISecureBoot")
 
     for operation in [fleet.request("adopt", host) for host in adopted]:
         fleet.finish(operation)
@@ -107,7 +84,11 @@ def test_a_migrated_node_keeps_all_that_it_had_and_can_be_rebuilt_and_deprovisio
     patch(
         source, node, owner="team-a", lessee="team-b", description="db", resource_class="big", extra__unknown={"a": [1]}
     )
+    call(source, "PATCH", f"nodes/{node}", [{"op": "remove", "path": "/instance_uuid"}])
     call(source, "POST", "allocations", {"node": node, "name": "db-1", "resource_class": "big"})
+    wait_for(Drift.objects.exists)
+    fleet.run("adopt", host, take=True)
+    wait_for(lambda: not Drift.objects.exists())
     fleet.edit(host, protected=True)
     wait_for(lambda: fleet.node(host)["protected"])
     fleet.run("maintenance", host, on=True, reason="new DIMM")
@@ -151,13 +132,13 @@ def test_a_watched_node_is_adopted_as_it_stands_and_moves_once_its_password_is_k
         before["driver_info"],
     )
     assert [blocked.host for blocked in get_readiness(SYSTEM, "ams-1").blocked] == [host]
-    wait_for(lambda: "lacks its BMC password" in str(Ironic.objects.get(name="ams-1").outlook))
+    wait_for(lambda: "lacks its BMC password" in str(Ironic.objects.get(name="ams-1").assessment))
     assert "password" in fleet.run("migrate", host, target="ams-2", ends="failed").error_detail
 
-    hosts.set_credentials(SYSTEM, {"hosts": [str(host.pk)], "bmc_password": "mistyped"})
+    host_records.set_credentials(SYSTEM, {"hosts": [str(host.pk)], "bmc_password": "mistyped"})
     assert "401" in wait_for(Host.objects.filter(error_code="bmc_failed").first).error_detail
-    hosts.set_credentials(SYSTEM, {"hosts": [str(host.pk)], "bmc_password": machine.bmc_password})
-    wait_for(lambda: Ironic.objects.get(name="ams-1").outlook["standby"]["ready"])
+    host_records.set_credentials(SYSTEM, {"hosts": [str(host.pk)], "bmc_password": machine.bmc_password})
+    wait_for(lambda: Ironic.objects.get(name="ams-1").assessment["standby"]["ready"])
     fleet.run("migrate", host, target="ams-2")
 
     assert (fleet.node(host)["extra"]["team"], fleet.lab.log(since=mark)) == ("db", [])
@@ -229,8 +210,8 @@ def test_the_preflight_names_all_that_the_target_lacks_and_changes_nothing(fleet
 def test_rule_2_one_ironic_under_two_urls_is_found_out_before_anything_is_deleted(fleet, proxy):
     (host,) = fleet.running(1)
     alias = {"name": "alias", "site": "ams", "url": fleet.lab.ironics["ams-1"].url, "poll_seconds": 1}
-    ironics.create_ironic(SYSTEM, alias)
-    source = ironics.edit_ironic(SYSTEM, "ams-1", {"fencing": "passive"})
+    ironic_records.create_ironic(SYSTEM, alias)
+    source = ironic_records.edit_ironic(SYSTEM, "ams-1", {"fencing": "passive"})
 
     assert "under another URL" in fleet.run("migrate", host, target="alias", ends="failed").error_detail
     assert "under another URL" in fleet.run("failover", source, target="alias", ends="failed").error_detail
@@ -239,8 +220,8 @@ def test_rule_2_one_ironic_under_two_urls_is_found_out_before_anything_is_delete
     assert wait_for(Drift.objects.first).kind == "duplicate"
 
 
-def test_rule_7_a_failed_undo_leaves_the_node_in_maintenance_and_waits_for_a_person(fleet, proxy, monkeypatch):
-    monkeypatch.setattr(looks, "MAX_ATTEMPTS", 1)
+@pytest.mark.timings(max_attempts=1)
+def test_rule_7_a_failed_undo_leaves_the_node_in_maintenance_and_waits_for_a_person(fleet, proxy):
     fleet.pair()
     (host,) = fleet.running(1)
     fleet.machine(host).set_bmc_password("changed on the machine")
@@ -287,7 +268,7 @@ def test_opposing_drains_with_a_limit_of_one_both_finish_whatever_the_hosts_stat
     going = [*fleet.running(1), fleet.host_in("available"), fleet.host_in("enrolled")]
     coming = fleet.running(2, ironic="ams-2")
     for name in ("ams-1", "ams-2"):
-        ironics.edit_ironic(SYSTEM, name, {"max_operations": 1})
+        ironic_records.edit_ironic(SYSTEM, name, {"max_operations": 1})
     fleet.machine(going[1]).set_power("on")
     mark = fleet.lab.mark()
 

@@ -4,13 +4,13 @@ import pytest
 
 from deploy.embedded.ports import free_port
 from deploy.lab.plan import IronicPlan
-from inventory.access import SYSTEM
-from inventory.errors import Conflict
+from inventory.base.errors import Conflict
 from inventory.models import Drift, Event, Host, Ironic, Operation
-from inventory.services import ironics
+from inventory.policy.access import SYSTEM
+from inventory.services.ironics import ironic_records
 from tests.support.waiting import wait_for
 from workflows.ironic import client
-from workflows.observer.shares import Shares
+from workflows.runtime.sharding import WorkerShard
 
 SPARSE_AND_OLD = {
     "DEFAULT": {
@@ -44,9 +44,9 @@ def test_a_private_ca_and_basic_auth_are_each_needed_and_each_named_when_wrong(f
     real = fleet.lab.ironics["ams-2"]
     assert "not trusted" in fleet.ironic("ams-2", status="degraded", ca_certificate="", password="wrong").status_detail
 
-    ironics.edit_ironic(SYSTEM, "ams-2", {"ca_certificate": real.ca_certificate})
+    ironic_records.edit_ironic(SYSTEM, "ams-2", {"ca_certificate": real.ca_certificate})
     wait_for(Ironic.objects.filter(status_detail__contains="refused our credentials").exists)
-    ironics.edit_ironic(SYSTEM, "ams-2", {"password": real.password})
+    ironic_records.edit_ironic(SYSTEM, "ams-2", {"password": real.password})
 
     ironic = fleet.wait_for_status("ams-2", "up")
     assert [(c.hostname, c.alive, "redfish" in c.drivers) for c in ironic.conductors.all()] == [("ams-2", True, True)]
@@ -56,7 +56,7 @@ def test_a_private_ca_and_basic_auth_are_each_needed_and_each_named_when_wrong(f
 def test_an_old_ironic_behind_keystone_is_asked_only_for_what_it_offers(fleet, monkeypatch):
     real = fleet.lab.add_ironic(IronicPlan("old", "ams", auth="keystone", options=SPARSE_AND_OLD))
     assert "Keystone of old refused" in fleet.ironic("old", status="degraded", password="wrong").status_detail
-    ironics.edit_ironic(SYSTEM, "old", {"password": real.password})
+    ironic_records.edit_ironic(SYSTEM, "old", {"password": real.password})
     assert fleet.wait_for_status("old", "up").api_version == "1.82"
 
     host = fleet.host_in("enrolled")
@@ -159,7 +159,7 @@ def test_a_node_deleted_behind_our_back_is_reported_and_not_recreated(fleet):
 
 
 def test_workers_share_the_ironics_out_and_take_over_from_one_that_left(transactional_db):
-    first, second, everything = Shares(), Shares(), {1, 2, 3, 4}
+    first, second, everything = WorkerShard(), WorkerShard(), {1, 2, 3, 4}
     try:
         assert first.claim(everything, set()) == everything
         assert second.claim(everything, set()) == set()

@@ -6,22 +6,18 @@ import pytest
 from django.core import serializers
 from django.db import connection
 
-from inventory import steps
-from inventory.access import SYSTEM
-from inventory.errors import Conflict
+from inventory.base.errors import Conflict
 from inventory.models import Drift, Event, Host, Operation, Step
-from inventory.services import hosts, ironics
+from inventory.policy import steps
+from inventory.policy.access import SYSTEM
+from inventory.services.hosts import host_records
+from inventory.services.ironics import ironic_records
 from tests.support.proxy import HTML, ironic_error
 from tests.support.waiting import wait_for
-from workflows.activities import looks, step_run
 
 SECRET_USER_DATA = "#cloud-config\npassword: marker-user-data\n"
 
-
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(step_run, "UNANSWERED_CALL_SECONDS", 0.5)
-    monkeypatch.setattr(looks, "MAX_ATTEMPTS", 2)
+IMPATIENT = pytest.mark.timings(unanswered_call=0.5, call_in_flight=0.5, max_attempts=2)
 
 
 def foreign_node(fleet, name="theirs", ironic="ams-1", **fields):
@@ -49,7 +45,7 @@ def test_rule_1_protection_set_after_the_request_still_stops_the_erasure(fleet, 
 
     def protect_at_the_last_moment(call):
         if "/ports" in call.path and "node=" in call.path:
-            hosts.edit_host(SYSTEM, host.pk, {"protected": True})
+            host_records.edit_host(SYSTEM, host.pk, {"protected": True})
             connection.close()
 
     proxy.meddle = protect_at_the_last_moment
@@ -118,7 +114,8 @@ def test_rule_1_a_rebuild_that_cannot_start_leaves_the_running_host_and_its_node
     assert (fleet.log(), fleet.fresh(host).state) == ([], "provisioned")
 
 
-def test_rule_1_a_cancellation_outlasts_an_outage_and_still_aborts(fleet, proxy, impatient):
+@IMPATIENT
+def test_rule_1_a_cancellation_outlasts_an_outage_and_still_aborts(fleet, proxy):
     host = fleet.host_in("enrolled")
     fleet.machine(host).hold("boot")
     operation = fleet.request("clean", host)
@@ -135,6 +132,7 @@ def test_rule_1_a_cancellation_outlasts_an_outage_and_still_aborts(fleet, proxy,
 
 def test_rule_1_a_node_pointed_at_another_bmc_behind_our_back_is_not_erased(fleet):
     host, victim = fleet.host_in("enrolled"), fleet.machines.take()
+    fleet.machine(host).bmc.configure(also_manages=[victim.name])
     patch = [{"op": "add", "path": "/driver_info/redfish_system_id", "value": victim.system_path}]
     fleet.lab.ironics["ams-1"].request("PATCH", f"nodes/{host.node_uuid}", patch)
 
@@ -189,7 +187,8 @@ def test_rule_2_a_node_stamped_by_another_owner_is_left_alone(fleet, proxy):
     assert proxy.writes() == []
 
 
-def test_rule_3_a_lost_reply_is_never_answered_by_sending_again(fleet, proxy, impatient, monkeypatch):
+@pytest.mark.timings(unanswered_call=0.5, call_in_flight=0.5)
+def test_rule_3_a_lost_reply_is_never_answered_by_sending_again(fleet, proxy):
     fleet.image()
     host = fleet.host()
     spoiled = set()
@@ -201,7 +200,6 @@ def test_rule_3_a_lost_reply_is_never_answered_by_sending_again(fleet, proxy, im
             return "lose_reply"
 
     proxy.meddle = lose_each_reply_once
-    monkeypatch.setattr(looks, "MAX_ATTEMPTS", 5)
 
     fleet.run("enroll", host)
     fleet.run("inspect", host, method="redfish")
@@ -216,7 +214,8 @@ def test_rule_3_a_lost_reply_is_never_answered_by_sending_again(fleet, proxy, im
     assert len(fleet.nodes()) == 1
 
 
-def test_rule_3_a_call_that_may_yet_arrive_fails_as_outcome_unknown(fleet, proxy, impatient):
+@IMPATIENT
+def test_rule_3_a_call_that_may_yet_arrive_fails_as_outcome_unknown(fleet, proxy):
     host = fleet.host_in("enrolled")
     proxy.calls.clear()
     proxy.meddle = lambda call: "swallow" if call.verb else None
@@ -236,9 +235,8 @@ def test_rule_3_a_call_that_may_yet_arrive_fails_as_outcome_unknown(fleet, proxy
         ("Timed out waiting for a reply", "outcome_unknown", "failed", 1),
     ],
 )
-def test_rule_3_a_server_error_is_retried_only_if_the_call_cannot_still_arrive(
-    fleet, proxy, impatient, words, code, state, sent
-):
+@IMPATIENT
+def test_rule_3_a_server_error_is_retried_only_if_the_call_cannot_still_arrive(fleet, proxy, words, code, state, sent):
     host = fleet.host_in("enrolled")
     proxy.meddle = lambda call: ironic_error(500, words) if call.verb else None
 
@@ -316,7 +314,7 @@ def test_rule_5_other_peoples_nodes_get_only_gets(fleet, proxy):
     watched = wait_for(Host.objects.first)
 
     fleet.edit(watched, name="ours-now", protected=True, bmc_password="guess")
-    ironics.edit_ironic(SYSTEM, "ams-1", {"driver_info": {"deploy_iso": "http://127.0.0.1/other.iso"}})
+    ironic_records.edit_ironic(SYSTEM, "ams-1", {"driver_info": {"deploy_iso": "http://127.0.0.1/other.iso"}})
     fleet.run("forget", watched)
 
     assert wait_for(Host.objects.first).node_uuid.hex == node["uuid"].replace("-", "")
@@ -331,9 +329,10 @@ def test_rule_6_secrets_are_in_no_row_history_or_log(fleet, proxy, caplog):
     proxy.meddle = lambda call: ironic_error(400, f"Cannot use {call.body}") if call.verb == "active" else None
     echoed = fleet.run("provision", host, image=fleet.image(), user_data=SECRET_USER_DATA, ends="failed")
     proxy.meddle = lambda call: None
-    fleet.run("provision", host, image=fleet.image(), user_data=SECRET_USER_DATA)
+    deployed = fleet.run("provision", host, image=fleet.image(), user_data=SECRET_USER_DATA)
 
     async def histories(client):
+        await client.get_workflow_handle(str(deployed.pk)).result()
         return [await client.get_workflow_handle(workflow).fetch_history() for workflow in workflows]
 
     workflows = [str(pk) for pk in Operation.objects.values_list("pk", flat=True)]
@@ -342,15 +341,16 @@ def test_rule_6_secrets_are_in_no_row_history_or_log(fleet, proxy, caplog):
     rows = "".join(serializers.serialize("json", model.objects.all()) for model in models)
 
     assert "Cannot use" in echoed.error_detail and b"Cannot use" in recorded
+    assert b"The machine boots" in recorded
     for secret in secrets:
         assert secret.encode() not in recorded
         assert secret not in rows + caplog.text
 
 
+@pytest.mark.timings(quiet_node_poll=0.5)
 def test_rule_7_a_wait_ends_at_its_deadline(fleet, monkeypatch):
     host = fleet.host_in("enrolled")
-    monkeypatch.setitem(steps.STEPS, "inspect", steps.StepPlan("inspect", "Inspect the hardware", 3))
-    monkeypatch.setattr(looks, "QUIET_SECONDS", 0.5)
+    monkeypatch.setitem(steps.STEPS, "inspect", steps.StepDefinition("inspect", "Inspect the hardware", 3))
     fleet.machine(host).hold("boot")
 
     failed = fleet.run("inspect", host, method="agent", ends="failed")
@@ -359,7 +359,8 @@ def test_rule_7_a_wait_ends_at_its_deadline(fleet, monkeypatch):
     assert (fleet.node(host)["provision_state"], fleet.fresh(host).state) == ("manageable", "enrolled")
 
 
-def test_rule_7_retries_are_bounded_and_say_what_answered(fleet, proxy, impatient):
+@IMPATIENT
+def test_rule_7_retries_are_bounded_and_say_what_answered(fleet, proxy):
     host = fleet.host_in("enrolled")
     proxy.meddle = lambda call: (502, HTML) if str(host.node_uuid) in call.path else None
 
@@ -382,7 +383,7 @@ def test_rule_7_a_stuck_host_can_be_forgotten_while_its_ironic_is_away_and_enrol
     assert fleet.finish(stuck, "cancelled").error_code == "superseded"
 
     same = {"name": host.name, "site": "ams", "bmc_address": host.bmc_address, "boot_mac": host.boot_mac}
-    again = hosts.create_host(
+    again = host_records.create_host(
         SYSTEM, same | {"bmc_username": machine.bmc_username, "bmc_password": machine.bmc_password}
     )
     enrolling = fleet.request("enroll", again)

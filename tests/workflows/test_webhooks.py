@@ -2,14 +2,18 @@ import pytest
 from django.utils import timezone
 
 from inventory import events
-from inventory.access import SYSTEM
+from inventory.metal3 import management_clusters
 from inventory.models import Delivery, Event, Ironic, Webhook, WebhookCursor
-from inventory.services import batches, deliveries, ironic_status, ironics, management, progress, steering, webhooks
-from tests.console import fleet, managed
-from tests.inventory import by_hand
+from inventory.policy.access import SYSTEM
+from inventory.services.batches import batch_requests
+from inventory.services.ironics import ironic_records, ironic_status
+from inventory.services.operations import progress
+from inventory.services.operations.cancel import cancel_operation
+from inventory.services.webhooks import deliveries, endpoints
+from tests.support.builders import by_hand, fleet, managed
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_for
-from workflows.webhooks import courier, sending
+from workflows.webhooks import delivery_loop, sending
 
 
 @pytest.fixture
@@ -19,7 +23,7 @@ def receiver():
 
 
 def hook(name="on-call", url="http://127.0.0.1:1/marker-path", **more):
-    return webhooks.create_webhook(SYSTEM, {"name": name, "url": url, **more})
+    return endpoints.create_webhook(SYSTEM, {"name": name, "url": url, **more})
 
 
 def told(name="on-call"):
@@ -36,10 +40,10 @@ def come_back(ironic):
     ironic_status.record_answer(ironic, "1.99", fleet.REDFISH, [])
 
 
-def attempt(webhook):
+def attempt(webhook, timeout=10):
     Delivery.objects.filter(state="queued").update(next_attempt_at=timezone.now())
     delivery = deliveries.claim(webhook.pk)
-    deliveries.record_attempt(delivery, *sending.send(delivery))
+    deliveries.record_attempt(delivery, *sending.send(delivery, timeout))
     return by_hand.fresh(delivery)
 
 
@@ -58,10 +62,10 @@ def test_an_outage_and_its_end_are_each_told_once_and_a_hiccup_is_not(db):
 
     go_down(ironic), go_down(ironic)
     assert told() == ["ironic.down"]
-    ironics.edit_ironic(SYSTEM, ironic.name, {"name": "renamed"})
+    ironic_records.edit_ironic(SYSTEM, ironic.name, {"name": "renamed"})
     come_back(ironic)
     for status, detail in [("down", "a"), ("down", "b"), ("up", "")]:
-        management.record_status(cluster, status, detail)
+        management_clusters.record_status(cluster, status, detail)
     events.record(SYSTEM, "emptied", by_hand.fresh(ironic))
 
     assert told()[1:] == ["ironic.up", "management_cluster.down", "management_cluster.up", "ironic.lost_database"]
@@ -69,10 +73,10 @@ def test_an_outage_and_its_end_are_each_told_once_and_a_hiccup_is_not(db):
 
 def test_failures_and_failovers_go_to_those_that_asked_and_were_listening(db):
     hook(), hook("failures", topics=["failures"]), hook("off", enabled=False)
-    steering.cancel_operation(SYSTEM, (failover := fleet.waiting_failover()).pk)
+    cancel_operation(SYSTEM, (failover := fleet.waiting_failover()).pk)
     progress.end_operation(failover.pk)
     host = fleet.make_host(state="available", ironic=Ironic.objects.get(name="ams-2"))
-    batches.request_batch(SYSTEM, {"kind": "inspect", "hosts": [str(host.pk)]})
+    batch_requests.request_batch(SYSTEM, {"kind": "inspect", "hosts": [str(host.pk)]})
     by_hand.dispatch()
     by_hand.fail(host.name)
     hook("late")
@@ -122,20 +126,19 @@ def test_rule_7_a_message_is_given_up_with_its_cause_and_can_be_sent_again(db):
     assert (before.state, last.state) == ("queued", "failed")
     assert last.detail == "Cannot connect to the receiver: Connection refused."
 
-    assert webhooks.retry_failed(SYSTEM, webhook.name) == 1
+    assert endpoints.retry_failed(SYSTEM, webhook.name) == 1
     assert deliveries.claim(webhook.pk).pk == last.pk
 
 
-def test_rule_7_a_receiver_that_trickles_is_left(db, receiver, monkeypatch):
-    monkeypatch.setattr(sending, "TIMEOUT", 0.2)
+def test_rule_7_a_receiver_that_trickles_is_left(db, receiver):
     webhook = hook(url=f"{receiver.url}/trickle")
-    webhooks.send_test(SYSTEM, webhook.name)
-    assert "did not answer within" in attempt(webhook).detail
+    endpoints.send_test(SYSTEM, webhook.name)
+    assert "did not answer within" in attempt(webhook, timeout=0.2).detail
 
 
 def test_rule_3_a_dead_workers_message_is_taken_over_when_its_lease_ends(db, receiver):
     webhook = hook(url=receiver.url)
-    webhooks.send_test(SYSTEM, webhook.name)
+    endpoints.send_test(SYSTEM, webhook.name)
     abandoned = deliveries.claim(webhook.pk)
     assert deliveries.claim(webhook.pk) is None
 
@@ -146,17 +149,17 @@ def test_rule_3_a_dead_workers_message_is_taken_over_when_its_lease_ends(db, rec
 
 def test_rule_6_the_url_and_secret_are_encrypted_and_in_no_event(db):
     secret = hook().secret
-    webhooks.edit_webhook(SYSTEM, "on-call", {"url": "http://127.0.0.1:1/marker-other"})
-    webhooks.send_test(SYSTEM, "on-call")
+    endpoints.edit_webhook(SYSTEM, "on-call", {"url": "http://127.0.0.1:1/marker-other"})
+    endpoints.send_test(SYSTEM, "on-call")
     stored = str([list(model.objects.values()) for model in (Webhook, Delivery, Event)])
     assert "marker" not in stored and secret not in stored
 
 
-def test_two_workers_send_each_message_once_while_another_receiver_hangs(transactional_db, receiver, monkeypatch):
-    monkeypatch.setattr(courier, "TICK_SECONDS", 0.02)
+@pytest.mark.timings(webhook_tick=0.02)
+def test_two_workers_send_each_message_once_while_another_receiver_hangs(transactional_db, receiver, timings):
     hook("a-slow", f"{receiver.url}/hang"), hook("quick", receiver.url)
-    ironic, couriers = fleet.make_ironic(), [courier.Courier(), courier.Courier()]
-    for each in couriers:
+    ironic, loops = fleet.make_ironic(), [delivery_loop.DeliveryLoop(timings), delivery_loop.DeliveryLoop(timings)]
+    for each in loops:
         each.start()
     try:
         for _ in range(5):
@@ -165,7 +168,7 @@ def test_two_workers_send_each_message_once_while_another_receiver_hangs(transac
         assert not Delivery.objects.filter(webhook__name="a-slow").exclude(detail="")
     finally:
         receiver.hang_up()
-        for each in couriers:
+        for each in loops:
             each.stop(10)
 
     ids = [each.headers["webhook-id"] for each in receiver.messages if each.path == "/"]

@@ -11,23 +11,27 @@ from django.db.models import F
 from django.utils import timezone
 
 from inventory import events
-from inventory.access import SYSTEM
-from inventory.errors import Conflict, OperationFailed
+from inventory.base.errors import Conflict, OperationFailed
 from inventory.models import Batch, Cluster, ClusterConnection, Event, Host, Operation, Restore, Step
-from inventory.services import clusters, progress, steering
-from inventory.services.deployments import store_deployment
-from tests.inventory.by_hand import dispatch, fresh, open_operations, succeed
-from tests.inventory.clustered import as_running, ask, cluster, free_hosts, hosts_of
-from tests.inventory.conftest import Records
-from tests.inventory.kubelets import GROUPS, serving_spec, signed_request
+from inventory.policy.access import SYSTEM
+from inventory.services.clusters import cluster_records
+from inventory.services.hosts.deployments import store_deployment
+from inventory.services.operations import progress
+from inventory.services.operations.cancel import cancel_operation
+from inventory.services.operations.retry import retry_operation
+from tests.support.builders.by_hand import dispatch, fresh, open_operations, succeed
+from tests.support.builders.clustered import as_running, ask, cluster, free_hosts, hosts_of
+from tests.support.builders.kubelets import GROUPS, serving_spec, signed_request
+from tests.support.builders.records import Records
 from tests.support.kubernetes import RBAC
+from tests.support.timings import SHORT
 from tests.support.waiting import wait_for
-from workflows.activities.attempt import Attempt
-from workflows.activities.looks import look
+from workflows.activities.polling import poll_step
 from workflows.kubernetes.client import Kube
+from workflows.steps.attempt import Attempt
 from workflows.workload.approval import REQUESTS
-from workflows.workload.looking import NODES, REGION, ZONE, Looker
 from workflows.workload.loop import workload_loops
+from workflows.workload.reconcile import NODES, REGION, ZONE, ClusterReconciler
 
 BOARD = "4c4c4544-0042-3010-8056-b4c04f4a3133"
 PLAIN = {"control_plane_user_data": "x", "worker_user_data": "x"}
@@ -70,12 +74,12 @@ class Workload:
     def cluster(self, **fields):
         return cluster(**{"kubeconfig": self.kube.kubeconfig_for("ironyard")} | fields)
 
-    def look(self):
-        """The cluster as the API shows it after one look of its loop."""
+    def reconcile(self):
+        """The cluster as the API shows it after one reconcile."""
         if not self._client:
             self._client = Kube(Cluster.objects.get().kubeconfig)
-            self._looker = Looker(ClusterConnection.objects.get().pk, self._client, threading.Event())
-        self._looker.look()
+            self._reconciler = ClusterReconciler(ClusterConnection.objects.get().pk, self._client, threading.Event())
+        self._reconciler.reconcile()
         return shown()
 
     def report(self, name, ready="True", *, ahead=timedelta(seconds=1), **status):
@@ -89,7 +93,7 @@ class Workload:
     def join(self, *hosts, **options):
         for host in hosts:
             self.report(host.name, **options)
-        return self.look()
+        return self.reconcile()
 
     def request_certificate(self, name, node, *claims, user=None):
         asking = self.kube.as_user(user or f"system:node:{node}", GROUPS)
@@ -114,7 +118,7 @@ def workload(kube, db):
 
 
 def shown():
-    return events.public_form(clusters.get_cluster(SYSTEM, "k"))
+    return events.serialize(cluster_records.get_cluster(SYSTEM, "k"))
 
 
 def nodes_in(form):
@@ -125,7 +129,7 @@ def advance(operation):
     """Run its steps as the workflow would, until one waits. That one is returned; None if the operation is done."""
     dispatch()
     for step in operation.steps.filter(undo=False):
-        if (attempt := Attempt(operation.pk, [step.name])).begin() and look(attempt):
+        if (attempt := Attempt(operation.pk, [step.name], SHORT)).begin() and poll_step(attempt):
             dispatch()
             return fresh(step)
 
@@ -170,7 +174,7 @@ def test_machines_are_linked_and_labelled_and_at_rest_nothing_is_written(workloa
     wait_for(lambda: len(kube.writes()) == 3)
 
     mark, count = kube.mark(), Event.objects.count()
-    workload.look()
+    workload.reconcile()
     workload.join(worker, ahead=timedelta(minutes=5))
     assert (kube.writes(mark), Event.objects.count()) == ([], count)
 
@@ -183,13 +187,13 @@ def test_a_refusal_shows_its_cause_is_not_repeated_and_leaves_the_last_known(wor
     first = hosts_of(as_running(workload.cluster(approve_certificates=True)), "control_plane")[0]
     workload.only_allow("get", "list")
     workload.join(first)
-    connection = workload.look()["kubernetes"]
+    connection = workload.reconcile()["kubernetes"]
     assert (connection["status"], connection["stale"]) == ("degraded", False)
     assert "requests cannot be read" in connection["status_detail"] and "zone and region" in connection["status_detail"]
     assert len(wait_for(kube.writes)) == 1
 
     workload.only_allow("get")
-    form = workload.look()
+    form = workload.reconcile()
     assert form["kubernetes"].items() >= {"status": "down", "stale": True, "last_seen": connection["last_seen"]}.items()
     assert "403" in form["kubernetes"]["status_detail"] and nodes_in(form)[0] == (first.name, True)
 
@@ -203,14 +207,14 @@ def test_only_a_request_for_what_our_records_give_the_machine_is_approved(worklo
     workload.request_certificate("by-another", first.name, first.name, user="alice")
     assert not workload.join(first)["kubernetes"]["pending_certificates"] and not any(workload.verdicts().values())
 
-    clusters.edit_cluster(SYSTEM, "k", {"approve_certificates": True})
+    cluster_records.edit_cluster(SYSTEM, "k", {"approve_certificates": True})
     Restore.objects.create(backup_taken_at=timezone.now(), closed_operations=0, uncompared=[])
-    assert "restored" in workload.look()["kubernetes"]["status_detail"] and not any(workload.verdicts().values())
+    assert "restored" in workload.reconcile()["kubernetes"]["status_detail"] and not any(workload.verdicts().values())
     Restore.objects.update(accepted_at=timezone.now())
-    reasons = {each["name"]: each["reason"] for each in workload.look()["kubernetes"]["pending_certificates"]}
+    reasons = {each["name"]: each["reason"] for each in workload.reconcile()["kubernetes"]["pending_certificates"]}
     assert workload.verdicts() == {"good": ["Approved"], "own-word": [], "by-another": []}
     assert len(reasons) == 2 and "192.0.2.12" in reasons["own-word"] and "not a Node" in reasons["by-another"]
-    workload.look()
+    workload.reconcile()
     assert "good of system:node:" in str(Event.objects.get(type="cluster.certificates_approved").changes)
 
 
@@ -224,7 +228,7 @@ def test_a_flood_of_requests_stops_approval_until_it_is_cleared(workload, kube):
     assert (connection["status"], connection["pending_certificate_count"]) == ("degraded", 104)
     assert "More than 103" in connection["status_detail"] and workload.verdicts()["good"] == []
     kube.delete(f"{REQUESTS}?labelSelector=flood")
-    assert workload.look()["kubernetes"]["status"] == "up" and workload.verdicts() == {"good": ["Approved"]}
+    assert workload.reconcile()["kubernetes"]["status"] == "up" and workload.verdicts() == {"good": ["Approved"]}
 
 
 def test_workers_wait_for_a_control_plane_that_reported_after_its_provision_and_so_does_a_retry(workload):
@@ -240,7 +244,7 @@ def test_workers_wait_for_a_control_plane_that_reported_after_its_provision_and_
     assert f"{control_plane[0]} has a Node whose kubelet has not reported" in detail
     assert "then retry" in run_out_of_time(operation) and not worker.operations.exists()
 
-    again = steering.retry_operation(SYSTEM, operation.pk)
+    again = retry_operation(SYSTEM, operation.pk)
     assert advance(again).name == "provision_control_plane"
     workload.join(*control_plane)
     assert ironic_finishes(again).name == "provision_workers"
@@ -259,9 +263,9 @@ def test_an_old_machine_is_erased_only_after_the_new_one_serves_even_on_a_retry(
     workload.join(*before)
     assert "No machine was released" in run_out_of_time(operation)
 
-    again = steering.retry_operation(SYSTEM, operation.pk)
+    again = retry_operation(SYSTEM, operation.pk)
     advance(again)
-    workload.look()
+    workload.reconcile()
     assert "has no Node" in advance(again).detail and not old.operations.exists()
     workload.join(*(host for host in made.hosts.all() if host not in before))
     assert advance(again).name == "erase_workers"
@@ -277,7 +281,7 @@ def test_an_older_node_at_the_replacements_address_does_not_release_the_old_mach
     new.update(hardware={"nics": [{"ipv4": "192.0.2.7"}]})
     ironic_finishes(operation)
     workload.report("squatter", addresses=[{"type": "InternalIP", "address": "192.0.2.7"}])
-    workload.look()
+    workload.reconcile()
     assert "only by an address" in advance(operation).detail
 
     workload.records.request("forget", new.get())
@@ -309,7 +313,7 @@ def test_a_control_plane_node_counts_as_down_only_while_freshly_known_not_ready(
     assert workload.join(second, ready="False")["standing"]["control_plane"] == 2
     with pytest.raises(Conflict, match=f"{second} has a Node that is not Ready"):
         records.request("power", first, action="reboot")
-    steering.cancel_operation(SYSTEM, records.request("power", second, action="reboot").pk)
+    cancel_operation(SYSTEM, records.request("power", second, action="reboot").pk)
 
     ClusterConnection.objects.update(last_seen=timezone.now() - timedelta(minutes=2))
     assert shown()["kubernetes"]["stale"] and records.request("power", first, action="reboot")
@@ -318,22 +322,22 @@ def test_a_control_plane_node_counts_as_down_only_while_freshly_known_not_ready(
 def test_two_workers_run_one_loop_which_follows_changes_and_a_new_kubeconfig(kube, transactional_db):
     workload = Workload(kube)
     first = hosts_of(as_running(workload.cluster(approve_certificates=True)), "control_plane")[0]
-    keepers = [workload_loops(), workload_loops()]
+    keepers = [workload_loops(SHORT), workload_loops(SHORT)]
     for keeper in keepers:
         keeper.start()
     try:
         wait_for(lambda: shown()["kubernetes"]["status"] == "up")
         workload.report(first.name)
-        # Sooner than its next regular look.
+        # Sooner than its next regular poll.
         wait_for(lambda: nodes_in(shown())[0] == (first.name, True), timeout=8)
         workload.request_certificate("good", first.name, first.name)
         wait_for(lambda: workload.verdicts() == {"good": ["Approved"]}, timeout=8)
         assert sorted(len(keeper._running) for keeper in keepers) == [0, 1]
 
         rejected = re.sub(r"lab-kubernetes-secret-\w+", "marker-token", kube.kubeconfig_for("ironyard"))
-        clusters.edit_cluster(SYSTEM, "k", {"kubeconfig": rejected})
+        cluster_records.edit_cluster(SYSTEM, "k", {"kubeconfig": rejected})
         assert "401" in wait_for(lambda: shown()["kubernetes"]["status_detail"])
-        clusters.delete_cluster(SYSTEM, "k")
+        cluster_records.delete_cluster(SYSTEM, "k")
     finally:
         for keeper in keepers:
             keeper.stop(5)

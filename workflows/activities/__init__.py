@@ -1,1 +1,1 @@
-"""The steps of operations. Each looks before it acts, so it can run any number of times."""
+"""This package runs the steps in `workflows.steps` as Temporal activities."""

@@ -1,4 +1,4 @@
-"""The workflow of every operation: run the planned steps in order, and wind down if one fails or is cancelled.
+"""Every operation has this workflow. It runs the planned activities in order, and rolls back if one does not finish.
 
 The plan comes from the action table as input, so changing an action's steps never breaks the replay of a workflow
 in flight. The workflow's type is the operation's kind.
@@ -8,76 +8,117 @@ import asyncio
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
 
-from workflows.contracts import BEGIN_WIND_DOWN, END_OPERATION, Ending, Plan, StepCall
+from workflows.contracts import (
+    BEGIN_ROLLBACK,
+    END_OPERATION,
+    OPERATION_CHANGED,
+    ActivityResult,
+    Outcome,
+    Plan,
+    StepCall,
+    Suspension,
+)
 
 # A step counts its own attempts and keeps its own deadline, in the database. Temporal must not give up first: after
-# a long outage of the workers, the step still has to look at what Ironic did meanwhile.
+# a long outage of the workers, the step still has to read what Ironic did meanwhile.
 RETRY = RetryPolicy(initial_interval=timedelta(seconds=2), maximum_interval=timedelta(seconds=15))
 HEARTBEAT_TIMEOUT = timedelta(seconds=15)
 ATTEMPT_MARGIN = timedelta(minutes=5)
 RECORD_TIMEOUT = timedelta(seconds=20)
 
-CANCELLED = Ending("cancelled", "cancelled", "Its workflow was cancelled in Temporal.")
+CANCELLED = Outcome("cancelled", "cancelled", "Its workflow was cancelled in Temporal.")
 
 T = TypeVar("T")
 
 
 @workflow.defn(dynamic=True)
 class OperationWorkflow:
+    def __init__(self) -> None:
+        self._signalled = False
+
     @workflow.run
-    async def run(self, arguments: Sequence[RawValue]) -> None:
+    async def run(self, arguments: Sequence[RawValue]) -> Outcome | None:
+        """Return the outcome, which is None only if an earlier release ran the last activity."""
         plan: Plan = workflow.payload_converter().from_payload(arguments[0].payload, Plan)
         ending = plan.ending or await self._go_forward(plan)
-        if ending is None:
-            return
-        outcome = await _despite_cancellation(self._wind_down(plan, ending))
+        if ending is None or ending.state == "succeeded":
+            return ending
+        outcome = await _despite_cancellation(self._roll_back(plan, ending))
         if outcome.state == "succeeded" or plan.ending:
-            return
+            return outcome
         if outcome.state == "cancelled" and workflow.cancellation_reason() is not None:
             raise asyncio.CancelledError
-        raise ApplicationError(outcome.detail, type=outcome.code, non_retryable=True)
+        raise ApplicationError(outcome.detail, outcome, type=outcome.code, non_retryable=True)
 
-    async def _go_forward(self, plan: Plan) -> Ending | None:
+    @workflow.signal(name=OPERATION_CHANGED, description="Reads the operation's row again. Confirms nothing.")
+    def operation_changed(self, *_ignored: RawValue) -> None:
+        """Accept any input, since a handler that raised would block the workflow."""
+        self._signalled = True
+
+    async def _go_forward(self, plan: Plan) -> Outcome | None:
         try:
-            for step in plan.steps:
-                # A step that finishes in spite of a cancellation swallows it.
-                if workflow.cancellation_reason() is not None:
-                    return CANCELLED
-                await _run_step(plan, step)
+            for call in plan.steps:
+                if outcome := await self._run_until_done(plan, call, cancellable=True):
+                    return outcome
         except (ActivityError, asyncio.CancelledError) as error:
             if is_cancelled_exception(error):
                 return CANCELLED
             cause = error.__cause__
             if isinstance(cause, ApplicationError):
-                return Ending("failed", cause.type or "failed", cause.message)
-            return Ending("failed", "failed", f"A step ended with no result: {cause}")
+                return Outcome("failed", cause.type or "failed", cause.message)
+            return Outcome("failed", "failed", f"A step ended with no result: {cause}")
         return None
 
-    async def _wind_down(self, plan: Plan, ending: Ending) -> Ending:
-        for step in await _record(BEGIN_WIND_DOWN, list[StepCall], plan.operation_id, ending):
+    async def _roll_back(self, plan: Plan, ending: Outcome) -> Outcome:
+        for call in await _record(BEGIN_ROLLBACK, list[StepCall], plan.operation_id, ending):
             # The step's row shows its failure, and the operation must still end.
             with suppress(ActivityError):
-                await _run_step(plan, step)
-        return await _record(END_OPERATION, Ending, plan.operation_id)
+                await self._run_until_done(plan, call, cancellable=False)
+        return await _record(END_OPERATION, Outcome, plan.operation_id)
+
+    async def _run_until_done(self, plan: Plan, call: StepCall, *, cancellable: bool) -> Outcome | None:
+        """Run the activity again after each wait. Only the activity, which reads the row, can pass a gate."""
+        waiting = None
+        while True:
+            # An activity that finishes in spite of a cancellation swallows it.
+            if cancellable and workflow.cancellation_reason() is not None:
+                raise asyncio.CancelledError
+            if waiting:
+                await self._wait(waiting)
+            # A signal that comes from here on may be about a change that the activity does not see.
+            self._signalled = False
+            result = await _run_activity(plan, call)
+            if not (waiting := result.waiting):
+                return result.outcome
+
+    async def _wait(self, waiting: Suspension) -> None:
+        workflow.set_current_details(waiting.reason)
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: self._signalled, timeout=waiting.timeout_seconds, timeout_summary="Deadline of the wait"
+            )
 
 
-async def _run_step(plan: Plan, step: StepCall) -> None:
-    workflow.set_current_details(step.title)
-    await workflow.execute_activity(
-        step.name,
-        args=[plan.operation_id, step.holds] if step.holds else [plan.operation_id],
-        summary=step.title,
-        start_to_close_timeout=timedelta(seconds=step.deadline_seconds) + ATTEMPT_MARGIN,
+async def _run_activity(plan: Plan, call: StepCall) -> ActivityResult:
+    workflow.set_current_details(call.title)
+    result = await workflow.execute_activity(
+        call.name,
+        args=[plan.operation_id, call.holds] if call.holds else [plan.operation_id],
+        # The activities of earlier releases returned None.
+        result_type=cast(type, ActivityResult | None),
+        summary=call.title,
+        start_to_close_timeout=timedelta(seconds=call.deadline_seconds) + ATTEMPT_MARGIN,
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=RETRY,
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
     )
+    return result or ActivityResult()
 
 
 async def _record(activity: str, result_type: type[T], *arguments: Any) -> T:

@@ -1,32 +1,37 @@
-"""The calls that Ironyard makes of Ironic's API."""
+"""This module holds the calls that Ironyard makes of Ironic's API.
+
+For a new call, use the SDK's typed method on `IronicClient.baremetal`. Each raw call here says why it cannot.
+"""
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any, TypeVar
+from datetime import datetime, timedelta
+from operator import itemgetter
+from typing import Any
 from urllib.parse import quote, urlencode
 from uuid import UUID
 
+from openstack.baremetal.v1.node import ValidationResult
+
 from inventory.models import Ironic
-from inventory.nodes import Node
+from inventory.nodes.node_fields import Node
 from workflows.ironic.errors import Refused, Unavailable
-from workflows.ironic.readings import Readings
 from workflows.ironic.transport import transport_for
+from workflows.ironic.typed_calls import TypedCalls
 
 Version = tuple[int, int]
 Json = dict[str, Any]
-FoundNode = TypeVar("FoundNode", bound=Node | None)
 
 # The oldest API with node inventories, and the newest that the tests run against.
 OLDEST_API: Version = (1, 81)
 NEWEST_API: Version = (1, 115)
+CHILDREN_API: Version = (1, 83)
 HEALTH_API: Version = (1, 109)
 
 TIMEOUT = 15
 # Ironic asks the image's server what kind of image it is before it answers a deployment.
 ACTION_TIMEOUT = 70
 PAGE_SIZE = 1000
-LISTING_RESTARTS = 3
 
 
 def parse_version(text: object) -> Version | None:
@@ -39,10 +44,7 @@ def version_text(version: Version) -> str:
 
 
 class IronicClient:
-    """`before_write` runs before each call that changes anything, and stops it by raising.
-
-    With `readings`, a node that was just read or written is not fetched again.
-    """
+    """`before_write` runs before each call that changes anything, and stops it by raising."""
 
     def __init__(
         self,
@@ -50,14 +52,23 @@ class IronicClient:
         *,
         timeout: float = TIMEOUT,
         before_write: Callable[[], None] | None = None,
-        readings: Readings | None = None,
     ) -> None:
         self.ironic = ironic
         self.timeout = timeout
         self.version = min(parse_version(ironic.api_version) or OLDEST_API, NEWEST_API)
         self._transport = transport_for(ironic)
         self._before_write = before_write
-        self._readings = readings
+
+    @property
+    def baremetal(self) -> TypedCalls:
+        """Return the SDK's typed calls, which get this client's timeout, version, `before_write` and errors."""
+        return TypedCalls(self._transport.session, version_text(self.version), self._send_typed)
+
+    def _send_typed(self, method: str, path: str, body: Any) -> Json | None:
+        if method == "GET":
+            return self.get(path)
+        reply = self.write(method, path, body)
+        return None if reply is None else self._object(reply)
 
     def get(self, path: str, **query: Any) -> Json:
         path += f"?{urlencode(query)}" if query else ""
@@ -66,8 +77,6 @@ class IronicClient:
     def write(self, method: str, path: str, body: Any = None, *, once: bool = False) -> Any:
         if self._before_write:
             self._before_write()
-        if self._readings and path != "/v1/ports":
-            self._readings.forget(self.ironic.pk)
         timeout = ACTION_TIMEOUT if once else self.timeout
         return self._transport.call(method, path, body, version=version_text(self.version), timeout=timeout, once=once)
 
@@ -78,7 +87,7 @@ class IronicClient:
         return reply
 
     def negotiate(self) -> str:
-        """The newest version that the Ironic offers. Later calls use it, up to our own newest."""
+        """Return the newest API version that the Ironic offers. Later calls use it, up to our own newest."""
         root = self._transport.call("GET", "/v1/", version=None, timeout=min(self.timeout, 10))
         offered = parse_version(self._object(self._object(root, "version")["version"], "version")["version"])
         if offered is None or offered < OLDEST_API:
@@ -91,37 +100,39 @@ class IronicClient:
         return version_text(offered)
 
     def list_all(self, collection: str, *keys: str, **query: Any) -> list[Json]:
-        """Every page or an error, never a part. Each item has the `keys`."""
-        for _ in range(LISTING_RESTARTS):
-            try:
-                return self._pages(collection, keys, query)
-            except Refused as error:
-                # The item that marks the next page was deleted meanwhile.
-                if error.status != 404:
-                    raise
-                failure = error
-        raise failure
-
-    def _pages(self, collection: str, keys: Sequence[str], query: Json) -> list[Json]:
+        """Return the items of every page, or raise an error, and never return a part. Each item has the `keys`."""
+        # The SDK's listings follow `next` links, and building their objects is slow for thousands of nodes.
         items: list[Json] = []
-        paging: Json = {"limit": PAGE_SIZE}
+        deleted: set[str] = set()
+        # Ironic drops the ports of a node that has just been deleted from a page, and gives a short page no `next`.
+        # A search by address has one port at most, and ignores the marker.
+        until_empty = collection == "ports" and not query.keys() & {"node", "address"}
         while True:
-            page = self._object(self.get(f"/v1/{collection}", **query, **paging), collection)
+            # The `next` link names the host that Ironic believes it has, which a proxy makes wrong.
+            marker = {"marker": items[-1][keys[0]]} if items else {}
+            try:
+                page = self._object(self.get(f"/v1/{collection}", **query, limit=PAGE_SIZE, **marker), collection)
+            except Refused as error:
+                if error.status != 404 or not marker or marker["marker"] not in str(error):
+                    raise
+                deleted.add(items.pop()[keys[0]])
+                continue
             listed: list[Any] = page[collection] if isinstance(page[collection], list) else [None]
             items += [self._object(item, *keys) for item in listed]
-            if not page.get("next") or not listed:
+            if not listed or not (page.get("next") or until_empty):
                 return items
-            # The `next` link names the host that Ironic believes it has, which a proxy makes wrong.
-            if paging.get("marker") == listed[-1][keys[0]]:
+            if items[-1][keys[0]] in (*marker.values(), *deleted):
                 raise Unavailable(f"{self.ironic} repeats one page of its {collection}.", may_have_acted=False)
-            paging["marker"] = listed[-1][keys[0]]
 
     def nodes(self, fields: Sequence[str] | None = None, **filters: str) -> dict[str, Node]:
         query = filters | ({"fields": ",".join(fields)} if fields else {"detail": "true"})
+        if self.version >= CHILDREN_API and "parent_node" not in filters:
+            # Otherwise Ironic leaves out each node that has a parent.
+            query["include_children"] = "true"
         return {node["uuid"]: node for node in self.list_all("nodes", "uuid", "provision_state", **query)}
 
     def drivers(self) -> dict[str, dict[str, list[str]]]:
-        """For each driver, the enabled interfaces of each kind."""
+        """Return each driver's enabled interfaces, by kind."""
         listed = self._object(self.get("/v1/drivers", detail="true"), "drivers")["drivers"]
         return {
             driver["name"]: {
@@ -134,53 +145,62 @@ class IronicClient:
 
     def conductors(self) -> list[Json]:
         try:
-            return self.list_all("conductors", "hostname", detail="true")
+            listed = self.list_all("conductors", "hostname", detail="true")
         except Refused as error:
             # A site's policy may keep conductors from our credentials.
             if error.status != 403:
                 raise
             return []
+        if all(each.get("alive") for each in listed):
+            return listed
+        # On SQLite a conductor never heartbeats, so it is listed as dead. Its drivers show that it is given nodes.
+        drivers = self._object(self.get("/v1/drivers"), "drivers")["drivers"]
+        serving = {host for driver in drivers for host in self._object(driver).get("hosts") or []}
+        return [each | {"alive": True} if each["hostname"] in serving else each for each in listed]
 
+    # Nodes are read and written raw, because the SDK's Node renames fields and drops those newer than it knows.
     def find_node(self, uuid: UUID | str) -> Node | None:
-        """By UUID or name. None only if Ironic itself says that it has no such node."""
-        if self._readings:
-            with suppress(KeyError):
-                return self._readings.recall(self.ironic.pk, str(uuid))
+        """Fetch a node by its UUID or name. Return None only if Ironic itself says that it has no such node."""
         try:
-            node = self._object(self.get(f"/v1/nodes/{quote(str(uuid), safe='')}"), "uuid", "provision_state")
+            return self._object(self.get(f"/v1/nodes/{quote(str(uuid), safe='')}"), "uuid", "provision_state")
         except Refused as error:
             if error.status != 404 or str(uuid) not in str(error):
                 raise
-            node = None
-        return self._keep(str(uuid), node)
-
-    def _keep(self, uuid: str, node: FoundNode) -> FoundNode:
-        if self._readings:
-            self._readings.keep(self.ironic.pk, uuid, node)
-        return node
+            return None
 
     def create_node(self, document: Json) -> Node:
-        node = self._object(self.write("POST", "/v1/nodes", document), "uuid")
-        return self._keep(node["uuid"], node)
+        return self._object(self.write("POST", "/v1/nodes", document), "uuid")
 
     def patch_node(self, node: Node, patch: list[Json], *, reset_interfaces: bool = False) -> Node:
         if not patch:
             return node
         path = f"/v1/nodes/{node['uuid']}" + ("?reset_interfaces=true" if reset_interfaces else "")
-        return self._keep(node["uuid"], self._object(self.write("PATCH", path, patch), "uuid"))
+        return self._object(self.write("PATCH", path, patch), "uuid")
 
     def delete_node(self, node: Node) -> None:
-        self.write("DELETE", f"/v1/nodes/{node['uuid']}")
+        self.baremetal.delete_node(node["uuid"], ignore_missing=False)
+
+    def validate(self, node: Node, interface: str) -> ValidationResult:
+        """Return Ironic's verdict on one interface. Its `result` is None if Ironic gives none."""
+        return self.baremetal.validate_node(node["uuid"], required=()).get(interface, ValidationResult(None, None))
 
     def ports(self, node: Node) -> list[Json]:
         return self.list_all("ports", "uuid", "address", node=node["uuid"], detail="true")
 
-    def parts_of(self, node: Node) -> Json:
-        """The node with all that hangs on it."""
-        portgroups = self.list_all("portgroups", "uuid", node=node["uuid"], detail="true")
-        allocations = [self.get(f"/v1/allocations/{node['allocation_uuid']}")] if node.get("allocation_uuid") else []
-        return {"node": node, "ports": self.ports(node), "portgroups": portgroups, "allocations": allocations}
+    def children(self, node: Node) -> list[Node]:
+        if self.version < CHILDREN_API:
+            return []
+        return list(self.nodes(("uuid", "provision_state"), parent_node=node["uuid"]).values())
 
+    def parts_of(self, node: Node) -> Json:
+        """Return the node with its ports, port groups, children and allocation."""
+        portgroups = self.list_all("portgroups", "uuid", node=node["uuid"], detail="true")
+        # A snapshot keeps Ironic's own field names, which the SDK's objects change.
+        allocations = [self.get(f"/v1/allocations/{node['allocation_uuid']}")] if node.get("allocation_uuid") else []
+        hanging_on = {"ports": self.ports(node), "portgroups": portgroups, "children": self.children(node)}
+        return {"node": node, "allocations": allocations} | hanging_on
+
+    # These two are raw, because an at-most-once call needs a new socket and the longer timeout.
     def set_provision_state(self, node: Node, verb: str, **options: Any) -> None:
         body = {"target": verb} | {name: value for name, value in options.items() if value is not None}
         self.write("PUT", f"/v1/nodes/{node['uuid']}/states/provision", body, once=True)
@@ -188,8 +208,9 @@ class IronicClient:
     def set_power_state(self, node: Node, target: str) -> None:
         self.write("PUT", f"/v1/nodes/{node['uuid']}/states/power", {"target": target}, once=True)
 
+    # These two are raw, because the SDK reads the node afterwards, and a failed read would hide that the write acted.
     def set_maintenance(self, node: Node, reason: str) -> None:
-        """Ironic lifts maintenance that carries a fault by itself, and only clearing it drops the fault."""
+        """Put the node in maintenance. A fault is cleared first, since Ironic would lift such maintenance by itself."""
         if node.get("fault"):
             self.clear_maintenance(node)
         self.write("PUT", f"/v1/nodes/{node['uuid']}/maintenance", {"reason": reason})
@@ -198,26 +219,46 @@ class IronicClient:
         self.write("DELETE", f"/v1/nodes/{node['uuid']}/maintenance")
 
     def inventory(self, node: Node) -> Json | None:
+        return self.read_inventory(node)[0]
+
+    def read_inventory(self, node: Node) -> tuple[Json | None, str]:
+        """Return the node's inventory, if Ironic gives one, and the cause if Ironic has one that it cannot give."""
         try:
-            return self.get(f"/v1/nodes/{node['uuid']}/inventory")
+            return self.baremetal.get_node_inventory(node["uuid"]), ""
         except Refused as error:
             if error.status != 404:
                 raise
-            return None
+            return None, ""
+        except Unavailable as error:
+            # Ironic 2023.1 adds a row for each inspection, and expects to find one.
+            if "Multiple rows were found" not in str(error):
+                raise
+            return None, (
+                f"{self.ironic} cannot read the inventory of a node that was inspected more than once. "
+                "Ironic 2024.1 and later can."
+            )
 
-    def last_error(self, node: Node) -> str:
-        """A failed node can have no `last_error`, with the cause in its history."""
+    def last_error(self, node: Node, *, within: timedelta) -> str:
+        """Return the cause of the node's last failure, which may be only in its history, among older ones.
+
+        `within` is counted back from the node's last change, since Ironic's clock need not agree with ours.
+        """
         if node.get("last_error"):
             return str(node["last_error"])
+        # MariaDB keeps whole seconds.
+        since = (datetime.fromisoformat(node["updated_at"] or node["created_at"]) - within).replace(microsecond=0)
+        # The SDK's listing of history would follow `next` links.
         history = self.get(f"/v1/nodes/{node['uuid']}/history", detail="true").get("history") or []
-        errors = sorted(
-            (entry for entry in history if entry.get("severity") == "ERROR"), key=lambda entry: entry["created_at"]
-        )
-        return str(errors[-1]["event"]) if errors else ""
+        errors = [
+            (written, str(entry["event"]))
+            for entry in history
+            if entry.get("severity") == "ERROR" and (written := datetime.fromisoformat(entry["created_at"])) >= since
+        ]
+        return sorted(errors, key=itemgetter(0))[-1][1] if errors else ""
 
 
 def changes(node: Node, wanted: Json) -> list[Json]:
-    """A JSON patch that gives the node these values. A key is a field or `field/key`; None removes."""
+    """Return a JSON patch that gives the node these values. A key is a field or `field/key`, and None removes it."""
     patch = []
     for path, value in wanted.items():
         field, _, key = path.partition("/")

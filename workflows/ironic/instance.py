@@ -1,15 +1,18 @@
-"""A deployment as Ironic takes it: `instance_info` and a config drive."""
+"""Converts a deployment into what Ironic takes: `instance_info` and a config drive."""
 
 from typing import Any
 
-from inventory.encryption import MASK
-from inventory.errors import OperationFailed
+from inventory.base.errors import OperationFailed
+from inventory.machine.root_device import ironic_hints
 from inventory.models import BootMode, Host, ImageFormat, Ironic
-from inventory.nodes import Node
-from inventory.root_device import ironic_hints
-from inventory.schemas.images import DIGEST_LENGTHS
+from inventory.nodes.deploy_interfaces import interface_for
+from inventory.nodes.masked_values import masked_keys, restored, unmasked
+from inventory.nodes.next_boot import ISO_SOURCE
+from inventory.nodes.node_fields import Node
+from inventory.serializers.images import DIGEST_LENGTHS
+from workflows.ironic.boot_capabilities import capabilities
 from workflows.ironic.client import Json
-from workflows.ironic.node_settings import OPEN_TO_INTERFACE_CHANGES, capabilities
+from workflows.ironic.node_settings import OPEN_TO_INTERFACE_CHANGES
 
 # What an earlier deployment may have left, by us or by Ironic, and that must not leak into the next.
 _IMAGE_KEYS = (
@@ -48,14 +51,13 @@ def instance_info(deployment: dict[str, Any]) -> Json:
 
 
 def deployment_settings(deployment: dict[str, Any], node: Node, ironic: Ironic) -> Json:
-    """The node's values for this deployment, in the form that `changes` takes."""
+    """Return the node's values for this deployment, in the form that `changes` takes."""
     info = dict.fromkeys(_IMAGE_KEYS) | instance_info(deployment)
     wanted: Json = {"properties/capabilities": capabilities(node, deployment["boot_mode"])}
-    interface = node["deploy_interface"]
     if deployment["format"] == ImageFormat.LIVE_ISO:
-        interface = "ramdisk"
-    elif interface == "ramdisk":
-        interface = "direct"
+        # By default the conductor serves a copy, and the machine would lose its disc with this Ironic.
+        info[ISO_SOURCE] = node["instance_info"].get(ISO_SOURCE) or "http"
+    interface = interface_for(deployment, node)
     if interface not in ironic.offers(node["driver"], "deploy"):
         raise OperationFailed(
             f"{ironic} does not offer the {interface} deploy interface, which {deployment['image']} needs. "
@@ -69,11 +71,18 @@ def deployment_settings(deployment: dict[str, Any], node: Node, ironic: Ironic) 
     return wanted | {f"instance_info/{key}": value for key, value in info.items()}
 
 
-def earlier_settings(original: Node) -> Json:
-    """What `deployment_settings` replaced, from our snapshot of the node."""
-    info = {
-        f"instance_info/{key}": value for key in _IMAGE_KEYS if (value := original["instance_info"].get(key)) != MASK
-    }
+def lost_settings(original: Node, running: Json) -> list[str]:
+    """Return the masked keys that `earlier_settings` cannot put back. Ironic makes `image_url` anew."""
+    masked = masked_keys(restored(original["instance_info"], running))
+    return [key for key in masked if key in _IMAGE_KEYS and key != "image_url"]
+
+
+def earlier_settings(original: Node, running: Json) -> Json:
+    """Return what `deployment_settings` replaced, from our snapshot of the node and the deployment that is
+    `running`.
+    """
+    known = unmasked(restored(original["instance_info"], running))
+    info = {f"instance_info/{key}": known.get(key) for key in _IMAGE_KEYS}
     return info | {"properties/capabilities": original["properties"].get("capabilities")}
 
 

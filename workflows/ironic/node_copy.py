@@ -1,28 +1,35 @@
-"""A host's node as another Ironic should hold it, from our snapshot and our records."""
+"""Builds a host's node as another Ironic should hold it, from our snapshot and our records."""
 
 from typing import Any
 
-from inventory import portability
-from inventory.encryption import MASK
 from inventory.models import Host, HostState, Ironic
-from inventory.nodes import STAMP, Node, stamp_of
-from inventory.portability import carried
+from inventory.nodes import next_boot
+from inventory.nodes.masked_values import is_restorable, masked_boot_values, masked_keys, restored, unmasked
+from inventory.nodes.network_interfaces import chosen_interface
+from inventory.nodes.node_fields import STAMP, Node, stamp_of
+from inventory.nodes.node_secrets import other_secrets
+from inventory.policy.moves import portability
+from inventory.policy.moves.portability import carried
+from inventory.services.hosts.deployments import stored_deployment
 from workflows.ironic.client import IronicClient, Json
 from workflows.ironic.node_settings import BMC_KEYS, bmc_driver_info, interfaces, needs_another_driver, new_node, stamp
 
-# Adoption demands one, and never fetches it.
+# Adoption through `ramdisk` demands one. Only the iLO boot interfaces would fetch it, and they are refused.
 PLACEHOLDER_ISO = "http://127.0.0.1:9/ironyard-adoption.iso"
 
 
-def unmasked(values: Json) -> Json:
-    """Ironic would take a copied mask for the value."""
-    return {
-        key: unmasked(value) if isinstance(value, dict) else value for key, value in values.items() if value != MASK
-    }
+def known_instance_info(host: Host, original: Node) -> Json:
+    """Return the original's `instance_info`, with each masked value restored or left out."""
+    return unmasked(_restored_instance_info(host, original))
+
+
+def _restored_instance_info(host: Host, original: Node) -> Json:
+    info = original.get("instance_info") or {}
+    return restored(info, stored_deployment(host)) if is_restorable(info) else info
 
 
 def node_document(host: Host, snapshot: Json, target: Ironic, epoch: int) -> Json:
-    """It starts in maintenance, where its Ironic leaves the machine alone."""
+    """Return the body that creates the copy. It starts in maintenance, where its Ironic leaves the machine alone."""
     if not snapshot:
         return new_node(host, target, epoch) | {"maintenance": True}
     node = snapshot["node"]
@@ -40,6 +47,13 @@ def node_document(host: Host, snapshot: Json, target: Ironic, epoch: int) -> Jso
 
 
 def _interfaces(host: Host, node: Node, target: Ironic) -> Json:
+    chosen = _driver_interfaces(host, node, target)
+    running = portability.may_be_running(host)
+    network = chosen_interface(target, chosen["driver"], node["network_interface"], running=running)
+    return chosen | ({"network_interface": network} if network in target.offers(chosen["driver"], "network") else {})
+
+
+def _driver_interfaces(host: Host, node: Node, target: Ironic) -> Json:
     if host.bmc and needs_another_driver(host, node):
         return interfaces(host.bmc, target)
     kinds = (*portability.ESSENTIAL_INTERFACES, *portability.OPTIONAL_INTERFACES)
@@ -48,7 +62,7 @@ def _interfaces(host: Host, node: Node, target: Ironic) -> Json:
 
 
 def _driver_info(host: Host, node: Node, target: Ironic) -> Json:
-    """The source's defaults name its own agent images, which the target must not boot."""
+    """Return the copy's `driver_info`, without the source's defaults, which name agent images that only it may boot."""
     replaced = {*stamp_of(node).get("defaults", []), *(host.ironic.driver_info if host.ironic else ())}
     if host.bmc:
         replaced |= set(BMC_KEYS)
@@ -56,25 +70,33 @@ def _driver_info(host: Host, node: Node, target: Ironic) -> Json:
             {"redfish_verify_ca"} if str(node["driver_info"].get("redfish_verify_ca")).lower() == "false" else set()
         )
     own = {key: value for key, value in unmasked(node["driver_info"]).items() if key not in replaced}
-    return own | target.driver_info | bmc_driver_info(host, node)
+    # What the node cannot do without goes with it, even if it is one of the source's defaults.
+    defaults = host.ironic.driver_info if host.ironic else {}
+    needed = {key: defaults[key] for key in (*other_secrets(node), *masked_boot_values(node)) if key in defaults}
+    return own | needed | target.driver_info | bmc_driver_info(host, node)
 
 
 def losses(host: Host, snapshot: Json, target: Ironic, has_config_drive: bool) -> list[str]:
-    """What the move cannot carry, though it can go ahead."""
+    """List what the move cannot carry over, though it can go ahead."""
     if not snapshot:
         return []
     node, kept = snapshot["node"], _driver_info(host, snapshot["node"], target)
     defaults = host.ironic.driver_info if host.ironic else {}
-    lost = [
-        f"the masked {key}"
-        for key, value in node["driver_info"].items()
-        if value == MASK and key not in kept | defaults
-    ]
+    masked = [key for key in masked_keys(node["driver_info"]) if key not in kept | defaults]
+    # Ironic makes `image_url` anew for each deployment.
+    instance = _restored_instance_info(host, node) | {"configdrive": None, "image_url": None}
+    lost = [f"the masked {key}" for key in masked]
+    lost += [f"the masked {key} of the instance" for key in masked_keys(instance)]
     if node["instance_info"].get("configdrive") and not has_config_drive:
         lost.append("the config drive, which only a rebuild needs")
     if snapshot.get("allocations") and host.maintenance and host.state == HostState.AVAILABLE:
         lost.append("the allocation, which Ironic does not give to an available node in maintenance")
+    builds_isos = node["boot_interface"] not in ("ipxe", "pxe") and "deploy_iso" not in node["driver_info"]
+    if node.get("network_data") and builds_isos and "deploy_iso" in kept:
+        lost.append(f"the agent's network data, since {target} boots it from a ready-made deploy_iso")
     offered = _interfaces(host, node, target)
+    if (network := offered.get("network_interface")) not in (None, node["network_interface"]):
+        lost.append(f"the {node['network_interface']} network interface, which becomes {network}")
     return lost + [
         f"the {name} {kind} interface"
         for kind in portability.OPTIONAL_INTERFACES
@@ -83,30 +105,33 @@ def losses(host: Host, snapshot: Json, target: Ironic, has_config_drive: bool) -
 
 
 def copy_ports(client: IronicClient, snapshot: Json, node: Node, *, is_new: bool) -> None:
-    """Port groups first, since ports refer to them."""
+    """Create the snapshot's missing port groups, and then its ports, which refer to them."""
     for collection, fields in (("portgroups", portability.PORTGROUP_FIELDS), ("ports", portability.PORT_FIELDS)):
         if wanted := snapshot.get(collection):
             listed = [] if is_new else client.list_all(collection, "uuid", node=node["uuid"])
             present = {record["uuid"] for record in listed}
             for record in wanted:
                 if record["uuid"] not in present:
+                    # The SDK's objects would drop any field that they do not know, so copies are written raw.
                     client.write("POST", f"/v1/{collection}", carried(record, fields) | {"node_uuid": node["uuid"]})
 
 
 def copy_traits_and_raid(client: IronicClient, snapshot: Json, node: Node) -> None:
     original = snapshot.get("node", {})
     if original.get("traits") and sorted(original["traits"]) != sorted(node["traits"]):
-        client.write("PUT", f"/v1/nodes/{node['uuid']}/traits", {"traits": original["traits"]})
+        client.baremetal.set_node_traits(node["uuid"], original["traits"])
     raid = original.get("target_raid_config")
     if raid and raid != node["target_raid_config"] and node["raid_interface"] == original["raid_interface"]:
-        client.write("PUT", f"/v1/nodes/{node['uuid']}/states/raid", raid)
+        client.baremetal.set_node_target_raid_config(node["uuid"], raid)
 
 
-def adoption_instance_info(node: Node) -> Json:
-    """Ironic takes an interface named in `instance_info` over the node's own, for as long as it stands there."""
-    if node.get("deploy_interface") in portability.HARMLESS_DEPLOY_INTERFACES:
+def adoption_instance_info(node: Node, original: Node | None = None) -> Json:
+    """Return the `instance_info` to adopt with. Ironic prefers a deploy interface named there to the node's own."""
+    live = next_boot.runs_live_system(original or {})
+    interface = next_boot.adoption_interface(node.get("boot_interface"), node.get("deploy_interface"), live=live)
+    if interface is None:
         return {}
-    return {"deploy_interface": portability.ADOPTION_INTERFACE, "boot_iso": PLACEHOLDER_ISO}
+    return {"deploy_interface": interface} | ({"boot_iso": PLACEHOLDER_ISO} if interface == "ramdisk" else {})
 
 
 def copy_allocation(client: IronicClient, snapshot: Json, node: Node) -> None:
@@ -114,4 +139,5 @@ def copy_allocation(client: IronicClient, snapshot: Json, node: Node) -> None:
         where: dict[str, Any] = (
             {"node": node["uuid"]} if node["provision_state"] == "active" else {"candidate_nodes": [node["uuid"]]}
         )
+        # This copy is raw too, so that it keeps Ironic's own field names.
         client.write("POST", "/v1/allocations", carried(allocation, portability.ALLOCATION_FIELDS) | where)

@@ -1,14 +1,29 @@
-"""A host's settings as its node holds them. Writing them changes Ironic's record, and never the machine."""
+"""Writes a host's settings to its node. That changes Ironic's record, and never the machine."""
 
 from typing import Any
 
-from inventory.bmc import Bmc
-from inventory.errors import OperationFailed
-from inventory.models import BootMode, Host, Ironic
-from inventory.nodes import CHANGING_DRIVER, STAMP, Node, capabilities_of, in_maintenance_for, is_stamped, stamp_of
-from inventory.portability import password_key
-from inventory.services.ownership import note_node_edition
+from inventory.base.errors import OperationFailed
+from inventory.machine.bmc import Bmc
+from inventory.models import Host, Ironic
+from inventory.nodes.boot_modes import mode_to_ask_for
+from inventory.nodes.network_interfaces import lacking_interface
+from inventory.nodes.node_fields import (
+    CHANGING_DRIVER,
+    CHANGING_PASSWORD,
+    STAMP,
+    Node,
+    in_maintenance_for,
+    is_stamped,
+    stamp_of,
+)
+from inventory.nodes.node_secrets import host_accounts
+from inventory.nodes.node_states import IN_USE
+from inventory.services.hosts.bmc_credentials import password_is_settled
+from inventory.services.hosts.ownership import record_observed_generation, record_ports_followed
+from workflows.ironic.boot_capabilities import capabilities, corrections
 from workflows.ironic.client import IronicClient, Json, changes
+from workflows.ironic.node_ports import follow_board_swap
+from workflows.ironic.plain_verification import put_driver_back
 
 PROTECTED_REASON = "Protected in Ironyard."
 # Outside these states, Ironic changes a node's interfaces only in maintenance.
@@ -21,7 +36,9 @@ BMC_KEYS = (
 
 
 def stamp(host: Host, ironic: Ironic, epoch: int, defaults: list[str], *, protected: bool = False) -> Json:
-    """Whose the node is, and which of its values we set: only those may we change or remove later."""
+    """Return the stamp that says whose the node is, and which of its values we set and so may later change or
+    remove.
+    """
     return {
         "host": str(host.pk),
         "ironic": ironic.name,
@@ -53,7 +70,7 @@ def _agent_interfaces(ironic: Ironic) -> Json:
 
 
 def interfaces(bmc: Bmc, ironic: Ironic) -> Json:
-    """The driver, and those of the interfaces that suit the BMC which this Ironic offers."""
+    """Return the BMC's driver, with those of its interfaces that this Ironic offers."""
     driver = bmc.needs.driver
     boot = next((name for name in bmc.needs.boot if name in ironic.offers(driver, "boot")), None)
     if boot is None:
@@ -68,25 +85,25 @@ def interfaces(bmc: Bmc, ironic: Ironic) -> Json:
     }
 
 
+def network_settings(ironic: Ironic, driver: str) -> Json:
+    """Return the network interface that the Ironic is set to, if any, as a node's field."""
+    if lack := lacking_interface(ironic, driver):
+        raise OperationFailed(f"{ironic} {lack}. Enable it there, or choose another.", code="interface_missing")
+    return {"network_interface": ironic.network_interface} if ironic.network_interface else {}
+
+
 def bmc_driver_info(host: Host, node: Node | None = None) -> Json:
-    """Without what we do not know, such as the password of a node that we adopted."""
+    """Return the BMC's keys of `driver_info`, without unknown ones, such as the password of an adopted node."""
     info: Json = {}
+    for protocol in host_accounts(node) if node else ():
+        info |= {f"{protocol}_username": host.bmc_username, f"{protocol}_password": host.bmc_password}
     if host.bmc:
-        info = host.bmc.driver_info(host.bmc_username, host.bmc_password, host.bmc_verify_tls)
-    elif node and (key := password_key(node)):
-        # A driver that no BMC URL describes.
-        info = {key: host.bmc_password}
+        # The node may have the keys of an earlier scheme, which are not to be kept.
+        info = {key: value for key, value in info.items() if key not in BMC_KEYS}
+        info |= host.bmc.driver_info(host.bmc_username, host.bmc_password, host.bmc_verify_tls)
+        if node and "redfish_address" in info:
+            info["redfish_address"] += host.bmc.service_root(node["driver_info"])
     return {key: value for key, value in info.items() if value != ""}
-
-
-def capabilities(node: Node, boot_mode: str) -> str:
-    values = capabilities_of(node) | {
-        "boot_mode": "bios" if boot_mode == BootMode.LEGACY else "uefi",
-        "secure_boot": "true",
-    }
-    if boot_mode != BootMode.SECURE:
-        del values["secure_boot"]
-    return ",".join(f"{key}:{value}" for key, value in values.items())
 
 
 def new_node(host: Host, ironic: Ironic, epoch: int) -> Json:
@@ -96,15 +113,15 @@ def new_node(host: Host, ironic: Ironic, epoch: int) -> Json:
         "name": host.name,
         "conductor_group": host.conductor_group,
         "driver_info": ironic.driver_info | bmc_driver_info(host),
-        "properties": {"capabilities": capabilities({}, host.boot_mode)},
-        "automated_clean": True,
+        "properties": {"capabilities": asked} if (asked := capabilities({}, mode_to_ask_for(host))) else {},
         "extra": {STAMP: stamp(host, ironic, epoch, list(ironic.driver_info))},
         **interfaces(host.bmc, ironic),
+        **network_settings(ironic, host.bmc.needs.driver),
     }
 
 
 def needs_another_driver(host: Host, node: Node) -> bool:
-    """Whether the BMC's scheme was edited. An adopted node keeps interfaces of its own until then."""
+    """Return whether the BMC's scheme was edited. An adopted node keeps interfaces of its own until then."""
     if host.agent_only:
         return bool(changes(node, AGENT_ONLY))
     return host.bmc is not None and stamp_of(node).get("scheme", host.bmc.scheme) != host.bmc.scheme
@@ -113,7 +130,8 @@ def needs_another_driver(host: Host, node: Node) -> bool:
 def push_settings(client: IronicClient, host: Host, node: Node, *, end_maintenance: bool = False) -> Node:
     """Bring the node up to date with the host's edits and its protection."""
     require_ours(node, host, host.epoch)
-    marked, edited = stamp_of(node), host.settings_edition != host.node_edition
+    node = put_driver_back(client, node)
+    marked, edited = stamp_of(node), host.generation != host.observed_generation
     if edited and needs_another_driver(host, node):
         node = _change_driver(client, host, node)
 
@@ -124,31 +142,44 @@ def push_settings(client: IronicClient, host: Host, node: Node, *, end_maintenan
         wanted = {f"driver_info/{key}": value for key, value in info.items()} | {
             "conductor_group": host.conductor_group
         }
+        wanted |= corrections(host, node)
         if host.name != node["uuid"]:
             wanted["name"] = host.name
-    protected = host.protected and node["provision_state"] in ("active", "rescue")
+    # Ironic protects a node only in these two states, and it stays protected while its system is rescued or serviced.
+    state = node["provision_state"]
+    protected = host.protected and (state in ("active", "rescue") or (node["protected"] and state in IN_USE))
     if protected and not node["protected"]:
         wanted |= {"protected": True, "protected_reason": PROTECTED_REASON}
     elif marked.get("protected") and not protected:
         wanted["protected"] = False
     wanted[f"extra/{STAMP}"] = stamp(host, client.ironic, host.epoch, defaults, protected=protected)
-    if end_maintenance or in_maintenance_for(node, CHANGING_DRIVER):
+    has_new_password = in_maintenance_for(node, CHANGING_PASSWORD) and password_is_settled(host)
+    if end_maintenance or has_new_password or in_maintenance_for(node, CHANGING_DRIVER):
         wanted["maintenance"] = False
     node = client.patch_node(node, changes(node, wanted))
+    if edited and host.replaced_macs:
+        node = follow_board_swap(client, host, node)
+        ensure_boot_port(client, host, node)
+        record_ports_followed(host)
     if edited:
-        note_node_edition(host)
+        record_observed_generation(host)
     return node
 
 
 def _driver_info(host: Host, ironic: Ironic, node: Node) -> tuple[dict[str, Any], list[str]]:
-    """The keys to set or remove, and which of them are the Ironic's defaults."""
+    """Return the keys of `driver_info` to set or remove, and which of them are the Ironic's defaults."""
     present, earlier = node["driver_info"], stamp_of(node).get("defaults", [])
     defaults = {key: value for key, value in ironic.driver_info.items() if key in earlier or key not in present}
     obsolete = list(earlier)
     if host.bmc:
         obsolete += [key for key in BMC_KEYS if host.bmc_password_sealed or not key.endswith("password")]
         obsolete += ["redfish_verify_ca"] if str(present.get("redfish_verify_ca")).lower() == "false" else []
-    return dict.fromkeys(obsolete) | defaults | bmc_driver_info(host, node), list(defaults)
+    info = dict.fromkeys(obsolete) | defaults | bmc_driver_info(host, node)
+    if host.bmc_restored and not host.bmc_edited:
+        # The node may hold the only copy of a password that was rotated after the backup.
+        own = {f"{protocol}_{key}" for protocol in host_accounts(node) for key in ("username", "password")}
+        info = {key: value for key, value in info.items() if key not in own}
+    return info, list(defaults)
 
 
 def _change_driver(client: IronicClient, host: Host, node: Node) -> Node:
@@ -161,11 +192,14 @@ def _change_driver(client: IronicClient, host: Host, node: Node) -> Node:
 
 
 def ensure_boot_port(client: IronicClient, host: Host, node: Node, *, is_new: bool = False) -> None:
-    """A port that we made for a boot MAC since corrected goes, or its true owner's agent would answer for this host."""
+    """Give the node a port for the boot MAC.
+
+    A port that we made for a MAC since corrected is deleted, or its true owner's agent would answer for this host.
+    """
     ports = [] if is_new else client.ports(node)
     for port in ports:
         if (port.get("extra") or {}).get(STAMP) and port["address"] not in (host.boot_mac, *host.macs):
-            client.write("DELETE", f"/v1/ports/{port['uuid']}")
+            client.baremetal.delete_port(port["uuid"], ignore_missing=False)
     if host.boot_mac and host.boot_mac not in [port["address"] for port in ports]:
         port = {"node_uuid": node["uuid"], "address": host.boot_mac, "pxe_enabled": True, "extra": {STAMP: True}}
-        client.write("POST", "/v1/ports", port)
+        client.baremetal.create_port(**port)

@@ -1,4 +1,4 @@
-"""Waiting for nodes to change. All who wait on one Ironic share one loop, and hold no thread."""
+"""Waits for nodes to change. All who wait on one Ironic share one polling loop, and hold no thread."""
 
 import asyncio
 import contextvars
@@ -8,24 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from inventory import node_states
 from inventory.models import Ironic
-from inventory.nodes import Node
+from inventory.nodes import node_states
+from inventory.nodes.node_fields import Node
 from workflows.ironic.client import IronicClient
 from workflows.ironic.errors import IronicError
-from workflows.threads import Threads
+from workflows.runtime.threads import Threads
+from workflows.runtime.timings import Timings
 
 logger = logging.getLogger(__name__)
 
 WATCHED_FIELDS = ("provision_state", "provision_updated_at", "power_state", "target_power_state", "maintenance")
-# Between these two, the pause is a multiple of what the last look took, so that a busy Ironic is asked less often.
-LOOK_SECONDS = 0.2
-LONGEST_LOOK_SECONDS = 1.0
-PAUSE_PER_SECOND_OF_LOOKING = 3
+# The pause is this multiple of what the last poll took, so that a busy Ironic is asked less often.
+PAUSE_PER_SECOND_OF_POLLING = 3
 # One node costs Ironic about as much to fetch alone as this many do in a listing.
 NODES_PER_FETCH = 20
-# A node at work changes state with each call of its agent. Whoever waits for its end hears of that only this often.
-PROGRESS_SECONDS = 3
 
 
 @dataclass(eq=False)
@@ -43,8 +40,8 @@ class _Waiter:
 
 
 class NodeWatch:
-    def __init__(self, threads: Threads) -> None:
-        self._threads = threads
+    def __init__(self, threads: Threads, timings: Timings) -> None:
+        self._threads, self._timings = threads, timings
         self._waiters: dict[int, list[_Waiter]] = {}
         self._loops: dict[int, asyncio.Task[None]] = {}
         self._sizes: dict[int, int] = {}
@@ -52,7 +49,7 @@ class NodeWatch:
     @contextmanager
     def watching(self, ironic: Ironic, node: Node, changed: asyncio.Event, *, for_its_end: bool) -> Iterator[None]:
         """Sets `changed` when the node differs from this reading of it, which may be a part of one."""
-        waiter = _Waiter(ironic, node, changed, time.monotonic() + PROGRESS_SECONDS * for_its_end)
+        waiter = _Waiter(ironic, node, changed, time.monotonic() + self._timings.node_progress * for_its_end)
         waiters = self._waiters.setdefault(ironic.pk, [])
         waiters.append(waiter)
         if ironic.pk not in self._loops or self._loops[ironic.pk].done():
@@ -66,7 +63,8 @@ class NodeWatch:
     async def _watch(self, waiters: list[_Waiter]) -> None:
         took = 0.0
         while waiters:
-            await asyncio.sleep(min(max(LOOK_SECONDS, took * PAUSE_PER_SECOND_OF_LOOKING), LONGEST_LOOK_SECONDS))
+            pause = max(self._timings.node_poll, took * PAUSE_PER_SECOND_OF_POLLING)
+            await asyncio.sleep(min(pause, self._timings.longest_node_poll))
             if not (asked := list(waiters)):
                 return
             ironic, began = asked[-1].ironic, time.monotonic()
@@ -75,7 +73,7 @@ class NodeWatch:
             except IronicError as error:
                 # Each step meets the error itself when its wait times out.
                 logger.debug("Cannot watch %s: %s", ironic, error)
-                took = LONGEST_LOOK_SECONDS
+                took = self._timings.longest_node_poll
                 continue
             took = time.monotonic() - began
             for waiter in asked:
@@ -83,7 +81,7 @@ class NodeWatch:
                     waiter.changed.set()
 
     def _read(self, ironic: Ironic, awaited: list[Node]) -> dict[str, Node | None]:
-        """A node that is left out has changed."""
+        """Read the awaited nodes, by UUID. A node that is missing from the result has changed."""
         client, fields = IronicClient(ironic), ("uuid", *WATCHED_FIELDS)
         # Few nodes are in a passing state at a time, however many the Ironic has.
         passing = {node["provision_state"] for node in awaited} - node_states.SETTLED

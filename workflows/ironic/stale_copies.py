@@ -1,24 +1,30 @@
-"""Fencing and deleting nodes that their Ironic no longer owns. Neither makes a call to the BMC."""
+"""Fences and deletes nodes that their Ironic no longer owns. Neither makes a call to the BMC."""
 
 from inventory.models import DriftKind, Host, Tombstone, drift_of
-from inventory.nodes import STALE_COPY, Node, is_fenced, is_stamped, stamp_of
-from inventory.prepared import Prepared
-from inventory.services.ownership import clear_tombstone, record_fenced
+from inventory.nodes.instance_claims import is_foreign
+from inventory.nodes.node_fields import STALE_COPY, Node, is_fenced, is_stamped, stamp_of
+from inventory.services.hosts.ownership import clear_tombstone, record_fenced
 from workflows.ironic.client import IronicClient, changes
 from workflows.ironic.errors import IronicError, Refused
+from workflows.ironic.unmarking import unmark
 
 OWNER_TIMEOUT = 5
 
-_its_host = Prepared(lambda pk, node_uuid: Host.objects.select_related("ironic").filter(pk=pk, node_uuid=node_uuid))
 
-
-def is_buried(node: Node | None, tombstone: Tombstone) -> bool:
+def matches_tombstone(node: Node | None, tombstone: Tombstone) -> bool:
     return node is not None and is_stamped(node, tombstone.host_id, tombstone.epoch)
 
 
+def _has_a_new_user(node: Node, tombstone: Tombstone) -> bool:
+    """Say whether someone claimed the node of a forgotten host before it could be deleted."""
+    return tombstone.was_unclaimed and is_foreign(node.get("instance_uuid"), tombstone.host_id, taken=None)
+
+
 def needs_fencing(node: Node, tombstone: Tombstone) -> bool:
-    """Also a copy that lost its stamp, while its host lives on elsewhere. That one is fenced but never deleted."""
-    if is_buried(node, tombstone):
+    """Return whether the node is our stale copy. One that lost its stamp counts too, but is never deleted."""
+    if _has_a_new_user(node, tombstone):
+        return False
+    if matches_tombstone(node, tombstone):
         return True
     marked = stamp_of(node)
     unmarked = not marked or (marked.get("host") == str(tombstone.host_id) and marked.get("epoch", 0) < tombstone.epoch)
@@ -33,15 +39,20 @@ def fence_stale_copy(client: IronicClient, tombstone: Tombstone, node: Node) -> 
 
 
 def remove_stale_copy(client: IronicClient, tombstone: Tombstone, *, making_room: bool = False) -> bool:
-    """Whether it is gone. A node without the tombstone's stamp is not ours to delete; the observer reports it.
+    """Fence and delete a stale copy, and return whether it is gone.
 
-    `making_room` is for a caller that is about to rebuild the host's node in this very Ironic.
+    A node without the tombstone's stamp is not ours to delete, and the observer reports it. `making_room` is for a
+    caller that is about to rebuild the host's node in this very Ironic.
     """
     node = client.find_node(tombstone.node_uuid)
+    if node and matches_tombstone(node, tombstone) and _has_a_new_user(node, tombstone):
+        unmark(client, node)
+        clear_tombstone(tombstone)
+        return False
     if node and needs_fencing(node, tombstone):
         try:
             fence_stale_copy(client, tombstone, node)
-            if is_buried(node, tombstone):
+            if matches_tombstone(node, tombstone):
                 if not making_room and not _can_do_without(tombstone):
                     return False
                 client.patch_node(node, changes(node, {"protected": False}))
@@ -55,8 +66,11 @@ def remove_stale_copy(client: IronicClient, tombstone: Tombstone, *, making_room
 
 
 def _can_do_without(tombstone: Tombstone) -> bool:
-    """Never a host's only node. Reading the newer stamp also rules out one Ironic under two URLs."""
-    host = _its_host.first(tombstone.host_id, tombstone.node_uuid)
+    """Return whether deleting the copy leaves the host a node.
+
+    The newer stamp also rules out one Ironic at two URLs.
+    """
+    host = Host.objects.select_related("ironic").filter(pk=tombstone.host_id, node_uuid=tombstone.node_uuid).first()
     if tombstone.abandoned or host is None:
         return True
     if host.ironic is None or host.ironic.stale or DriftKind.MISSING in [drift.kind for drift in drift_of(host)]:

@@ -1,1 +1,1 @@
-"""Talking to Kubernetes API servers."""
+"""This package calls and watches Kubernetes API servers."""

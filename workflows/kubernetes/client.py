@@ -10,8 +10,8 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from inventory.connections import release_connection
-from inventory.kubeconfig import read_kubeconfig
+from inventory.base.connections import release_connection
+from inventory.formats.kubeconfig import read_kubeconfig
 
 Json = dict[str, Any]
 
@@ -22,7 +22,7 @@ _JSON = "application/json"
 
 
 class KubernetesError(Exception):
-    """`status` is None where the server did not answer."""
+    """A call to the API server failed. `status` is None if the server did not answer."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
@@ -30,7 +30,7 @@ class KubernetesError(Exception):
 
 
 class Kube:
-    """With no kubeconfig, it uses the service account of the pod that it runs in."""
+    """A client of one API server. With no kubeconfig, it uses the service account of the pod that it runs in."""
 
     def __init__(self, kubeconfig: str | None) -> None:
         # It takes half a second to load, which a worker with no Kubernetes cluster is spared.
@@ -97,11 +97,11 @@ class Kube:
             return None
 
     def patch(self, path: str, patch: Json) -> Json:
-        """A merge patch. With `metadata.resourceVersion` in it, a stale one is refused with 409."""
+        """Send a merge patch. With `metadata.resourceVersion` in it, a stale one is refused with 409."""
         return self.call("PATCH", path, patch, headers={"Content-Type": "application/merge-patch+json"})
 
     def list(self, path: str, *, metadata_only: bool = False, **query: str) -> tuple[list[Json], str]:
-        """Every item or an error, and the version to watch from."""
+        """Return the items of every page, never a part of them, and the version to watch from."""
         items: list[Json] = []
         headers, paging = {"Accept": _accept("PartialObjectMetadataList", metadata_only)}, {"limit": str(PAGE_SIZE)}
         while True:
@@ -114,7 +114,7 @@ class Kube:
             paging["continue"] = page["metadata"]["continue"]
 
     def watch(self, path: str, version: str, *, metadata_only: bool = False, **query: str) -> Iterator[Json]:
-        """Each event, until the server ends the watch. An expired version raises with the status 410."""
+        """Yield each event until the server ends the watch. An expired version raises with the status 410."""
         query |= {"watch": "1", "resourceVersion": version, "timeoutSeconds": str(WATCH_SECONDS)}
         headers = {"Accept": _accept("PartialObjectMetadata", metadata_only)}
         address = f"{path}?{urlencode(query)}&allowWatchBookmarks=true"

@@ -1,4 +1,4 @@
-"""Following a collection: list it, watch it, and list it again whenever the watch is lost."""
+"""Follows a collection: lists it, watches it, and lists it again whenever the watch is lost."""
 
 import threading
 from collections.abc import Callable
@@ -9,9 +9,12 @@ RETRY_SECONDS = 2
 
 
 class Follower:
-    """It tells `changed` the metadata of whatever may have changed. The listener reads the object itself."""
+    """Calls `changed` with the metadata of whatever may have changed. The listener reads the object itself."""
 
-    def __init__(self, kube: Kube, path: str, changed: Callable[[Json], None], **query: str) -> None:
+    def __init__(
+        self, kube: Kube, path: str, changed: Callable[[Json], None], retry_seconds: float = RETRY_SECONDS, **query: str
+    ) -> None:
+        self._retry_seconds = retry_seconds
         self._kube, self._path, self._changed, self._query = kube, path, changed, query
         # How often it has listed, and why it cannot now.
         self.listings = 0
@@ -23,7 +26,7 @@ class Follower:
                 self._follow(stopping)
             except KubernetesError as error:
                 # An expired watch is the ordinary end of one. After any other, the listing shows what is wrong.
-                stopping.wait(0 if error.status == 410 else RETRY_SECONDS if self.error else RETRY_SECONDS / 10)
+                stopping.wait(0 if error.status == 410 else self._retry_seconds if self.error else RETRY_SECONDS / 10)
 
     def _follow(self, stopping: threading.Event) -> None:
         try:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django.db import InterfaceError, OperationalError
@@ -13,40 +14,41 @@ from django.utils import timezone
 from django.utils.dateparse import parse_datetime
 
 from inventory import events
-from inventory.connections import borrowed_connection, release_connection
-from inventory.errors import IronyardError
-from inventory.locks import Lock
+from inventory.base.connections import borrowed_connection, release_connection
+from inventory.base.errors import IronyardError
+from inventory.base.locks import Lock
 from inventory.metal3.links import offer_discovered
+from inventory.metal3.management_clusters import record_status
 from inventory.models import Event, Ironic, ManagementCluster, ManagementStatus
-from inventory.pause import is_paused
-from inventory.services.management import record_status
+from inventory.policy.restore_pause import is_paused
 from workflows.kubernetes.client import Json, Kube, KubernetesError
-from workflows.kubernetes.keeper import Keeper
+from workflows.kubernetes.loop_manager import LoopManager
 from workflows.kubernetes.watching import Follower
 from workflows.metal3 import paths, secrets
+from workflows.metal3.firmware_resources import PLURALS, lack_of
+from workflows.metal3.handing_back import hand_back
 from workflows.metal3.reconciler import Reconciler
 from workflows.metal3.work_queue import WorkQueue
+from workflows.runtime.timings import Timings
 
 logger = logging.getLogger(__name__)
 
 THREADS = 4
-TICK_SECONDS = 0.25
-LOOK_AROUND_SECONDS = 5
-RESYNC_SECONDS = 600
 RETRY_SECONDS = 5
+OPTIONAL_RETRY_SECONDS = 15
 OPERATOR_LEASE = "baremetal-operator"
 
 
-def controllers() -> Keeper:
-    return Keeper(Lock.CONTROLLER, _editions, _run)
+def controllers(timings: Timings) -> LoopManager:
+    return LoopManager(Lock.CONTROLLER, _generations, partial(_run, timings), timings)
 
 
-def _editions() -> dict[int, object]:
-    editions: dict[int, object] = dict(ManagementCluster.objects.values_list("pk", "edition"))
-    return {} if editions and is_paused() else editions
+def _generations() -> dict[int, object]:
+    generations: dict[int, object] = dict(ManagementCluster.objects.values_list("pk", "generation"))
+    return {} if generations and is_paused() else generations
 
 
-def _run(management_id: int, stopping: threading.Event) -> None:
+def _run(timings: Timings, management_id: int, stopping: threading.Event) -> None:
     if not (management := ManagementCluster.objects.select_related("default_site").filter(pk=management_id).first()):
         return
     try:
@@ -54,14 +56,15 @@ def _run(management_id: int, stopping: threading.Event) -> None:
     except (KubernetesError, IronyardError) as error:
         record_status(management, ManagementStatus.DOWN, str(error))
         return
-    Controller(management, kube).run(stopping)
+    Controller(management, kube, timings).run(stopping)
+    hand_back(management)
 
 
 class Controller:
-    def __init__(self, management: ManagementCluster, kube: Kube) -> None:
-        self._management, self._kube = management, kube
+    def __init__(self, management: ManagementCluster, kube: Kube, timings: Timings) -> None:
+        self._management, self._kube, self._timings = management, kube, timings
         self._queue, self._reconciler = WorkQueue(), Reconciler(management, kube)
-        self._ending, self._may_work = threading.Event(), threading.Event()
+        self._stopping, self._may_work = threading.Event(), threading.Event()
         self._changed_secrets: set[tuple[str, str]] = set()
         selector = f"{secrets.LABEL}={secrets.LABEL_VALUE}"
         namespaces: list[Any] = management.namespaces or [None]
@@ -73,6 +76,13 @@ class Controller:
                 Follower(kube, paths.core("secrets", namespace), self._secret_changed, labelSelector=selector),
             )
         ]
+        # The controller works without these.
+        self._optional_followers = {
+            Follower(kube, paths.metal3(plural, namespace), self._resource_changed, OPTIONAL_RETRY_SECONDS): kind
+            for namespace in namespaces
+            for kind, plural in PLURALS.items()
+        }
+        self._all_followers = [*self._followers, *self._optional_followers]
         self._cursor, self._listings = events.kept_range()[1], 0
         self._silent: set[int] = set()
         self._reported: tuple[ManagementStatus, str] | None = None
@@ -80,7 +90,9 @@ class Controller:
         self._last: dict[str, float] = {}
 
     def run(self, stopping: threading.Event) -> None:
-        followers = [threading.Thread(target=each.run, args=[self._ending], daemon=True) for each in self._followers]
+        followers = [
+            threading.Thread(target=each.run, args=[self._stopping], daemon=True) for each in self._all_followers
+        ]
         workers = [threading.Thread(target=self._work, daemon=True) for _ in range(THREADS)]
         try:
             for thread in (*followers, *workers):
@@ -88,9 +100,9 @@ class Controller:
             while not stopping.is_set() and all(thread.is_alive() for thread in followers):
                 self._tick()
                 release_connection()
-                stopping.wait(TICK_SECONDS)
+                stopping.wait(self._timings.controller_tick)
         finally:
-            self._ending.set()
+            self._stopping.set()
             self._kube.close()
             for thread in workers:
                 thread.join()
@@ -101,17 +113,20 @@ class Controller:
     def _secret_changed(self, metadata: Json) -> None:
         self._changed_secrets.add((metadata["namespace"], metadata["name"]))
 
-    def _is_due(self, chore: str, seconds: float) -> bool:
-        if due := time.monotonic() - self._last.get(chore, float("-inf")) >= seconds:
-            self._last[chore] = time.monotonic()
+    def _is_due(self, task: str, seconds: float) -> bool:
+        if due := time.monotonic() - self._last.get(task, float("-inf")) >= seconds:
+            self._last[task] = time.monotonic()
         return due
 
     def _tick(self) -> None:
-        listings = sum(follower.listings for follower in self._followers)
+        listings = sum(follower.listings for follower in self._all_followers)
         relisted, self._listings = listings != self._listings, listings
-        self._look_around(self._is_due("look around", LOOK_AROUND_SECONDS) or relisted)
+        if relisted:
+            # A CRD or a right may have been added.
+            self._reconciler.firmware.try_again()
+        self._poll(self._is_due("poll", self._timings.controller_poll) or relisted)
         # A listing does not name the resources that went while the watch was lost.
-        self._add(Q() if self._is_due("resync", RESYNC_SECONDS) or relisted else self._affected())
+        self._add(Q() if self._is_due("resync", self._timings.controller_resync) or relisted else self._affected())
         self._queue.release_due()
 
     def _add(self, which: Q | None) -> None:
@@ -121,11 +136,12 @@ class Controller:
             self._queue.add(key)
 
     def _affected(self) -> Q | None:
-        """The resources whose Secret, host, operation or Ironic has changed."""
+        """Return a filter for the resources whose Secret, host, operation or Ironic has changed."""
         signs = []
         secrets_changed = [self._changed_secrets.pop() for _ in range(len(self._changed_secrets))]
         if secrets_changed:
-            signs.append(Q(secret_name__in={name for _, name in secrets_changed}))
+            names = {name for _, name in secrets_changed}
+            signs.append(Q(secret_name__in=names) | Q(network_secret_name__in=names))
         silent = {
             ironic.pk
             for ironic in Ironic.objects.only("last_seen", "failing_since", "down_after_seconds", "poll_seconds")
@@ -144,7 +160,7 @@ class Controller:
         self._cursor = last
         return Q(*signs, _connector=Q.OR) if signs else None
 
-    def _look_around(self, thoroughly: bool) -> None:
+    def _poll(self, thoroughly: bool) -> None:
         error = next(filter(None, (follower.error for follower in self._followers)), None)
         listed = all(follower.listings for follower in self._followers)
         if not error and not listed:
@@ -157,8 +173,10 @@ class Controller:
         if error:
             hint = " Are Metal3's CRDs installed?" if error.status == 404 else ""
             status = (ManagementStatus.DOWN, f"{error}{hint}")
+        elif self._operator:
+            status = (ManagementStatus.HELD, self._operator)
         else:
-            status = (ManagementStatus.HELD if self._operator else ManagementStatus.UP, self._operator)
+            status = (ManagementStatus.UP, self._lacks())
         (self._may_work.set if status[0] == ManagementStatus.UP else self._may_work.clear)()
         if status != self._reported or self._is_due("last seen", 30):
             record_status(self._management, *status)
@@ -167,8 +185,14 @@ class Controller:
             for link in offer_discovered(self._management):
                 self._queue.add((link.namespace, link.name))
 
+    def _lacks(self) -> str:
+        """Return which firmware resources are not acted on and why, or ""."""
+        errors = ((kind, follower.error) for follower, kind in self._optional_followers.items())
+        unlisted = {lack_of(kind, error) for kind, error in errors if error and error.status in (403, 404)}
+        return " ".join(sorted(unlisted | self._reconciler.firmware.refusals()))
+
     def _live_operator(self) -> str:
-        """Why we must keep still, or nothing."""
+        """Return a message if a baremetal-operator is running, so that we must not reconcile, or else ""."""
         if self._management.beside_operator:
             return ""
         try:
@@ -190,16 +214,17 @@ class Controller:
         return ""
 
     def _work(self) -> None:
-        while not self._ending.is_set():
-            if not self._may_work.wait(TICK_SECONDS) or not (key := self._queue.take(TICK_SECONDS)):
+        while not self._stopping.is_set():
+            tick = self._timings.controller_tick
+            if not self._may_work.wait(tick) or not (key := self._queue.take(tick)):
                 continue
             try:
                 with borrowed_connection():
-                    again_in = self._guarded(lambda: self._reconciler.reconcile(*key), key)
+                    requeue_after = self._guarded(lambda: self._reconciler.reconcile(*key), key)
             finally:
                 self._queue.done(key)
-            if again_in is not None:
-                self._queue.add(key, again_in)
+            if requeue_after is not None:
+                self._queue.add(key, requeue_after)
 
     def _guarded(self, reconcile: Callable[[], float | None], key: tuple[str, str]) -> float | None:
         try:
@@ -207,8 +232,8 @@ class Controller:
         except KubernetesError as error:
             if error.status == 409:
                 # Someone wrote to it meanwhile.
-                return TICK_SECONDS
-            if error.status and not self._ending.is_set():
+                return self._timings.controller_tick
+            if error.status and not self._stopping.is_set():
                 logger.warning("BareMetalHost %s/%s in %s: %s", *key, self._management, error)
         except (OperationalError, InterfaceError):
             logger.debug("BareMetalHost %s/%s waits for the database", *key)

@@ -1,4 +1,4 @@
-"""Where things are on an API server. With no namespace, a collection spans all."""
+"""Builds the paths of objects on a Kubernetes API server. Without a namespace, a collection spans all of them."""
 
 from functools import partial
 from urllib.parse import quote

@@ -1,11 +1,15 @@
-"""Reconciling one resource. It is read afresh each time, so that nothing is done on the word of an old copy."""
+"""Reconciles one resource against the API server. It is read afresh each time, so that no stale copy is acted on."""
 
 import re
 from contextlib import suppress
 from dataclasses import replace
 
+from django.db.models import Q
+
+from inventory.base.encryption import redact
 from inventory.metal3 import links
-from inventory.metal3.pursuit import Outcome
+from inventory.metal3.context import PROBLEM_SECONDS, ReconcileOutcome
+from inventory.metal3.reconcile import reconcile_resource
 from inventory.metal3.resource import (
     DETACHED,
     DOMAIN_LABEL,
@@ -18,11 +22,12 @@ from inventory.metal3.resource import (
     BareMetalHost,
     Inputs,
 )
-from inventory.metal3.turn import take_turn
 from inventory.models import Host, ManagementCluster, Resource
 from workflows.kubernetes.client import Json, Kube, KubernetesError
 from workflows.metal3 import paths, secrets
+from workflows.metal3.firmware_resources import FirmwareResources
 from workflows.metal3.reporting import REFUSALS, Reporter
+from workflows.metal3.secret_updates import write_credentials
 
 CONTROL_PLANE_LABEL = "cluster.x-k8s.io/control-plane"
 _MACHINE_API = re.compile(r"infrastructure\.cluster\.x-k8s\.io/v\w+")
@@ -32,10 +37,13 @@ class Reconciler:
     def __init__(self, management: ManagementCluster, kube: Kube) -> None:
         self._management, self._kube = management, kube
         self._actor, self._reporter = links.actor_for(management), Reporter(kube)
+        self.firmware = FirmwareResources(kube)
 
     def reconcile(self, namespace: str, name: str) -> float | None:
-        """Returns in how many seconds it is due again, if not only on a change."""
-        if not ManagementCluster.objects.filter(pk=self._management.pk, edition=self._management.edition).exists():
+        """Reconcile the named resource. Return the seconds until it is due again, or None to wait for a change."""
+        if not ManagementCluster.objects.filter(
+            pk=self._management.pk, generation=self._management.generation
+        ).exists():
             # It was edited or removed, and this controller is about to be stopped.
             return None
         known = links.named(self._management, namespace, name).first()
@@ -56,8 +64,10 @@ class Reconciler:
         if MOVED in resource.annotations or not (link := links.link_for(self._management, resource)):
             return None
         resource = self._set_finalizer(resource, held=True)
+        resource, unwritten = self._update_secret(link, resource)
         inputs = self._inputs(link, resource)
-        if not (outcome := take_turn(link, resource, inputs)):
+        inputs = replace(inputs, credentials_problem=unwritten or inputs.credentials_problem)
+        if not (outcome := reconcile_resource(link, resource, inputs)):
             return None
         if outcome.finished:
             self._finish(resource, outcome)
@@ -72,7 +82,21 @@ class Reconciler:
             raise
         # The status annotation goes only now that the status is written.
         self._amend(resource, outcome.annotations | {STATUS: None}, outcome.labels)
-        return outcome.again_in
+        self.firmware.report(resource, inputs, outcome)
+        return outcome.requeue_after or (PROBLEM_SECONDS if unwritten else None)
+
+    def _update_secret(self, link: Resource, resource: BareMetalHost) -> tuple[BareMetalHost, str]:
+        """Write credentials that Ironyard has changed to the Secret. Return the resource, and why that was refused."""
+        host = Host.objects.filter(resource=link, secret_outdated=True).first()
+        if not host or resource.deleting or DETACHED in resource.annotations or not resource.has_bmc:
+            return resource, ""
+        try:
+            return write_credentials(self._kube, link, resource, host), ""
+        except KubernetesError as error:
+            if error.status not in REFUSALS:
+                raise
+            cause = redact(str(error), [host.bmc_password])
+            return resource, f"spec.bmc.credentialsName: The BMC's new password cannot be written. {cause}"
 
     def _gone(self, link: Resource | None) -> None:
         if link is None:
@@ -83,7 +107,7 @@ class Reconciler:
         else:
             metadata = {"namespace": link.namespace, "name": link.name, "uid": link.uid, "deletionTimestamp": ""}
             with suppress(KubernetesError):
-                self._release_secret(link, BareMetalHost({"metadata": metadata}))
+                self._release_secrets(link, BareMetalHost({"metadata": metadata}))
             links.drop_link(self._actor, link.pk)
             self._reporter.forget(link.uid)
 
@@ -111,16 +135,22 @@ class Reconciler:
     def _inputs(self, link: Resource, resource: BareMetalHost) -> Inputs:
         inputs = Inputs(control_plane=self._in_control_plane(link, resource))
         name = str(resource.bmc.get("credentialsName") or "")[:253]
-        if link.secret_name != name:
-            self._release_secret(link, resource)
-            Resource.objects.filter(pk=link.pk).update(secret_name=name)
+        if (link.secret_name, link.network_secret_name) != (name, network := resource.agent_network_secret):
+            self._release_secrets(link, resource, keeping=(name, network))
+            Resource.objects.filter(pk=link.pk).update(secret_name=name, network_secret_name=network)
         if DETACHED in resource.annotations or not resource.has_bmc:
             return inputs
+        if not resource.deleting:
+            inputs = self.firmware.read(resource, inputs)
         try:
             credentials, version = secrets.bmc_credentials(self._kube, resource)
             inputs = replace(inputs, credentials=credentials, credentials_version=version)
         except secrets.UnusableSecret as unusable:
             inputs = replace(inputs, credentials_problem=str(unusable))
+        try:
+            inputs = replace(inputs, agent_network_data=secrets.agent_network_data(self._kube, resource))
+        except secrets.UnusableSecret as unusable:
+            inputs = replace(inputs, agent_network_problem=f"spec.preprovisioningNetworkDataName: {unusable}")
         idle = Host.objects.filter(resource=link, operation=None).exclude(state="provisioned")
         if resource.published_state == "provisioning" and resource.deployment and idle.exists():
             try:
@@ -130,7 +160,7 @@ class Reconciler:
         return inputs
 
     def _in_control_plane(self, link: Resource, resource: BareMetalHost) -> bool | None:
-        """Only the Metal3Machine that has claimed it says so."""
+        """Return whether the Metal3Machine that has claimed the resource is in a control plane, or None if unknown."""
         consumer = resource.spec.get("consumerRef") or {}
         api, name = consumer.get("apiVersion") or "", consumer.get("name") or ""
         if consumer.get("kind") != "Metal3Machine" or not name.strip(".") or not _MACHINE_API.fullmatch(api):
@@ -145,9 +175,11 @@ class Reconciler:
             return None
         return CONTROL_PLANE_LABEL in (machine["metadata"].get("labels") or {}) if machine else None
 
-    def _release_secret(self, link: Resource, resource: BareMetalHost) -> None:
-        users = self._management.resources.filter(namespace=link.namespace, secret_name=link.secret_name)
-        secrets.release(self._kube, resource, link.secret_name, shared=users.exclude(pk=link.pk).exists())
+    def _release_secrets(self, link: Resource, resource: BareMetalHost, keeping: tuple[str, ...] = ()) -> None:
+        others = self._management.resources.filter(namespace=link.namespace).exclude(pk=link.pk)
+        for name in {link.secret_name, link.network_secret_name} - {"", *keeping}:
+            shared = others.filter(Q(secret_name=name) | Q(network_secret_name=name)).exists()
+            secrets.release(self._kube, resource, name, shared=shared)
 
     def _amend(self, resource: BareMetalHost, annotations: Json, labels: Json) -> None:
         wanted = {"annotations": annotations, "labels": labels}
@@ -160,11 +192,11 @@ class Reconciler:
         if changes:
             self._patch(resource, changes)
 
-    def _finish(self, resource: BareMetalHost, outcome: Outcome) -> None:
+    def _finish(self, resource: BareMetalHost, outcome: ReconcileOutcome) -> None:
         link = outcome.link
         self._reporter.withdraw(resource, outcome)
         # Two resources that share a Secret may go at once, and each must not leave it to the other.
-        Resource.objects.filter(pk=link.pk).update(secret_name="")
-        self._release_secret(link, resource)
+        Resource.objects.filter(pk=link.pk).update(secret_name="", network_secret_name="")
+        self._release_secrets(link, resource)
         self._set_finalizer(resource, held=False)
         links.drop_link(self._actor, link.pk)

@@ -1,4 +1,4 @@
-"""Writing a resource's status, its HardwareData and its events. What is as it should be is not written."""
+"""Writes a resource's status, its HardwareData and its events, skipping whatever is already up to date."""
 
 import hashlib
 import json
@@ -6,9 +6,10 @@ from contextlib import suppress
 
 from django.utils import timezone
 
-from inventory.metal3.pursuit import Outcome
-from inventory.metal3.resource import BareMetalHost, Inputs
-from inventory.metal3.status import moment, status_of
+from inventory.metal3.context import ReconcileOutcome
+from inventory.metal3.hardware_choice import Choice, choose_hardware
+from inventory.metal3.resource import HARDWARE_DETAILS, BareMetalHost, Inputs
+from inventory.metal3.status import format_time, status_of
 from workflows.kubernetes.client import Json, Kube, KubernetesError
 from workflows.metal3 import paths
 from workflows.metal3.secrets import owner_reference
@@ -27,6 +28,16 @@ def _timeless(status: Json) -> Json:
     return status | {"lastUpdated": "", "conditions": conditions}
 
 
+def _settle_given_hardware(resource: BareMetalHost, choice: Choice, outcome: ReconcileOutcome) -> None:
+    """Remove the hardware annotation once the status is written, used or not. An invalid one stays."""
+    if (given := resource.given_hardware) is None:
+        return
+    outcome.annotations[HARDWARE_DETAILS] = None
+    if given and given != choice.hardware:
+        cause = "It counts only with no HardwareData, and while the status has no hardware or inspection is disabled."
+        outcome.warnings.append(("HardwareDetailsIgnored", f"{HARDWARE_DETAILS} was removed unused. {cause}"))
+
+
 class Reporter:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
@@ -38,33 +49,37 @@ class Reporter:
         self._statuses.pop(uid or "", None)
         self._hardware.pop(uid or "", None)
 
-    def report(self, resource: BareMetalHost, inputs: Inputs, outcome: Outcome) -> BareMetalHost:
-        """Returns the resource as it is after."""
-        status = status_of(resource, inputs, outcome, self._earlier_hardware(resource, outcome))
+    def report(self, resource: BareMetalHost, inputs: Inputs, outcome: ReconcileOutcome) -> BareMetalHost:
+        """Write the outcome to the API server, and return the resource as it is afterwards."""
+        choice = choose_hardware(outcome.link, resource, outcome.host, lambda: self._published_hardware(resource))
         try:
-            written = self._write_status(resource, status, outcome)
+            written = self._write_status(resource, status_of(resource, inputs, outcome, choice.hardware), outcome)
         except KubernetesError as error:
-            # Hardware from an annotation may be anything.
-            if error.status != 422 or not status.pop("hardware", None):
+            if error.status != 422:
                 raise
+            # What comes from an annotation may be anything, so it is tried again without.
+            choice = Choice(resource.status.get("hardware"))
+            status = status_of(resource, inputs, outcome, choice.hardware, resource.status)
             written = self._write_status(resource, status, outcome)
-        if "hardware" in status and not resource.deleting:
+        _settle_given_hardware(resource, choice, outcome)
+        # With inspection disabled, HardwareData is its owner's to write, and one of ours would outrank the annotation.
+        if choice.hardware and resource.inspects and not resource.deleting:
             try:
-                self._publish_hardware(resource, status["hardware"])
+                self._publish_hardware(resource, choice.hardware, replace=choice.inspected)
             except KubernetesError as error:
                 if error.status not in REFUSALS:
                     raise
-                self._hardware[resource.uid] = _digest(status["hardware"])
+                self._hardware[resource.uid] = _digest(choice.hardware)
                 self._announce(resource, "Warning", "HardwareDataRefused", str(error))
         for reason, message in outcome.warnings:
             self._announce(resource, "Warning", reason, message)
         return written
 
-    def _write_status(self, resource: BareMetalHost, status: Json, outcome: Outcome) -> BareMetalHost:
+    def _write_status(self, resource: BareMetalHost, status: Json, outcome: ReconcileOutcome) -> BareMetalHost:
         wanted, present = _timeless(status), _timeless(resource.status)
         if wanted == present or self._statuses.get(resource.uid) == _digest(wanted, present):
             return resource
-        document = resource.document | {"status": status | {"lastUpdated": moment(timezone.now())}}
+        document = resource.document | {"status": status | {"lastUpdated": format_time(timezone.now())}}
         path = paths.metal3("baremetalhosts", resource.namespace, resource.name)
         written = BareMetalHost(self._kube.call("PUT", f"{path}/status", document))
         self._statuses[resource.uid] = _digest(wanted, _timeless(written.status))
@@ -79,15 +94,10 @@ class Reporter:
                 raise
             return None
 
-    def _earlier_hardware(self, resource: BareMetalHost, outcome: Outcome) -> Json | None:
-        """A running host cannot be inspected, so what a baremetal-operator found is all that there is."""
-        if "hardware" in resource.status or (outcome.host and outcome.host.hardware):
-            return resource.status.get("hardware")
-        data = self._hardware_data(resource) or {}
-        hardware = (data.get("spec") or {}).get("hardware") or resource.known_status.get("hardware")
-        return hardware if isinstance(hardware, dict) else None
+    def _published_hardware(self, resource: BareMetalHost) -> Json | None:
+        return ((self._hardware_data(resource) or {}).get("spec") or {}).get("hardware")
 
-    def _publish_hardware(self, resource: BareMetalHost, hardware: Json) -> None:
+    def _publish_hardware(self, resource: BareMetalHost, hardware: Json, *, replace: bool) -> None:
         if self._hardware.get(resource.uid) == _digest(hardware):
             return
         path = paths.metal3("hardwaredata", resource.namespace, resource.name)
@@ -99,13 +109,13 @@ class Reporter:
             self._kube.call(
                 "POST", paths.metal3("hardwaredata", resource.namespace), data | {"spec": {"hardware": hardware}}
             )
-        elif (data.get("spec") or {}).get("hardware") != hardware:
+        elif replace and (data.get("spec") or {}).get("hardware") != hardware:
             metadata = data["metadata"] | {"ownerReferences": owners}
             self._kube.call("PUT", path, data | {"metadata": metadata, "spec": {"hardware": hardware}})
         self._hardware[resource.uid] = _digest(hardware)
 
-    def withdraw(self, resource: BareMetalHost, outcome: Outcome) -> None:
-        """The resource is about to go."""
+    def withdraw(self, resource: BareMetalHost, outcome: ReconcileOutcome) -> None:
+        """Send the last warnings and delete the HardwareData of a resource that is about to go."""
         for reason, message in outcome.warnings:
             self._announce(resource, "Warning", reason, message)
         path = paths.metal3("hardwaredata", resource.namespace, resource.name)
@@ -119,7 +129,7 @@ class Reporter:
                 self._kube.call("DELETE", path)
         self.forget(resource.uid)
 
-    def _announce_changes(self, before: BareMetalHost, after: BareMetalHost, outcome: Outcome) -> None:
+    def _announce_changes(self, before: BareMetalHost, after: BareMetalHost, outcome: ReconcileOutcome) -> None:
         if after.published_state != before.published_state:
             reason = outcome.state.title().replace(" ", "")
             self._announce(
@@ -132,7 +142,7 @@ class Reporter:
             self._announce(after, "Warning", "NotActedOn", remarks)
 
     def _announce(self, resource: BareMetalHost, kind: str, reason: str, message: str) -> None:
-        now = moment(timezone.now())
+        now = format_time(timezone.now())
         event = {
             "metadata": {"generateName": f"{resource.name[:200].rstrip('.-')}-"},
             "involvedObject": owner_reference(resource) | {"namespace": resource.namespace},

@@ -42,7 +42,7 @@ def _text(secret: Json, *keys: str) -> str:
 
 
 def bmc_credentials(kube: Kube, resource: BareMetalHost) -> tuple[tuple[str, str], str]:
-    """With the Secret's version. The Secret is marked as in use."""
+    """Return the BMC's username and password with the Secret's version, and mark the Secret as in use."""
     if not (name := resource.bmc.get("credentialsName")):
         raise UnusableSecret("spec.bmc.credentialsName is empty.")
     secret = _hold(kube, _read(kube, resource.namespace, name), resource)
@@ -52,7 +52,20 @@ def bmc_credentials(kube: Kube, resource: BareMetalHost) -> tuple[tuple[str, str
     return (username, password), secret["metadata"]["resourceVersion"]
 
 
-def _hold(kube: Kube, secret: Json, resource: BareMetalHost) -> Json:
+def agent_network_data(kube: Kube, resource: BareMetalHost) -> Json:
+    """Return the agent's network data, and mark its Secret as in use.
+
+    A Secret with neither key gives nothing, as it may be meant for an image builder.
+    """
+    if not (name := resource.agent_network_secret):
+        return {}
+    secret = _hold(kube, _read(kube, resource.namespace, name), resource, owned=False)
+    if not {"networkData", "value"} & set(secret.get("data") or ()):
+        return {}
+    return _mapping(_text(secret, "networkData", "value"), name)
+
+
+def _hold(kube: Kube, secret: Json, resource: BareMetalHost, *, owned: bool = True) -> Json:
     metadata, wanted = secret["metadata"], {}
     if (metadata.get("labels") or {}).get(LABEL) != LABEL_VALUE:
         wanted["labels"] = {LABEL: LABEL_VALUE}
@@ -61,7 +74,7 @@ def _hold(kube: Kube, secret: Json, resource: BareMetalHost) -> Json:
     if FINALIZER not in finalizers and "deletionTimestamp" not in metadata:
         held["finalizers"] = [*finalizers, FINALIZER]
     # `clusterctl move` finds the Secret by this.
-    if not any(owner["uid"] == resource.uid for owner in owners):
+    if owned and not any(owner["uid"] == resource.uid for owner in owners):
         held["ownerReferences"] = [*owners, owner_reference(resource)]
     return _amend(kube, secret, wanted | held) if (wanted or held) and not resource.deleting else secret
 
@@ -77,7 +90,7 @@ def _amend(kube: Kube, secret: Json, wanted: Json) -> Json:
 
 
 def release(kube: Kube, resource: BareMetalHost, name: str, *, shared: bool) -> None:
-    """A Secret that the resource has stopped using does not go with it later."""
+    """Take our marks off a Secret that the resource has stopped using, so that it is not deleted with the resource."""
     if not name.strip(".") or not (secret := kube.get(paths.core("secrets", resource.namespace, name))):
         return
     finalizers, owners = (secret["metadata"].get(key) or [] for key in ("finalizers", "ownerReferences"))
@@ -92,9 +105,9 @@ def release(kube: Kube, resource: BareMetalHost, name: str, *, shared: bool) -> 
 
 def config_drive(kube: Kube, resource: BareMetalHost) -> Json:
     references = {field: resource.spec.get(field) or {} for field in _PARTS}
-    if not references["networkData"].get("name"):
-        references["networkData"] = {"name": resource.spec.get("preprovisioningNetworkDataName")}
-    parts = {}
+    parts: Json = {}
+    if not references["networkData"].get("name") and (agents := agent_network_data(kube, resource)):
+        parts["network_data"] = agents
     for field, reference in references.items():
         if not reference.get("name"):
             continue

@@ -1,4 +1,4 @@
-"""Resources that are due for a turn. Each is listed once, and is with one thread at a time."""
+"""The queue of resources that are due for a reconcile. Each is listed once, and is with one thread at a time."""
 
 import threading
 import time

@@ -1,22 +1,40 @@
-"""One reading of one Ironic, with GETs alone."""
+"""One sweep: a poll of one Ironic, which sends only GETs."""
 
-from inventory.errors import IronyardError
+import time
+from typing import Any
+
+from inventory.base.errors import IronyardError
 from inventory.models import Ironic
-from inventory.services import ironic_status
-from inventory.services.auto_failover import consider_failover, withdraw_failover
-from inventory.services.observations import Listing, begin_listing, record_listing
-from inventory.services.readiness import refresh_outlook
-from inventory.services.restore_findings import compare_after_restore
-from inventory.services.watching import Finding, WholeNode, nodes_of_our_own
+from inventory.models.ironics import AccessProblem, LinkProblem
+from inventory.services.backup.restore_comparison import compare_after_restore
+from inventory.services.discovery.watched_hosts import DriftFinding, WholeNode, nodes_of_our_own
+from inventory.services.failover.auto_failover import consider_failover, withdraw_failover
+from inventory.services.failover.standby_readiness import refresh_assessment
+from inventory.services.ironics import ironic_status
+from inventory.services.observing.observations import Listing, begin_listing, record_listing
+from inventory.services.observing.split_brain import POWER_CHANGE_FIELD, PowerWatch
 from workflows.ironic.client import HEALTH_API, IronicClient
-from workflows.ironic.errors import IronicError, Unavailable
-from workflows.observer.newcomers import Newcomers
+from workflows.ironic.errors import IronicError, KeystoneUnavailable, NoLink, Refused, Unavailable
+from workflows.ironic.transport import transport_for
+from workflows.observer.discovered_nodes import DiscoveredNodes
 
-LISTED_FIELDS = ("uuid", "provision_state", "power_state", "maintenance", "maintenance_reason", "fault")
-# Whole records cost Ironic far more than a listing. They are read when strangers appear, and otherwise every few
+LISTED_FIELDS = (
+    "uuid",
+    "provision_state",
+    "power_state",
+    "maintenance",
+    "maintenance_reason",
+    "fault",
+    "instance_uuid",
+)
+# Whole records cost Ironic far more than a listing. They are read when unknown nodes appear, and otherwise every few
 # polls: the more nodes, the less often.
 NODES_PER_SKIPPED_POLL = 50
 MOST_POLLS_PER_WHOLE_READING = 12
+ALIVE_TIMEOUT = 10
+# Ironic lists a node's conductor only in its whole record, and answers `fields=conductor` with HTTP 500. So each sweep
+# reads whole records for this long after a conductor came or went. The hash ring follows within 15 s by default.
+TAKEOVER_SECONDS = 60
 
 
 def polls_per_whole_reading(nodes: int) -> int:
@@ -25,60 +43,93 @@ def polls_per_whole_reading(nodes: int) -> int:
 
 class Sweeper:
     def __init__(self) -> None:
-        self._strangers: dict[str, WholeNode] = {}
-        self._tampered: dict[str, tuple[tuple[int, int], Finding]] = {}
+        self._unlisted_nodes: dict[str, WholeNode] = {}
+        self._tampered: dict[str, tuple[tuple[int, int], DriftFinding]] = {}
         self._polls_until_whole = 0
-        self._newcomers = Newcomers()
+        self._discovered = DiscoveredNodes()
+        self._power = PowerWatch()
+        self._live_conductors: set[tuple[str, str]] | None = None
+        self._takeover_ends = float("-inf")
 
     def sweep(self, ironic: Ironic) -> None:
         listing = begin_listing(ironic)
         listing.tampered = self._tampered
+        self._power.begin(listing)
         try:
             client = IronicClient(ironic, timeout=min(30, max(3, ironic.down_after_seconds)))
             version = client.negotiate()
             self._read_nodes(client, listing)
-            self._newcomers.sort_out(client, listing)
+            self._discovered.sort_out(client, listing)
             if listing.arriving:
                 self._polls_until_whole = 1
             drivers, conductors = client.drivers(), client.conductors()
         except (IronicError, IronyardError) as error:
             self._polls_until_whole = 0
-            ironic_status.record_failure(ironic, str(error))
+            problem = _access_problem(ironic, error)
+            ironic_status.record_failure(ironic, str(error), problem, _link_problem(error))
+            if problem:
+                withdraw_failover(ironic)
             # An Ironic that refuses us is alive, and so is one whose password we cannot open.
-            holding_back = consider_failover(ironic) if isinstance(error, Unavailable) else ""
-            refresh_outlook(ironic, auto_failover=holding_back)
+            holding_back = consider_failover(ironic) if isinstance(error, Unavailable) and not problem else ""
+            refresh_assessment(ironic, auto_failover=holding_back)
             return
+        self._note_conductors(conductors)
         if ironic_status.record_answer(ironic, version, drivers, conductors):
             withdraw_failover(ironic)
+            self._power.record(listing)
             record_listing(listing)
             if listing.whole_is_fresh:
                 compare_after_restore(listing)
-                refresh_outlook(ironic)
+                refresh_assessment(ironic)
+
+    def _note_conductors(self, conductors: list[dict[str, Any]]) -> None:
+        live = {(each["hostname"], each.get("conductor_group") or "") for each in conductors if each.get("alive")}
+        if self._live_conductors not in (None, live):
+            self._takeover_ends = time.monotonic() + TAKEOVER_SECONDS
+        self._live_conductors = live
 
     def _read_nodes(self, client: IronicClient, listing: Listing) -> None:
         self._polls_until_whole -= 1
-        if self._polls_until_whole > 0:
-            listing.nodes = client.nodes((*LISTED_FIELDS, *(["health"] if client.version >= HEALTH_API else [])))
-            if not self._newcomers_in(listing):
-                listing.whole = self._strangers
+        if self._polls_until_whole > 0 and time.monotonic() >= self._takeover_ends:
+            fields = [*LISTED_FIELDS, *(["health"] if client.version >= HEALTH_API else [])]
+            listing.nodes = client.nodes((*fields, *([POWER_CHANGE_FIELD] if self._power.old_owners else [])))
+            if not self._new_nodes_in(listing):
+                listing.whole = self._unlisted_nodes
                 return
         listing.nodes = client.nodes()
-        newcomers, whole = self._newcomers_in(listing), {uuid: WholeNode(node) for uuid, node in listing.nodes.items()}
-        for collection, query in _hanging_on(whole):
+        new_nodes, whole = self._new_nodes_in(listing), {uuid: WholeNode(node) for uuid, node in listing.nodes.items()}
+        for collection, query in _related_collections(whole):
             for record in client.list_all(collection, "uuid", "node_uuid", **query):
                 if record["node_uuid"] in whole:
                     getattr(whole[record["node_uuid"]], collection).append(record)
+        for node in listing.nodes.values():
+            if node.get("parent_node") in whole:
+                whole[node["parent_node"]].children.append(node)
         listing.whole, listing.whole_is_fresh = whole, True
-        self._strangers = {uuid: whole[uuid] for uuid in whole.keys() - listing.known.keys()}
+        self._unlisted_nodes = {uuid: whole[uuid] for uuid in whole.keys() - listing.known.keys()}
         # A node that has just been created gets its ports a moment later.
-        self._polls_until_whole = 1 if newcomers else polls_per_whole_reading(len(whole))
+        self._polls_until_whole = 1 if new_nodes else polls_per_whole_reading(len(whole))
 
-    def _newcomers_in(self, listing: Listing) -> set[str]:
-        unknown = listing.nodes.keys() - listing.known.keys() - self._strangers.keys()
+    def _new_nodes_in(self, listing: Listing) -> set[str]:
+        unknown = listing.nodes.keys() - listing.known.keys() - self._unlisted_nodes.keys()
         return unknown - nodes_of_our_own(listing.ironic, unknown)
 
 
-def _hanging_on(whole: dict[str, WholeNode]) -> list[tuple[str, dict[str, str]]]:
+def _access_problem(ironic: Ironic, error: Exception) -> str:
+    """Say why an Ironic that is alive cannot be used. A site that has lost both Keystone and Ironic has an outage."""
+    refused = isinstance(error, Refused) and error.status in (401, 403)
+    if (refused or isinstance(error, KeystoneUnavailable)) and transport_for(ironic).is_alive(ALIVE_TIMEOUT):
+        return AccessProblem.CREDENTIALS if refused else AccessProblem.KEYSTONE
+    return ""
+
+
+def _link_problem(error: Exception) -> str:
+    if not isinstance(error, NoLink):
+        return ""
+    return LinkProblem.FORBIDDEN if error.is_forbidden else LinkProblem.DOWN
+
+
+def _related_collections(whole: dict[str, WholeNode]) -> list[tuple[str, dict[str, str]]]:
     collections = [("ports", {"detail": "true"}), ("portgroups", {"detail": "true"})] if whole else []
     return collections + (
         [("allocations", {})] if any(each.node.get("allocation_uuid") for each in whole.values()) else []

@@ -1,1 +1,1 @@
-"""Sending webhooks."""
+"""This package sends the queued deliveries of webhooks."""

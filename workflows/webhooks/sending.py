@@ -1,4 +1,4 @@
-"""One attempt at one delivery, signed as Standard Webhooks says."""
+"""Makes one attempt at a delivery, signed as Standard Webhooks specifies."""
 
 import base64
 import hmac
@@ -9,16 +9,15 @@ from typing import NamedTuple
 
 import requests
 
-from inventory.errors import WrongKey
+from inventory.base.errors import WrongKey
 from inventory.models import Delivery
-from inventory.services.webhooks import SECRET_PREFIX
+from inventory.services.webhooks.endpoints import SECRET_PREFIX
 from workflows.ironic.errors import error_of_transport
 
-TIMEOUT = 10
 _NAME = "the receiver"
 
 
-class Outcome(NamedTuple):
+class SendResult(NamedTuple):
     succeeded: bool
     # It holds neither the URL nor anything that the receiver wrote.
     detail: str
@@ -29,11 +28,11 @@ def signature(secret: str, message_id: str, timestamp: str, body: bytes) -> str:
     return "v1," + base64.b64encode(hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")).decode()
 
 
-def send(delivery: Delivery) -> Outcome:
+def send(delivery: Delivery, timeout: float) -> SendResult:
     try:
         url, secret = delivery.webhook.url, delivery.webhook.secret
     except WrongKey as error:
-        return Outcome(False, error.detail)
+        return SendResult(False, error.detail)
     message_id, timestamp, body = str(delivery.pk), str(int(time.time())), delivery.body.encode()
     headers = {
         "Content-Type": "application/json",
@@ -43,23 +42,27 @@ def send(delivery: Delivery) -> Outcome:
         "webhook-signature": signature(secret, message_id, timestamp, body),
     }
     # The timeout of requests is for each read, so a receiver that trickles its answer would never reach it.
-    outcomes: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
-    threading.Thread(target=lambda: outcomes.put(_post(url, body, headers)), name="webhook-call", daemon=True).start()
+    outcomes: queue.SimpleQueue[SendResult] = queue.SimpleQueue()
+    threading.Thread(
+        target=lambda: outcomes.put(_post(url, body, headers, timeout)), name="webhook-call", daemon=True
+    ).start()
     try:
-        return outcomes.get(timeout=TIMEOUT)
+        return outcomes.get(timeout=timeout)
     except queue.Empty:
-        return Outcome(False, f"The receiver did not answer within {TIMEOUT:g} s.")
+        return SendResult(False, f"The receiver did not answer within {timeout:g} s.")
 
 
-def _post(url: str, body: bytes, headers: dict[str, str]) -> Outcome:
+def _post(url: str, body: bytes, headers: dict[str, str], timeout: float) -> SendResult:
     try:
-        with requests.post(url, body, headers=headers, timeout=TIMEOUT, allow_redirects=False, stream=True) as reply:
+        with requests.post(url, body, headers=headers, timeout=timeout, allow_redirects=False, stream=True) as reply:
             status = reply.status_code
     except requests.exceptions.SSLError:
-        return Outcome(False, "TLS failed. Check the URL's scheme; for a private CA, set REQUESTS_CA_BUNDLE.")
+        return SendResult(False, "TLS failed. Check the URL's scheme; for a private CA, set REQUESTS_CA_BUNDLE.")
     except Exception as error:  # a malformed host or answer raises all kinds, and their words quote the URL
-        words = str(error_of_transport(_NAME, error, TIMEOUT))
-        return Outcome(False, words[0].upper() + words[1:])
+        words = str(error_of_transport(_NAME, error, timeout))
+        return SendResult(False, words[0].upper() + words[1:])
     if 300 <= status < 400:
-        return Outcome(False, f"The receiver answered HTTP {status}. Redirects are not followed: give the final URL.")
-    return Outcome(200 <= status < 300, f"The receiver answered HTTP {status}.")
+        return SendResult(
+            False, f"The receiver answered HTTP {status}. Redirects are not followed: give the final URL."
+        )
+    return SendResult(200 <= status < 300, f"The receiver answered HTTP {status}.")

@@ -1,4 +1,4 @@
-"""Approving kubelets' serving certificates. `inventory.workload.certificates` decides; nothing is ever denied."""
+"""Approves kubelets' serving certificates. `inventory.workload.certificates` decides, and nothing is ever denied."""
 
 from collections.abc import Mapping
 from urllib.parse import quote
@@ -8,7 +8,7 @@ from django.utils import timezone
 from inventory.models import ClusterConnection
 from inventory.workload import observations
 from inventory.workload.certificates import flood, is_pending, why_not_approved
-from inventory.workload.identities import Identity
+from inventory.workload.identities import MachineIdentity
 from workflows.kubernetes.client import Json, Kube, KubernetesError
 from workflows.workload.writing import Writer
 
@@ -22,9 +22,14 @@ _APPROVED = {
 
 
 def approve(
-    seen: ClusterConnection, kube: Kube, writer: Writer, linked: Mapping[str, Identity], machines: int, nodes: int
+    seen: ClusterConnection,
+    kube: Kube,
+    writer: Writer,
+    linked: Mapping[str, MachineIdentity],
+    machines: int,
+    nodes: int,
 ) -> tuple[list[tuple[Json, str]], str]:
-    """Each request that stays pending, with the reason; and what keeps good ones from being approved, if anything."""
+    """Approve what is in order. Return each request that stays pending with its reason, and any general problem."""
     pending = list(filter(is_pending, kube.list(REQUESTS)[0]))
     if problem := flood(pending, machines, nodes, timezone.now()):
         return [(request, problem) for request in pending], problem
@@ -45,7 +50,7 @@ def approve(
 
 
 def _send(writer: Writer, request: Json) -> bool:
-    """The version keeps it from approving another request that has taken the name."""
+    """Send the approval. Its version keeps it from approving another request that has taken the name."""
     metadata, earlier = request["metadata"], (request.get("status") or {}).get("conditions") or []
     patch = {
         "metadata": {"resourceVersion": metadata["resourceVersion"]},

@@ -1,4 +1,4 @@
-"""The writes of a cluster's loop, kept from holding up a look and from hammering a server that refuses them."""
+"""Limits the writes of a cluster's loop, so that they neither delay a reconcile nor hammer a server that refuses."""
 
 import threading
 import time
@@ -20,7 +20,7 @@ class Writer:
         self._refused = {path: each for path, each in self._refused.items() if each[0] > time.monotonic()}
 
     def patch(self, path: str, patch: Json) -> bool:
-        """False if it is left for the next look. The patch has the version of the object that it was decided on."""
+        """Send a patch that names the version it was decided on. Return False if it is left for the next reconcile."""
         if path in self._refused:
             raise KubernetesError(self._refused[path][1])
         if self._stopping.is_set() or time.monotonic() > self._until:

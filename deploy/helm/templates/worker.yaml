@@ -17,8 +17,9 @@ metadata:
   labels: {{- include "ironyard.labels" $worker | nindent 4 }}
 spec:
   replicas: {{ .Values.worker.replicas }}
+  # A worker must never run a workflow that a newer release has begun, so the old ones stop first.
   strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    type: Recreate
   selector:
     matchLabels: {{- include "ironyard.selector" $worker | nindent 6 }}
   template:

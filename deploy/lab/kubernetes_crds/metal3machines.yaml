@@ -8,7 +8,8 @@ spec:
   scope: Namespaced
   names: {kind: Metal3Machine, singular: metal3machine, plural: metal3machines, shortNames: [m3m]}
   versions:
-    - name: v1beta1
+    - &v1beta1
+      name: v1beta1
       served: true
       storage: true
       subresources: {status: {}}
@@ -22,3 +23,4 @@ spec:
         - {name: Cluster, type: string, jsonPath: '.metadata.labels.cluster\.x-k8s\.io/cluster-name'}
         - {name: Domain, type: string, jsonPath: .spec.failureDomain}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    - {<<: *v1beta1, name: v1beta2, storage: false}

@@ -8,7 +8,7 @@ from keystoneauth1.identity import v3
 from deploy.lab.errors import LabError
 from deploy.lab.loopback import direct_session
 from deploy.lab.plan import IronicPlan
-from tests.deploy.lab.raw_ironic import Node
+from tests.support.raw_ironic import Node
 
 IDRAC = {f"{kind}_interface": "idrac-redfish" for kind in ("bios", "management", "power", "vendor", "raid")}
 
@@ -24,12 +24,6 @@ def test_ironic_accepts_the_interfaces_of_every_bmc_scheme(lab, machines):
         idrac | {"boot_interface": "idrac-redfish-virtual-media"},
     ]:
         Node(lab.ironics["ams-1"], machines.take("ams"), **fields).move("manage", "manageable")
-
-
-def test_an_ipmi_node_is_accepted_and_says_why_it_cannot_be_verified(lab, machines):
-    bmc = {"ipmi_address": "127.0.0.1", "ipmi_username": "admin", "ipmi_password": "secret"}
-    node = Node(lab.ironics["ams-1"], machines.take("ams"), bmc, driver="ipmi", boot_interface="ipxe")
-    assert "IPMI" in node.move("manage", "enroll")["last_error"]
 
 
 def test_a_frozen_ironic_answers_only_once_thawed(lab, machines):

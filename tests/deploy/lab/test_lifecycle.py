@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.deploy.lab.raw_ironic import Node
+from tests.support.raw_ironic import Node
 from tests.support.waiting import wait_for
 
 
@@ -103,11 +103,30 @@ def test_each_bmc_has_its_own_password(lab, machines):
     Node(lab.ironics["ams-1"], unchanged).move("manage", "manageable")
 
 
+def test_an_ironics_session_outlives_its_password_until_it_is_ended(lab, machines):
+    machine, ironic = machines.take("ams"), lab.ironics["ams-1"]
+    node = Node(ironic, machine)
+    node.move("manage", "manageable")
+    assert machine.bmc.sessions() == ["admin"]
+
+    def set_boot_device():
+        return ironic.request("PUT", f"nodes/{node.read()['uuid']}/management/boot_device", {"boot_device": "pxe"})
+
+    machine.bmc.put_account("admin", password="changed-under-it")
+    wait_for(lambda: set_boot_device().ok, "the session to be used")
+    machine.set_bmc_password("changed-under-it")
+    wait_for(lambda: "401" in set_boot_device().text, "the ended session to be refused")
+
+
 def test_a_bmc_answers_over_tls_with_a_certificate_that_nobody_trusts(lab, machines):
     strict, lenient = machines.take("ams"), machines.take("ams")
-    address = {"redfish_address": strict.redfish_address(tls=True, ipv6=lab.has_ipv6)}
-    assert "certificate" in Node(lab.ironics["ams-1"], strict, address).move("manage", "enroll")["last_error"]
-    Node(lab.ironics["ams-1"], lenient, address | {"redfish_verify_ca": False}).move("manage", "manageable")
+
+    def node(machine, **more):
+        address = machine.redfish_address(tls=True, ipv6=lab.has_ipv6)
+        return Node(lab.ironics["ams-1"], machine, {"redfish_address": address, **more})
+
+    assert "certificate" in node(strict).move("manage", "enroll")["last_error"]
+    node(lenient, redfish_verify_ca=False).move("manage", "manageable")
 
 
 def test_the_power_button_is_no_bmc_write(machines):

@@ -4,7 +4,7 @@ import psutil
 
 from deploy.lab.client import Lab
 from deploy.lab.plan import IronicPlan, LabPlan, MachinePlan
-from tests.deploy.lab.raw_ironic import Node
+from tests.support.raw_ironic import Node
 from tests.support.waiting import wait_for
 
 PLAN = LabPlan([IronicPlan("solo", "ams")], [MachinePlan("server", "ams", "rack-1")], pace=0.05)
@@ -17,7 +17,7 @@ def has_ended(process):
         return True
 
 
-def test_a_deploy_survives_kill_9_of_the_lab_and_no_ironic_is_left_behind(tmp_path):
+def test_a_deploy_survives_kill_9_of_the_lab_and_no_ironic_is_left_behind(own_lab, tmp_path):
     with Lab.start(tmp_path, PLAN) as lab:
         machine = lab.machines["server"]
         node = Node(lab.ironics["solo"], machine, automated_clean=False)

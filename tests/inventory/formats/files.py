@@ -1,6 +1,7 @@
 """Small files for the readers' tests. Their addresses are reserved for documentation, and are never contacted."""
 
 import io
+import json
 from pathlib import Path
 
 import openpyxl
@@ -49,3 +50,7 @@ def saved(book):
     content = io.BytesIO()
     book.save(content)
     return content.getvalue()
+
+
+def node(**keys):
+    return json.dumps({"nodes": [{"name": "a"} | keys]})

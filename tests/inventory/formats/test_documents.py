@@ -5,7 +5,7 @@ import yaml
 
 from inventory.formats.documents import load_documents, typed
 from inventory.formats.records import Unreadable
-from tests.inventory.formats.files import MAC, only_host, read, said, sample
+from tests.inventory.formats.files import MAC, node, only_host, read, said, sample
 
 HOST = (
     "kind: BareMetalHost\nmetadata: {name: a, namespace: one}\nspec:\n  bmc: {address: 192.0.2.1, credentialsName: s}\n"
@@ -14,10 +14,6 @@ HOST = (
 
 def secret(namespace, body):
     return f"---\nkind: Secret\nmetadata: {{name: s, namespace: {namespace}}}\n{body}\n"
-
-
-def node(**keys):
-    return json.dumps({"nodes": [{"name": "a"} | keys]})
 
 
 def test_scalars_stay_text_until_typed_and_then_keep_their_digits():
@@ -141,8 +137,23 @@ def test_cluster_files_give_roles_and_typed_network_settings():
 
 def test_ironic_nodes_give_boot_mode_hints_and_tls():
     created, tripleo = read(sample("baremetal-create.yaml")).hosts[0], read(sample("instackenv.json")).hosts[0]
-    assert (created.boot_mode, created.root_device) == ("UEFISecureBoot", {"size": 447})
+    assert (created.boot_mode, created.root_device) == ("UEFI", {"size": 447})
     assert (tripleo.boot_mode, tripleo.bmc_verify_tls) == ("legacy", False)
+
+
+@pytest.mark.parametrize(
+    ("written", "mode"),
+    [
+        ({"properties": {"capabilities": "secure_boot:true"}}, None),
+        ({"instance_info": {"capabilities": {"secure_boot": "true"}}}, "UEFISecureBoot"),
+        ({"boot_mode": "uefi", "secure_boot": True}, "UEFISecureBoot"),
+        ({"boot_mode": "bios", "properties": {"capabilities": "boot_mode:uefi"}}, "legacy"),
+    ],
+)
+def test_an_ironic_node_has_the_boot_mode_that_its_bmc_reported_or_else_the_one_asked_for(written, mode):
+    node = {"name": "a", "driver": "redfish", "driver_info": {"redfish_address": "https://bmc.example"}}
+
+    assert only_host(json.dumps({"nodes": [node | written]})).boot_mode == mode
 
 
 @pytest.mark.parametrize(
@@ -171,7 +182,7 @@ def test_ironic_nodes_give_boot_mode_hints_and_tls():
         ),
     ],
 )
-def test_a_driver_becomes_a_scheme_and_what_is_doubtful_gets_no_password(keys, address, warning):
+def test_a_driver_becomes_a_scheme_and_what_is_uncertain_gets_no_password(keys, address, warning):
     reading = read(node(**keys))
     assert (reading.hosts[0].bmc_address, reading.hosts[0].bmc_password, reading.errors) == (address, None, [])
     assert warning in said(reading)

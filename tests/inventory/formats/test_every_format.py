@@ -100,6 +100,7 @@ def test_a_file_without_hosts_says_why(content, cause):
 
 @settings(derandomize=True, deadline=None, max_examples=600)
 @given(st.sampled_from(sorted(FORMATS)), st.data())
+@pytest.mark.slow
 def test_no_damage_to_a_file_raises(name, data):
     text = sample(name)
     start = data.draw(st.integers(0, len(text)))
@@ -133,6 +134,6 @@ def test_validate_lists_hosts_for_people_and_passes_with_warnings():
     assert result.output.endswith("eks-anywhere: 2 hosts, 0 errors, 1 warning\n")
 
 
-def test_validate_needs_no_django():
+def test_validate_needs_no_django(subprocesses):
     script = "import sys; sys.modules['django'] = None; from deploy.cli import main; main()"
     subprocess.run([sys.executable, "-c", script, "validate", SAMPLES / "hosts.csv"], check=True, capture_output=True)

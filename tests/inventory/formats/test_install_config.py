@@ -8,7 +8,7 @@ import yaml
 from inventory.formats import read_file
 from inventory.formats.ignition import ignition_problem
 from inventory.formats.install_config import problems_as_a_cluster
-from tests.inventory.install_configs import SECRETS, host, ignition, install_config, nmstate
+from tests.support.builders.install_configs import SECRETS, host, ignition, install_config, nmstate
 
 DUAL = {"networking": {"machineNetwork": [{"cidr": "192.0.2.0/24"}, {"cidr": "2001:db8:1::/64"}]}}
 DISABLED = {"provisioningNetwork": "Disabled"}

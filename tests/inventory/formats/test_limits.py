@@ -1,4 +1,5 @@
 import io
+import re
 import zipfile
 
 import pytest
@@ -19,14 +20,14 @@ def hosts_as(kind, count):
     }[kind]()
 
 
-def changed_workbook(change):
+def changed_workbook(change, part=SHEET):
     content = io.BytesIO()
     with (
         zipfile.ZipFile(io.BytesIO(hosts_as("xlsx", 1))) as source,
         zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as target,
     ):
         for name in source.namelist():
-            target.writestr(name, change(source.read(name)) if name == SHEET else source.read(name))
+            target.writestr(name, change(source.read(name)) if name == part else source.read(name))
     return content.getvalue()
 
 
@@ -79,6 +80,13 @@ def test_aliases_may_share_settings_but_not_multiply_a_file():
 def test_a_small_workbook_cannot_stand_for_a_huge_one(monkeypatch, change, cause):
     monkeypatch.setattr(limits, "MAX_SHEET_ROWS", 1000)
     assert cause in refusal(changed_workbook(change))
+
+
+def test_many_sheets_cannot_share_one_part():
+    def repeat_the_sheet(xml):
+        return re.sub(rb"<sheet [^>]*>", lambda sheet: sheet[0] * 1000, xml)
+
+    assert "damaged" in refusal(changed_workbook(repeat_the_sheet, "xl/workbook.xml"))
 
 
 def test_a_sheet_that_understates_its_size_loses_no_host():

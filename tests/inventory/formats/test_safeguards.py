@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from inventory.bmc import parse_bmc
 from inventory.formats import HostRecord
 from inventory.formats.exports import FORMATS
+from inventory.machine.bmc import parse_bmc
 from tests.inventory.formats.files import only_host, read, refusal, said
 
 BMH = "kind: BareMetalHost\nmetadata: {name: a}\nspec:\n  bmc:\n    address: ipmi://192.0.2.1\n    %s\n"

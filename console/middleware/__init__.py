@@ -1,0 +1,1 @@
+"""This middleware applies to every request, whichever view answers it."""

@@ -1,0 +1,1 @@
+"""These pages sign people in, and manage users and API tokens."""

@@ -1,0 +1,1 @@
+"""These pages show, create and change clusters."""

@@ -1,0 +1,1 @@
+"""These are the base classes and helpers that all pages share."""

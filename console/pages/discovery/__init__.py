@@ -1,0 +1,1 @@
+"""These pages show the inbox and the discovery rules."""

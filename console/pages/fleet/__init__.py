@@ -1,0 +1,1 @@
+"""These pages show the overview, sites, Ironics and images."""

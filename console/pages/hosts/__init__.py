@@ -1,0 +1,1 @@
+"""These pages show hosts and edit their records."""

@@ -1,0 +1,1 @@
+"""These pages import hosts from a file."""

@@ -1,0 +1,1 @@
+"""These pages show management clusters and their BareMetalHosts."""

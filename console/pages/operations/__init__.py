@@ -1,0 +1,1 @@
+"""These pages request, show and control operations and batches."""

@@ -1,0 +1,1 @@
+"""These pages show the audit log, webhooks, workers and the report after a restore."""

@@ -1,0 +1,1 @@
+"""The lab's virtual machines are QEMU guests that boot the real ironic-python-agent and a real Debian."""

@@ -1,0 +1,1 @@
+"""This package reads an Ironic node: its fields, its states, and what they mean for a host."""

@@ -1,0 +1,1 @@
+"""These rules place a cluster's machines and protect its quorum."""

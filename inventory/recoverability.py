@@ -1,7 +1,0 @@
-"""`Host.recoverable`, as a query."""
-
-from django.db.models import Q
-
-LACKS_PASSWORD = Q(node_has_password=True, bmc_password_sealed="") | Q(agent_only=True)
-# Its node could not be rebuilt in another Ironic.
-UNRECOVERABLE = Q(managed=True, ironic__isnull=False) & LACKS_PASSWORD

@@ -1,1 +1,0 @@
-"""The public form of each object. Services check input with it; the API, its schema and events show it."""

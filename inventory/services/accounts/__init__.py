@@ -1,0 +1,1 @@
+"""These services keep users, grants and tokens, and sign people in."""

@@ -1,0 +1,1 @@
+"""These services request one kind of operation for many hosts."""

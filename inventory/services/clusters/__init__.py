@@ -1,0 +1,1 @@
+"""These services keep a cluster's record, and reserve its hosts."""

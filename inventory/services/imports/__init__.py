@@ -1,0 +1,1 @@
+"""These services import hosts and clusters from files, and export hosts."""

@@ -1,0 +1,1 @@
+"""These services keep an Ironic's record and its status."""

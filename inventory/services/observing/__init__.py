@@ -1,0 +1,1 @@
+"""These services reconcile the records with what the observer has read from an Ironic."""

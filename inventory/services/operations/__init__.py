@@ -1,0 +1,1 @@
+"""These services request, cancel, confirm and retry an operation, and record its progress and its end."""

@@ -1,0 +1,1 @@
+"""These services decide which queued operations and which batch items start next."""

@@ -1,0 +1,278 @@
+"""Moves batches on: notes what has ended, and creates an operation whenever the batch and an Ironic have room."""
+
+from contextlib import suppress
+from functools import cache, partial
+from typing import NamedTuple
+from uuid import UUID
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from inventory import events
+from inventory.base.connections import isolated
+from inventory.base.errors import Conflict, IronyardError
+from inventory.base.reasons import with_reason
+from inventory.base.row_locks import try_lock_host, try_lock_host_of, waiting_for_lock
+from inventory.models import OPEN_STATES, Batch, BatchItem, Host, Ironic, Operation, OperationState
+from inventory.policy.access import SYSTEM, Actor
+from inventory.policy.actions import ACTIONS, RECOVERY_MOVES, kinds_where
+from inventory.policy.kinds import Action
+from inventory.policy.moves.bmc_fencing import confirmer_of, fences_bmcs, unfenced_moves
+from inventory.policy.routing import route
+from inventory.policy.steps import FENCE_BMC
+from inventory.services.batches import batch_queries
+from inventory.services.batches.batch_queries import Tally
+from inventory.services.batches.batch_requests import STOPPED
+from inventory.services.batches.cluster_phases import accept_for_machine
+from inventory.services.failover import evacuation
+from inventory.services.hosts.host_records import lock_host
+from inventory.services.operations.cancel import cancel_operation
+from inventory.services.operations.confirm import confirm_operation
+from inventory.services.operations.operation_requests import accept_for_host, queue_timeout, validate_params
+from inventory.services.scheduling.capacity import Capacity
+
+# After one of these, a host is no longer what the person who asked for the batch saw.
+_CHANGES_A_HOST = kinds_where(lambda action: action.erases_disks or action.adopts)
+# An item's host may have been forgotten since the item was read, so it is never written back.
+_OUTCOME = ("operation", "state", "error_code", "error_detail")
+
+
+def feed_batches() -> None:
+    feed_recoveries()
+    feed_routine_batches()
+
+
+def feed_recoveries() -> None:
+    _feed_each(batch_queries.open_batches(recoveries=True))
+
+
+def feed_routine_batches() -> None:
+    _feed_each(batch_queries.open_batches(recoveries=False))
+
+
+def _feed_each(batch_ids: list[UUID]) -> None:
+    for batch_id in batch_ids:
+        with isolated(f"Batch {batch_id}"):
+            _feed(batch_id)
+
+
+def _feed(batch_id: UUID) -> None:
+    waits_for = None
+    while (stock := _take_stock(batch_id, waits_for)) and _has_room(*stock) and waits_for is None:
+        waits_for = _start_next(stock[0])
+    if stock and stock[0].ending == OperationState.CANCELLED:
+        _cancel_open_operations(stock[0])
+    elif stock and stock[1].waiting and stock[0].parent and fences_bmcs(stock[0].parent):
+        _pass_on_confirmation(stock[0].parent)
+
+
+def _has_room(batch: Batch, tally: Tally) -> bool:
+    # However many hosts of a failover wait for a person, the rest go on.
+    busy = tally.under_way - (tally.waiting if batch.kind in RECOVERY_MOVES else 0)
+    return batch.state == OperationState.RUNNING and not batch.ending and busy < batch.concurrency
+
+
+def _pass_on_confirmation(failover: Operation) -> None:
+    """Confirm the moves that could not fence their hosts, once a person has done so for the whole failover."""
+    if not (person := confirmer_of(failover)):
+        return
+    for move_id in unfenced_moves(failover).values_list("pk", flat=True):
+        with suppress(Conflict), transaction.atomic():
+            if try_lock_host_of(move_id):
+                confirm_operation(Actor(person, SYSTEM.grants), move_id)
+
+
+@transaction.atomic
+def _take_stock(batch_id: UUID, waits_for: str | None) -> tuple[Batch, Tally] | None:
+    """Update the batch from its operations, and return it with its counts, or None once it has ended."""
+    batch, now = batch_queries.locked_batch(batch_id), timezone.now()
+    if not batch.is_open:
+        return None
+    before = (batch.counts, batch.note, batch.ending)
+    if any(code != "expired" for code in batch_queries.follow_operations(batch)):
+        batch.progressed_at = now
+    if waits_for is not None and batch.state == OperationState.RUNNING and not batch.ending:
+        batch.note = waits_for
+    tally = batch_queries.tally_of(batch)
+    if stop := _due_stop(batch, tally):
+        batch.ending, batch.state, batch.note = stop.ending, OperationState.RUNNING, stop.note
+        unstarted = batch.items.filter(state=OperationState.QUEUED, operation=None)
+        unstarted.update(state=stop.items_become, error_code=stop.code, error_detail=f"It was not started. {stop.note}")
+        tally = batch_queries.tally_of(batch)
+    batch.counts = tally.by_state
+    if not any(batch.counts[state] for state in OPEN_STATES):
+        whole = not (batch.counts[OperationState.FAILED] or batch.counts[OperationState.CANCELLED])
+        batch.state = batch.ending or (OperationState.SUCCEEDED if whole else OperationState.FAILED)
+        batch.finished_at, batch.note = now, batch.note if batch.ending else ""
+        if batch.state == OperationState.SUCCEEDED:
+            batch.secret_params = {}
+    if not batch.is_open or (batch.counts, batch.note, batch.ending) != before:
+        batch.save(force_update=True)
+        events.record(SYSTEM, "updated" if batch.is_open else batch.state, batch)
+    return (batch, tally) if batch.is_open else None
+
+
+class _Stop(NamedTuple):
+    ending: OperationState
+    items_become: OperationState
+    code: str
+    note: str
+
+
+def _due_stop(batch: Batch, tally: Tally) -> _Stop | None:
+    cancelled, failed = OperationState.CANCELLED, OperationState.FAILED
+    failures, idle = tally.by_state[failed], batch.state == OperationState.RUNNING and not tally.under_way
+    if batch.ending == cancelled:
+        return _Stop(cancelled, cancelled, "cancelled", batch.note)
+    if (parent := batch.works_for) and (parent.ending or not parent.is_open):
+        return _Stop(cancelled, cancelled, "cancelled", f"The {parent.kind} has ended.")
+    if batch.ending:
+        return None
+    if batch.max_failures is not None and failures >= max(batch.max_failures, 1):
+        return _Stop(failed, cancelled, STOPPED, f"The batch stopped, with {failures} failed.")
+    if idle and timezone.now() - batch.progressed_at > queue_timeout(ACTIONS[batch.kind]):
+        return _Stop(failed, failed, "expired", f"The batch waited too long. {batch.note}".strip())
+    return None
+
+
+def _cancel_open_operations(batch: Batch) -> None:
+    # One that waits for a person has a node in maintenance, which a cancellation would leave so. A failover's move
+    # that waits at its fence has no node yet.
+    cancellable = Q(state__in=["queued", "running"]) | Q(state=OperationState.WAITING, kind__in=RECOVERY_MOVES)
+    operations = Operation.objects.filter(cancellable, item__batch=batch, ending="", committed=False)
+    for operation_id in operations.values_list("pk", flat=True):
+        with suppress(Conflict), transaction.atomic():
+            if try_lock_host_of(operation_id):
+                cancel_operation(Actor(batch.cancelled_by or SYSTEM.name, SYSTEM.grants), operation_id)
+
+
+def _start_next(batch: Batch) -> str | None:
+    """Start the first host that can go now, and return None. If none can, return what they wait for."""
+    action, capacity = ACTIONS[batch.kind], Capacity(holding=[OperationState.QUEUED, OperationState.RUNNING])
+    named = batch_queries.ironic_named(batch.params.get("ironic"))
+    common_target = batch.parent.target if batch.parent else batch_queries.ironic_named(batch.params.get("target"))
+    being_routed = cache(partial(_sites_being_routed, batch))
+    waits_for, held_up = "", batch_queries.HeldUp()
+    for item in batch_queries.unstarted_items(batch, held_up):
+        host, obstacle, target = item.host, "", common_target
+        if host and not item.error_code and not _has_left(batch, host):
+            if _must_wait_for_operation(batch, host):
+                obstacle = f"Waiting for the open operation of {host}."
+            elif batch.parent and not target:
+                target, obstacle = _route_away(batch, host, capacity)
+            ironic_id = host.ironic_id or (named.pk if named else None)
+            verdict = capacity.verdict(action, host, ironic_id, target.pk if target else None)
+            if host.ironic_id and _holds_up_its_ironic(capacity, action, host, common_target):
+                held_up.ironics.append(host.ironic_id)
+            obstacle = obstacle or verdict.waits_for
+            if not obstacle and verdict.routed and host.site_id in being_routed():
+                obstacle = f"Waiting for routing in {host.site}."
+                held_up.sites.append(host.site_id)
+        if not obstacle:
+            if _start_item(batch.pk, item.pk, target):
+                return None
+            obstacle = waiting_for_lock(item.subject_name)
+        waits_for = waits_for or obstacle
+    return waits_for or (_what_moves_wait_for(batch) if batch.kind in RECOVERY_MOVES else "")
+
+
+def _must_wait_for_operation(batch: Batch, host: Host) -> bool:
+    if not host.operation_id or ACTIONS[batch.kind].preempts:
+        return False
+    return not (batch.kind in RECOVERY_MOVES and host.operation and host.operation.deferred_by_id)
+
+
+def _what_moves_wait_for(batch: Batch) -> str:
+    """Name a move that has been created, and now waits for admission or for a person."""
+    if batch.parent and (count := unfenced_moves(batch.parent).count()):
+        return (
+            f"Hosts that could not be fenced at their BMCs wait for a person: {count}. Make sure that "
+            f"{batch.parent.subject_name} is stopped, then confirm the failover for them all."
+        )
+    held = Operation.objects.filter(item__batch=batch, state__in=[OperationState.QUEUED, OperationState.WAITING])
+    move = held.exclude(note="").order_by("created_at").values_list("subject_name", "note").first()
+    return ": ".join(move or ())
+
+
+def _holds_up_its_ironic(capacity: Capacity, action: Action, host: Host, common_target: Ironic | None) -> bool:
+    """Return whether the host waits for something that every other host of its Ironic waits for too."""
+    return bool(capacity.verdict(action, host, host.ironic_id, common_target.pk if common_target else None).waits_for)
+
+
+def _sites_being_routed(batch: Batch) -> set[int]:
+    """Return the sites with an operation awaiting routing. It holds no slot until then, so they go one at a time."""
+    unrouted = Operation.objects.filter(item__batch=batch, state=OperationState.QUEUED, ironic=None, note="")
+    return set(unrouted.values_list("site", flat=True))
+
+
+def _has_left(batch: Batch, host: Host) -> bool:
+    return batch.parent is not None and host.ironic_id != batch.parent.ironic_id
+
+
+def _route_away(batch: Batch, host: Host, capacity: Capacity) -> tuple[Ironic | None, str]:
+    if ACTIONS[batch.kind].rebuilds_in_place:
+        return capacity.ironics[host.ironic_id or 0], ""
+    chosen = route(host, [each for each in capacity.in_site(host.site_id) if each.pk != host.ironic_id], capacity.load)
+    return chosen.ironic, "" if chosen.ironic else chosen.reason
+
+
+@transaction.atomic
+def _start_item(batch_id: UUID, item_id: int, target: Ironic | None) -> bool:
+    """Return False if the item's host is locked, so that the next host goes in its place."""
+    batch, item = batch_queries.locked_batch(batch_id), batch_queries.unstarted_item(item_id)
+    if item and item.host_id and not try_lock_host(item.host_id):
+        return False
+    if item is None or not _has_room(batch, batch_queries.tally_of(batch)):
+        return True
+    host = lock_host(item.host_id) if item.host_id else None
+    if batch.parent and (host is None or _has_left(batch, host)):
+        item.state = OperationState.SUCCEEDED
+    elif batch.parent and host and _must_wait_for_operation(batch, host):
+        return True
+    else:
+        try:
+            with transaction.atomic(), with_reason(batch.reason):
+                item.operation = _create_operation(batch, item, host, target)
+        except IronyardError as refused:
+            item.state, item.error_code, item.error_detail = OperationState.FAILED, refused.code, refused.detail
+    item.save(update_fields=_OUTCOME)
+    batch.progressed_at, batch.note = timezone.now(), ""
+    batch.save(update_fields=["progressed_at", "note"])
+    return True
+
+
+def _create_operation(batch: Batch, item: BatchItem, host: Host | None, target: Ironic | None) -> Operation:
+    action, actor = ACTIONS[batch.kind], _actor_of(batch)
+    if item.error_code:
+        raise IronyardError(item.error_detail, code=item.error_code)
+    if host is None:
+        raise Conflict(f"{item.subject_name} was forgotten.", code="not_found")
+    if batch.parent:
+        held = evacuation.clear_for_rehoming(batch.parent, host) if action.abandons_source else {}
+        fenced = {FENCE_BMC: True} if fences_bmcs(batch.parent) else {}
+        return accept_for_host(actor, action, host, {"target": target, **held, **fenced})
+    if (action.erases_disks or action.changes_power) and (since := _change_since(batch, host)):
+        raise Conflict(
+            f"{host} has had a {since.kind} since the batch was asked for, so it was left alone.", code="host_changed"
+        )
+    if batch.cluster_operation:
+        return accept_for_machine(actor, batch, host)
+    params = validate_params(actor, action, batch.params | batch.secret_params)
+    return accept_for_host(actor, action, host, params, plan=item.plan)
+
+
+def _change_since(batch: Batch, host: Host) -> Operation | None:
+    others = host.operations.filter(kind__in=_CHANGES_A_HOST).exclude(started_at=None)
+    others = others.exclude(plan__contains={"erases": False})
+    if batch.cluster_operation:
+        others = others.exclude(item__batch__cluster_operation=batch.cluster_operation)
+    return others.filter(created_at__gt=(batch.cluster_operation or batch).created_at).first()
+
+
+def _actor_of(batch: Batch) -> Actor:
+    if batch.user_id is None:
+        return Actor(batch.actor, SYSTEM.grants)
+    user = User.objects.filter(pk=batch.user_id).first()
+    return Actor.for_user(user) if user else Actor(batch.actor, frozenset())

@@ -1,0 +1,1 @@
+"""These services keep the webhooks, their payloads and their queue of deliveries."""

@@ -1,0 +1,1 @@
+"""Calls BMCs for what Ironic lacks: their accounts and sessions."""

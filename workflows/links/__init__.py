@@ -1,0 +1,1 @@
+"""This package reaches a site's servers through the site's proxy."""

@@ -1,0 +1,1 @@
+"""This package connects to Temporal, and keeps its search attributes and schedules."""
