@@ -19,6 +19,8 @@ from inventory.services.operations import operation_requests
 from inventory.services.operations.retry import retry_operation
 from tests.support.faults import Case, Saboteur, cases_for, undo_cases_for
 from tests.support.waiting import wait_for
+from workflows.steps.registry import STEP_FUNCTIONS
+from workflows.steps.step_run import Pending
 
 # A value for each parameter that some kind requires. A kind that requires another fails until it is added here.
 SAMPLES = {"image": "debian-12", "action": "reboot", "on": True, "target": "ams-2"}
@@ -355,6 +357,7 @@ def test_a_cluster_operation_stops_at_a_fault_and_its_retry_finishes_the_work(fl
         assert (case.step,) in case.struck, f"{case} never struck"
         check_outcome(case, operation)
         check_nothing_is_left_open(case, operation)
+    adopt_what_ironic_finished(fleet)
     unfinished = [each for each in ended if each.state != "succeeded" and retry_is_needed(kind, each, members)]
     for retry in [retry_operation(SYSTEM, operation.pk) for operation in unfinished]:
         fleet.finish(retry)
@@ -371,6 +374,36 @@ def test_a_cluster_operation_stops_at_a_fault_and_its_retry_finishes_the_work(fl
         if not host.operations.exclude(kind="adopt").exists():
             assert log == [], host
     assert saboteur.double_owners == []
+
+
+def adopt_what_ironic_finished(fleet):
+    """A cancellation can come too late to abort a deployment. No retry erases that system, so a person adopts it."""
+    for host in Host.objects.filter(state="failed"):
+        if fleet.node(host)["provision_state"] == "active" and host.operations.filter(kind="provision").exists():
+            fleet.finish(fleet.request("adopt", host))
+
+
+def test_a_deployment_that_outruns_its_clusters_cancellation_is_kept_and_can_be_adopted(fleet, saboteur, monkeypatch):
+    ((name, (first, worker)),) = starting_clusters(fleet, "provision_cluster", 1).items()
+    deploy = STEP_FUNCTIONS["deploy"]
+
+    def deploy_and_miss_its_end(run):
+        if run.host.pk == first.pk and run.sent("active"):
+            raise Pending(seconds=0.2)
+        return deploy(run)
+
+    monkeypatch.setitem(STEP_FUNCTIONS, "deploy", deploy_and_miss_its_end)
+    mark, operation = fleet.lab.mark(), ask_of_cluster("provision_cluster", name, worker)
+    wait_for(lambda: fleet.node(first)["provision_state"] == "active")
+    fleet.cancel(operation)
+    fleet.finish(operation, "cancelled")
+
+    assert fleet.fresh(first).state == "failed"
+    assert "Adopt the host" in fleet.fresh(first).error_detail
+    adopt_what_ironic_finished(fleet)
+    fleet.finish(retry_operation(SYSTEM, operation.pk))
+    assert [fleet.fresh(host).state for host in (first, worker)] == ["provisioned"] * 2
+    assert len(fleet.lab.log(first.name, "image_write", since=mark)) == 1
 
 
 def retry_is_needed(kind, operation, members):

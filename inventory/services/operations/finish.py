@@ -70,6 +70,8 @@ def _close(
         detail += " The work may have ended since, and the machine may be running. See the restore's report."
     elif erased and not succeeded:
         detail += " Disks may have been written, so the host is failed until it is cleaned or provisioned."
+        if host and host.node_state == "active" and ACTIONS[operation.kind].deploys:
+            detail += " Its node is active, so the machine may be running. Adopt the host to keep that system."
 
     cut_short(steps, StepState(state))
     operation.state, operation.finished_at = state, timezone.now()
