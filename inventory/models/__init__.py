@@ -18,10 +18,24 @@ from inventory.models.monitoring import Delivery, DeliveryState, Heartbeat, Topi
 from inventory.models.operations import OPEN_STATES, Operation, OperationState, Step, StepState
 from inventory.models.ownership import Drift, DriftKind, Tombstone, drift_of
 from inventory.models.profiles import BiosRegistry, Compliance, Profile, Reading
+from inventory.models.rollouts import (
+    UNAVAILABLE_STAGES,
+    Approval,
+    HostStage,
+    Rollout,
+    RolloutHost,
+    RolloutHostState,
+    WaitsFor,
+    Wave,
+    WavesBy,
+    WaveStage,
+)
 from inventory.models.sites import FailureDomain, Site
 
 __all__ = [
     "OPEN_STATES",
+    "UNAVAILABLE_STAGES",
+    "Approval",
     "Auth",
     "Batch",
     "BatchItem",
@@ -57,6 +71,7 @@ __all__ = [
     "Host",
     "HostArchive",
     "HostLog",
+    "HostStage",
     "HostState",
     "Identity",
     "Image",
@@ -77,6 +92,9 @@ __all__ = [
     "Resource",
     "Restore",
     "Role",
+    "Rollout",
+    "RolloutHost",
+    "RolloutHostState",
     "RuleAction",
     "SignInAttempt",
     "SignInCode",
@@ -87,6 +105,10 @@ __all__ = [
     "Token",
     "Tombstone",
     "Topic",
+    "WaitsFor",
+    "Wave",
+    "WaveStage",
+    "WavesBy",
     "Webhook",
     "WebhookCursor",
     "drift_of",

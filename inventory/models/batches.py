@@ -28,6 +28,8 @@ class Batch(models.Model):
     # Or the cluster's operation, and the step of it.
     cluster_operation = models.ForeignKey(Operation, models.CASCADE, null=True, related_name="cluster_batches")
     step = models.CharField(max_length=50, blank=True)
+    # Or the wave of a rollout. A retry makes another batch of the same wave.
+    wave = models.ForeignKey("Wave", models.CASCADE, null=True, related_name="batches")
     site_ids = ArrayField(models.BigIntegerField())
     actor = models.CharField(max_length=150)
     reason = models.TextField(blank=True, default="", db_default="")
