@@ -16,6 +16,7 @@ from inventory.models import BootMode, BootModeSource, Host, HostState, Profile,
 from inventory.policy.access import HIDDEN
 from inventory.policy.profile_choice import BY_SELECTOR, NAMED, ProfileChoice, choice_of, choices_of
 from inventory.serializers.base import ByName, ErrorField, NameField, SecretField, StrictSerializer
+from inventory.serializers.host_references import HostReference
 from inventory.serializers.management import ResourceNameSerializer
 from inventory.serializers.profiles import ProfileChoiceSerializer, choice_fields
 
@@ -327,10 +328,10 @@ class HostSummarySerializer(serializers.Serializer):
 
 
 class HostIds(serializers.ListField):
-    child = serializers.UUIDField()
+    child = HostReference()
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(min_length=1, max_length=MAX_HOSTS_A_REQUEST, help_text="The hosts' ids.", **options)
+        super().__init__(min_length=1, max_length=MAX_HOSTS_A_REQUEST, help_text="The hosts' ids or names.", **options)
 
 
 class BmcTemplateField(serializers.CharField):

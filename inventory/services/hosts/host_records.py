@@ -15,6 +15,7 @@ from inventory.machine.bmc import parse_bmc
 from inventory.machine.bmc_from_agent import proposed_address, why_no_address
 from inventory.machine.identity import names_one_machine, own_macs
 from inventory.models import BatchItem, FailureDomain, FormerHost, Host, HostState, Machine, Role, Site
+from inventory.policy import host_references
 from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.duplicate_bmcs import duplicate_bmc_refusal, rival_for_bmc
 from inventory.policy.moves.recovery_priority import recovery_in_the_way
@@ -258,8 +259,9 @@ def _new_address(host: Host, template: str, replace: bool) -> dict[str, str]:
     raise InvalidInput({"bmc_address": [f"{host} {cause}. Set its address on the host itself, or leave it out."]})
 
 
-def find_hosts(actor: Actor, host_ids: list[UUID]) -> list[Host]:
-    """Return the hosts in the order given, each once. An unknown id raises InvalidInput."""
+def find_hosts(actor: Actor, references: Sequence[UUID | str]) -> list[Host]:
+    """Return the hosts in the order given, each once. An unknown id or name raises InvalidInput."""
+    host_ids = host_references.host_ids(actor, references)
     found = visible_hosts(actor).prefetch_related("drift").in_bulk(host_ids)
     if unknown := [str(host_id) for host_id in host_ids if host_id not in found]:
         raise InvalidInput({"hosts": [f"There is no host with the id {host_id}." for host_id in unknown[:10]]})
