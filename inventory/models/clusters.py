@@ -91,7 +91,7 @@ class Cluster(models.Model):
 class ConnectionStatus(models.TextChoices):
     UNKNOWN = "unknown"
     UP = "up"
-    # Its Nodes can be read, but labels or certificate requests fail.
+    # Its Nodes can be read, but labels or certificate requests fail, or a rollout left a Node cordoned.
     DEGRADED = "degraded"
     DOWN = "down"
 

@@ -65,6 +65,8 @@ class Rollout(models.Model):
     approve = models.CharField(max_length=20, choices=Approval, default=Approval.NEVER)
     # Empty if hosts may start at any time.
     window = models.JSONField(default=dict)
+    # See `DrainSerializer`.
+    drain = models.JSONField(default=dict)
     # Its URL may hold a token.
     http_check_sealed = models.TextField(blank=True)
     http_check = Sealed[dict[str, Any]](dict)
@@ -184,6 +186,8 @@ class RolloutHost(models.Model):
     was_up = models.BooleanField(default=False)
     # True only while its Node has, or may have, a cordon that Ironyard set. It is committed before the call.
     cordoned = models.BooleanField(default=False)
+    # What `workflows.workload.eviction` keeps between passes. Its "node" and "note" are for people too.
+    drain = models.JSONField(default=dict)
     operation = models.ForeignKey(Operation, models.SET_NULL, null=True, related_name="+")
     error_code = models.CharField(max_length=50, blank=True)
     error_detail = models.TextField(blank=True)

@@ -1,4 +1,4 @@
-"""What we read of a Kubernetes Node. Its kubelet writes all of it but the name and the time of creation."""
+"""What we read of a Kubernetes Node. Its kubelet writes most of it, but not the name or the time of creation."""
 
 import ipaddress
 from dataclasses import dataclass, field
@@ -8,6 +8,11 @@ from typing import Any
 from django.utils.dateparse import parse_datetime
 
 Json = dict[str, Any]
+
+# The annotation that names the rollout which cordoned a Node.
+CORDONED_BY = "ironyard/cordoned-by"
+# The API server takes this name from the client's User-Agent.
+_OUR_MANAGER = "ironyard"
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,11 @@ class KubeNode:
     cause: str = ""
     # By the kubelet's clock.
     heartbeat: datetime | None = None
+    unschedulable: bool = False
+    # The rollout that its annotation names.
+    marked_by: str = ""
+    # The same, but only while the cordon is the one that this rollout set.
+    cordoned_by: str = ""
 
 
 def read_node(item: Json) -> KubeNode:
@@ -32,6 +42,8 @@ def read_node(item: Json) -> KubeNode:
     condition: Json = next((each for each in status.get("conditions") or [] if each.get("type") == "Ready"), {})
     ready = condition.get("status") == "True"
     cause = condition.get("message") or condition.get("reason") or "Its kubelet has not said that it is Ready."
+    unschedulable = bool((item.get("spec") or {}).get("unschedulable"))
+    marked_by = (metadata.get("annotations") or {}).get(CORDONED_BY, "")
     return KubeNode(
         metadata["name"],
         metadata["uid"],
@@ -44,6 +56,17 @@ def read_node(item: Json) -> KubeNode:
         ready=ready,
         cause="" if ready else cause[:300],
         heartbeat=_time(condition.get("lastHeartbeatTime")),
+        unschedulable=unschedulable,
+        marked_by=marked_by,
+        cordoned_by=marked_by if unschedulable and not _cordoned_by_another(metadata) else "",
+    )
+
+
+def _cordoned_by_another(metadata: Json) -> bool:
+    """Return whether another client set `unschedulable`. Uncordoning and cordoning again leaves our annotation."""
+    return any(
+        each.get("manager") != _OUR_MANAGER and "f:unschedulable" in (each.get("fieldsV1") or {}).get("f:spec", {})
+        for each in metadata.get("managedFields") or []
     )
 
 

@@ -24,9 +24,11 @@ _JSON = "application/json"
 class KubernetesError(Exception):
     """A call to the API server failed. `status` is None if the server did not answer."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, causes: dict[str, str] | None = None) -> None:
         super().__init__(message)
         self.status = status
+        # The server's further messages, by their reason.
+        self.causes = causes or {}
 
 
 class Kube:
@@ -153,12 +155,18 @@ def _answer(status: int, data: bytes) -> Json:
         answer = None
     if not 200 <= status < 300:
         message = answer.get("message") if isinstance(answer, dict) else None
-        raise KubernetesError(
-            f"The API server answered HTTP {status}{f': {str(message)[:500]}' if message else ''}.", status
-        )
+        words = f": {str(message)[:500].rstrip('.')}" if message else ""
+        raise KubernetesError(f"The API server answered HTTP {status}{words}.", status, _causes(answer))
     if not isinstance(answer, dict):
         raise KubernetesError("Its answer is not that of a Kubernetes API server.")
     return answer
+
+
+def _causes(answer: Any) -> dict[str, str]:
+    try:
+        return {each["reason"]: str(each["message"])[:500] for each in answer["details"]["causes"]}
+    except (KeyError, TypeError):
+        return {}
 
 
 def _unreachable(error: Exception) -> KubernetesError:

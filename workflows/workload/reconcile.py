@@ -10,6 +10,7 @@ from inventory.policy.clusters import topology
 from inventory.policy.restore_pause import PAUSED, is_paused
 from inventory.services.clusters.config_drives import place_of
 from inventory.workload import observations
+from inventory.workload.cordons import left_cordoned
 from inventory.workload.identities import identities
 from inventory.workload.matching import Matches, match
 from inventory.workload.nodes import KubeNode, read_node
@@ -58,7 +59,7 @@ class ClusterReconciler:
             except KubernetesError as error:
                 problem = f"Its certificate requests cannot be read. {error}"
         fields |= observations.certificate_fields(left)
-        detail = " ".join(filter(None, [problem, self._label(hosts, matches)]))
+        detail = " ".join(filter(None, [problem, self._label(hosts, matches), left_cordoned(nodes, began)]))
         status = ConnectionStatus.DEGRADED if detail else ConnectionStatus.UP
         observations.record(seen, status, detail, last_seen=began, **fields)
 
