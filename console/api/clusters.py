@@ -12,8 +12,10 @@ from console import filters
 from console.api.base import IDEMPOTENCY_KEY, Acting, Editable, Removable
 from inventory.models import Cluster
 from inventory.policy.clusters import topology
+from inventory.serializers.cluster_templates import TemplatesRequestSerializer, TemplatesSerializer
 from inventory.serializers.clusters import ClusterSerializer, PlanSerializer, ScaleSerializer, ScenarioSerializer
 from inventory.services.clusters import cluster_records
+from inventory.services.clusters.template_versions import read_templates
 
 _SCENARIOS = inline_serializer(
     "ScenarioList", {"next": serializers.URLField(allow_null=True), "results": ScenarioSerializer(many=True)}
@@ -52,6 +54,13 @@ class Clusters(Editable, Removable):
         cluster = cluster_records.get_cluster(self.actor, self.key)
         scenarios = topology.what_if(cluster, topology.hosts_of(cluster))
         return Response({"next": None, "results": ScenarioSerializer(scenarios, many=True).data})
+
+    @extend_schema(request=TemplatesRequestSerializer, responses=TemplatesSerializer)
+    @action(["POST"], detail=True)
+    def templates(self, request: Request, **_: Any) -> Response:
+        """Read the templates back, and compare two versions. It needs the right to edit them, and is audited."""
+        read = read_templates(self.actor, cluster_records.get_cluster(self.actor, self.key), self.body)
+        return Response(TemplatesSerializer(read).data, headers={"Cache-Control": "no-store"})
 
 
 class Placements(Acting):

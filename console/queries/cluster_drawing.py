@@ -8,8 +8,9 @@ from console.queries.cluster_nodes import NOT_READY, node_note
 from console.queries.clusters import ClusterSummary, StatusStyle
 from console.queries.health import title_of, worst_of
 from console.queries.racks import naturally
-from inventory.models import Cluster, Host, HostState
+from inventory.models import Host, HostState
 from inventory.policy.clusters import topology
+from inventory.policy.clusters.outdated import Difference
 from inventory.policy.clusters.placement import Domain
 from inventory.policy.clusters.quorum import is_up
 from inventory.policy.clusters.resilience import Scenario
@@ -89,7 +90,7 @@ def draw(summary: ClusterSummary, loss: Loss | None) -> list[SiteBox]:
     tiles: dict[Domain, list[Tile]] = {domain: [] for domain in usable if domain.name}
     for host in sorted(summary.hosts, key=lambda host: (host.role, naturally(host.name))):
         affected = bool(loss and loss.takes(host))
-        tile = Tile(host, condition_of(host), _notes(summary.cluster, host), affected)
+        tile = Tile(host, condition_of(host), _notes(summary, host), affected)
         tiles.setdefault(topology.domain_of(host), []).append(tile)
     sites = defaultdict(list)
     for domain in sorted(tiles, key=lambda each: (naturally(each.site), not each.name, naturally(each.name))):
@@ -118,11 +119,11 @@ def condition_of(host: Host) -> StatusStyle:
     return style._replace(tone="neutral") if host.stale else style
 
 
-def _notes(cluster: Cluster, host: Host) -> list[StatusStyle]:
+def _notes(summary: ClusterSummary, host: Host) -> list[StatusStyle]:
     notes = []
     if host.stale:
         notes.append(StatusStyle("Last known", "warning", "clock"))
-    if node := node_note(cluster, host):
+    if node := node_note(summary.cluster, host):
         notes.append(node)
     if problems := host.health_problems:
         tone = "neutral" if host.stale else "bad" if worst_of(problems) == "critical" else "warning"
@@ -131,6 +132,8 @@ def _notes(cluster: Cluster, host: Host) -> list[StatusStyle]:
         notes.append(
             StatusStyle(f"{operation.kind.replace('_', ' ').capitalize()} {operation.state}", "info", "arrow-path")
         )
+    if causes := [cause for cause in summary.compared[host].differences if cause != Difference.FAILED]:
+        notes.append(StatusStyle(f"Outdated {' and '.join(causes)}", "info", "arrow-up-circle"))
     if host.watched or host.marked_running:
         notes.append(StatusStyle("Not adopted yet", "neutral", "flag"))
     return notes

@@ -1,6 +1,6 @@
 """This module summarizes clusters' machines and quorum, in as few queries for many clusters as for one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from inventory.models import Cluster, ClusterState, Host, Operation
 from inventory.policy.actions import kinds_where
-from inventory.policy.clusters import resilience, topology
+from inventory.policy.clusters import outdated, resilience, topology
 from inventory.policy.clusters.placement import CONTROL_PLANE, WORKER
 from inventory.policy.clusters.quorum import control_plane_size
 from inventory.policy.clusters.resilience import Remainder, Standing
@@ -95,6 +95,23 @@ class ClusterSummary:
     def unknown(self) -> list[Host]:
         """Return the running hosts whose power no Ironic has reported yet, as just after a cluster is adopted."""
         return [host for host in self.hosts if self.runs and host.running and not (host.power or host.maintenance)]
+
+    @cached_property
+    def compared(self) -> dict[Host, outdated.Comparison]:
+        return outdated.compare_all(self.cluster, self.hosts)
+
+    @cached_property
+    def updates(self) -> dict[str, int]:
+        return outdated.count_states(self.compared)
+
+    @cached_property
+    def differences(self) -> dict[str, int]:
+        """Return how many machines are outdated for each cause."""
+        return dict(Counter(cause.value for each in self.compared.values() for cause in each.differences))
+
+    @cached_property
+    def images(self) -> list[tuple[str | None, int]]:
+        return Counter(host.image_name for host in self.hosts if host.machine.joined).most_common()
 
     @property
     def stale(self) -> int:

@@ -2,7 +2,15 @@
 
 from inventory.models.accounts import Grant, Identity, Role, SignInAttempt, SignInCode, Token
 from inventory.models.batches import Batch, BatchItem
-from inventory.models.clusters import Cluster, ClusterConnection, ClusterState, ConnectionStatus, Machine, Spread
+from inventory.models.clusters import (
+    Cluster,
+    ClusterConnection,
+    ClusterState,
+    ConnectionStatus,
+    EarlierTemplates,
+    Machine,
+    Spread,
+)
 from inventory.models.credentials import ChangeState, CredentialChange
 from inventory.models.discovery import DiscoveryRule, FormerHost, Intake, RuleAction
 from inventory.models.drills import DrillCheck, DrillOutcome
@@ -58,6 +66,7 @@ __all__ = [
     "DriftKind",
     "DrillCheck",
     "DrillOutcome",
+    "EarlierTemplates",
     "EraseMethod",
     "Erasure",
     "ErasureState",

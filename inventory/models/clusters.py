@@ -48,6 +48,8 @@ class Cluster(models.Model):
     # By the name of the field that sets each; see `inventory.serializers.clusters`.
     templates_sealed = models.TextField(blank=True)
     templates = Sealed[dict[str, Any]](dict)
+    # Rises with each edit of the templates, or of a setting that they are rendered with.
+    template_version = models.PositiveIntegerField(default=1, db_default=1)
     # False for user data that an installer made, which is written as it is.
     render_templates = models.BooleanField(default=True)
     tokens_sealed = models.TextField(blank=True)
@@ -86,6 +88,21 @@ class Cluster(models.Model):
         """Return whether a fresh reading shows the host's Node as not Ready. Old data, or no Node, proves nothing."""
         seen = self.kubernetes
         return seen is not None and not seen.stale and seen.link_of(host).get("ready") is False
+
+
+class EarlierTemplates(models.Model):
+    """A version of a cluster's templates that an edit has replaced."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="earlier_templates")
+    version = models.PositiveIntegerField()
+    contents_sealed = models.TextField()
+    contents = Sealed[dict[str, Any]](dict)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "version"], name="one_version_of_templates")]
+
+    def __str__(self) -> str:
+        return f"version {self.version}"
 
 
 class ConnectionStatus(models.TextChoices):
@@ -144,6 +161,10 @@ class Machine(models.Model):
     # What its next provision writes, fixed when that is asked for.
     config_drive_sealed = models.TextField(blank=True)
     config_drive = Sealed[dict[str, Any]](dict)
+    # What it was last written with, or empty if that is not known. See `inventory.policy.clusters.outdated`.
+    image_digest = models.CharField(max_length=64, blank=True, default="", db_default="")
+    template_digest = models.CharField(max_length=64, blank=True, default="", db_default="")
+    template_version = models.PositiveIntegerField(null=True)
 
     def __str__(self) -> str:
         return f"machine {self.host_id}"

@@ -5,6 +5,7 @@ from inventory.models import OPEN_STATES, Drift, DriftKind, Host, Ironic, Operat
 from inventory.nodes.node_fields import HELD, MOVING
 from inventory.policy.access import Actor
 from inventory.policy.actions import ACTIONS, DISCOVERED, FAILED, RECOVERY_MOVES
+from inventory.policy.clusters.protection import protection_refuses
 from inventory.policy.drift import node_agrees
 from inventory.policy.duplicate_bmcs import duplicate_bmc_refusal
 from inventory.policy.kinds import Action, Params
@@ -17,11 +18,17 @@ ANY_CHOICE: Params = {IN_MAINTENANCE: True}
 
 
 def refusal(
-    actor: Actor, action: Action, host: Host, *, params: Params | None = None, for_cluster: bool = False
+    actor: Actor,
+    action: Action,
+    host: Host,
+    *,
+    params: Params | None = None,
+    for_cluster: bool = False,
+    plan: Params | None = None,
 ) -> IronyardError | None:
     """Say why the actor may not ask this of the host now, if so. `clusters.quorum` has one more check."""
     refused = actor.lacks(action.role, host.site) or _owned(actor, action, host) or _busy(action, host)
-    refused = refused or state_refusal(action, host, params)
+    refused = refused or state_refusal(action, host, params, plan)
     if not refused and action.takes_free_host and host.cluster_id and not for_cluster:
         return Conflict(
             f"{host} is reserved for a cluster. Provision the cluster, or release the host.", code="reserved"
@@ -69,7 +76,9 @@ def rescue_refusal(action: Action, host: Host) -> Conflict:
     return Conflict(f"{host} is in rescue, where {action.name} does not work. Unrescue it first.", code="in_rescue")
 
 
-def state_refusal(action: Action, host: Host, params: Params | None = None) -> Conflict | None:
+def state_refusal(
+    action: Action, host: Host, params: Params | None = None, plan: Params | None = None
+) -> Conflict | None:
     """Return why the host's state forbids the action, or None. Admission repeats this part of the check."""
     if host.state == DISCOVERED and not action.on_discovered and not (host.managed and action.moves):
         return Conflict(f"{host} is only discovered. Enroll it first.", code="wrong_state")
@@ -88,7 +97,7 @@ def state_refusal(action: Action, host: Host, params: Params | None = None) -> C
     ):
         reason = f" ({host.maintenance_reason})" if host.maintenance_reason else ""
         return Conflict(f"{host} is in maintenance{reason}. Turn maintenance off first.", code="in_maintenance")
-    if host.protected and action.always_erases:
+    if action.always_erases and protection_refuses(host, plan):
         return Conflict(f"{host} is protected, and {action.kind} erases disks. Unprotect it first.", code="protected")
     if host.in_rescue and not action.works_in_rescue:
         return rescue_refusal(action, host)

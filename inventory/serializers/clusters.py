@@ -9,7 +9,7 @@ from rest_framework import serializers
 from inventory import templating
 from inventory.machine.names import MAX_LABEL, name_problem
 from inventory.models import Cluster, ClusterRole, ClusterState, FailureDomain, Host, HostState, Image, Site, Spread
-from inventory.policy.clusters import resilience, topology
+from inventory.policy.clusters import outdated, resilience, topology
 from inventory.policy.clusters.quorum import control_plane_size, is_up
 from inventory.serializers.base import ByName, StrictSerializer
 from inventory.serializers.hosts import HealthProblemSerializer, LabelsField
@@ -33,7 +33,7 @@ class NeedsSerializer(StrictSerializer):
 
 
 class TemplateField(serializers.CharField):
-    """A template, which is write-only because it is as secret as the user data that it gives."""
+    """A template, which is write-only because it may hold secrets. Reading it back is a request of its own."""
 
     def __init__(self, **options: Any) -> None:
         options = {"write_only": True, "required": False} | options
@@ -56,8 +56,17 @@ class MachineSerializer(StrictSerializer):
     stale = serializers.BooleanField(read_only=True)
     health_problems = HealthProblemSerializer(many=True, read_only=True)
     node = NodeSerializer(read_only=True, allow_null=True, help_text="Its Kubernetes Node. Null with no kubeconfig.")
+    update_state = serializers.ChoiceField(
+        outdated.UpdateState.choices,
+        read_only=True,
+        allow_null=True,
+        help_text="Whether it runs the cluster's image and templates. Null until it has been provisioned.",
+    )
+    outdated_by = serializers.ListField(child=serializers.ChoiceField(outdated.Difference.choices), read_only=True)
+    template_version = serializers.IntegerField(read_only=True, allow_null=True, help_text="Null if it is not known.")
 
-    def to_representation(self, host: Host) -> dict[str, Any]:
+    def to_representation(self, compared: tuple[Host, outdated.Comparison]) -> dict[str, Any]:
+        host, comparison = compared
         seen = host.cluster.kubernetes if host.cluster else None
         names = {field: getattr(host, field) for field in ("site", "failure_domain", "ironic")}
         return (
@@ -65,7 +74,15 @@ class MachineSerializer(StrictSerializer):
             | {field: getattr(host, field) for field in ("role", "name", "state", "stale", "health_problems")}
             | {field: row.name if row else None for field, row in names.items()}
             | {"node": node_of(seen.link_of(host)) if seen else None}
+            | {"update_state": comparison.state, "outdated_by": list(comparison.differences)}
+            | {"template_version": host.machine.template_version if host.image_name else None}
         )
+
+
+class UpdateCountsSerializer(serializers.Serializer):
+    current = serializers.IntegerField()
+    outdated = serializers.IntegerField()
+    unknown = serializers.IntegerField(help_text="Ironyard has no record of what they were written with.")
 
 
 class RemainderSerializer(serializers.Serializer):
@@ -142,6 +159,8 @@ class ClusterSerializer(StrictSerializer):
     templates = serializers.ListField(
         child=serializers.CharField(), read_only=True, help_text="Which of the secret fields are set."
     )
+    template_version = serializers.IntegerField(read_only=True, help_text="It rises with each edit of the templates.")
+    updates = UpdateCountsSerializer(read_only=True, help_text="Its machines, by their `update_state`.")
     network_plan = serializers.DictField(read_only=True, help_text="As its install-config gave it.")
     state = serializers.ChoiceField(ClusterState.choices, read_only=True)
     operation = serializers.UUIDField(source="operation_id", read_only=True, allow_null=True)
@@ -157,10 +176,11 @@ class ClusterSerializer(StrictSerializer):
         return self.shown(cluster, topology.hosts_of(cluster), topology.Geography(cluster))
 
     def shown(self, cluster: Cluster, hosts: list[Host], geography: topology.Geography) -> dict[str, Any]:
-        standings = topology.standings_now(cluster, hosts)
+        standings, compared = topology.standings_now(cluster, hosts), outdated.compare_all(cluster, hosts)
         derived = {
             "sites": geography.sites_of(cluster),
-            "machines": hosts,
+            "machines": list(compared.items()),
+            "updates": outdated.count_states(compared),
             "templates": sorted(cluster.templates),
             "risks": topology.risks_of(cluster, standings, geography),
             "standing": resilience.remainder(standings, control_plane_size(cluster, hosts)),

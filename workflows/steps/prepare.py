@@ -9,12 +9,13 @@ from inventory.nodes.deploy_interfaces import interface_that_cannot_clean
 from inventory.nodes.instance_claims import describe_foreign_claim, other_claimant
 from inventory.nodes.node_fields import Node, maintenance_fields, tampering
 from inventory.policy.actions import ACTIONS
+from inventory.policy.clusters.protection import protection_refuses
 from inventory.policy.drift import node_agrees
 from inventory.policy.refusals import overrides_maintenance, rescue_refusal
 from inventory.services.hosts.bmc_credentials import password_in_doubt
 from workflows.ironic.boot_capabilities import capabilities
 from workflows.ironic.errors import Refused
-from workflows.ironic.node_settings import ensure_boot_port
+from workflows.ironic.node_settings import PROTECTED_REASON, ensure_boot_port
 from workflows.steps.agent_settings import push_agent_settings
 from workflows.steps.boot_device import end_one_time_boot
 from workflows.steps.discovered import require_running_agent
@@ -68,6 +69,12 @@ def require_cleaning_interface(run: StepRun, node: Node) -> None:
         )
 
 
+def may_unprotect(run: StepRun, node: Node) -> bool:
+    """Return whether the node has only the protection that its cluster gave it, which its update may lift."""
+    is_ours = node["protected"] and node["protected_reason"] == PROTECTED_REASON
+    return bool(is_ours and run.host.protected and not protection_refuses(run.host, run.operation.plan))
+
+
 @runs_step("prepare")
 def prepare(run: StepRun) -> str:
     if password_in_doubt(run.host):
@@ -78,7 +85,7 @@ def prepare(run: StepRun) -> str:
     if run.host.agent_only:
         require_running_agent(run, node)
     node = run.push_settings(node)
-    if action.erases(run.operation.plan) and node["protected"]:
+    if action.erases(run.operation.plan) and node["protected"] and not may_unprotect(run, node):
         raise OperationFailed(
             f"The node is protected in {run.ironic} itself ({node['protected_reason'] or 'no reason given'}). "
             "Whoever set that must lift it.",

@@ -16,6 +16,7 @@ from workflows.steps.erasure_record import clean_and_record
 from workflows.steps.prepare import (
     make_available,
     make_manageable,
+    may_unprotect,
     override_cleaning,
     require_expected_node,
     require_no_other_claim,
@@ -115,6 +116,9 @@ def deploy(run: StepRun) -> str:
         # This writes nothing, unless `set_image` was run by an earlier release, or someone has undone its work.
         is_set = can_deploy(interface_in_use(node), deployment)
         node = _claim(run, node, {} if is_set else deployment_settings(deployment, node, run.ironic))
+        if may_unprotect(run, node):
+            # Ironic rebuilds no protected node. The host stays protected, so the node is protected again afterwards.
+            node = run.patch(node, {"protected": False})
     drive = config_drive(deployment, run.host)
     steps = _WITHOUT_REBOOT if run.host.agent_only else None
     run.transition(node, verb, "active", erases=True, configdrive=drive, deploy_steps=steps)

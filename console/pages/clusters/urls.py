@@ -6,6 +6,7 @@ from console.pages.clusters import (
     cluster_editor,
     cluster_kubernetes,
     cluster_pages,
+    cluster_templates,
     install_configs,
 )
 from inventory.policy.actions import CLUSTER_VERBS
@@ -19,6 +20,7 @@ urlpatterns = [
     path("clusters/<str:name>/", cluster_pages.ClusterDetail.as_view(), name="cluster"),
     path("clusters/<str:name>/edit/", cluster_editor.EditCluster.as_view(), name="cluster-edit"),
     path("clusters/<str:name>/kubeconfig/", cluster_kubernetes.EditKubernetes.as_view(), name="cluster-kubeconfig"),
+    path("clusters/<str:name>/templates/", cluster_templates.ClusterTemplates.as_view(), name="cluster-templates"),
     *(
         path(f"clusters/<str:name>/{verb}/", cluster_dialogs.dialog_of(kind).as_view(kind=kind), name=f"cluster-{verb}")
         for kind, verb in CLUSTER_VERBS.items()

@@ -22,6 +22,7 @@ from inventory.policy.clusters.quorum import OVERRIDE
 from inventory.preflight.findings import SKIP_CHECKS
 from inventory.services.batches.batch_requests import item_for, open_batch
 from inventory.services.clusters import cluster_records, reservations
+from inventory.services.clusters.membership import template_record
 from inventory.services.hosts.host_records import apply_edit, save_host
 from inventory.services.operations.operation_queries import locked_operation
 from inventory.services.operations.operation_requests import accept_for_host, queue_timeout, validate_params
@@ -155,7 +156,8 @@ def accept_for_machine(actor: Actor, batch: Batch, host: Host) -> Operation:
     if action.frees_running_host and host.protected and host.machine.protected_by_cluster:
         save_host(actor, host, "edited", apply_edit(host, {"protected": False}, host.site).changes())
     params = batch.params | (host.machine.config_drive if action.deploys else {})
-    return accept_for_host(actor, action, host, validate_params(actor, action, params), for_cluster=True)
+    plan = template_record(_cluster_of(batch.cluster_operation), host) if action.deploys else None
+    return accept_for_host(actor, action, host, validate_params(actor, action, params), for_cluster=True, plan=plan)
 
 
 @transaction.atomic

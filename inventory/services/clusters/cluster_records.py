@@ -11,13 +11,13 @@ from inventory.base.encryption import MASK
 from inventory.base.errors import Conflict, InvalidInput, NotFound
 from inventory.base.locks import Channel, Lock, hold_until_commit, notify
 from inventory.formats.kubeconfig import read_kubeconfig
-from inventory.models import Cluster, ClusterConnection, ClusterState, Host, HostState, Role
+from inventory.models import OPEN_STATES, Cluster, ClusterConnection, ClusterState, Host, HostState, Role, Rollout
 from inventory.policy.access import Actor
 from inventory.policy.clusters import topology
 from inventory.policy.clusters.placement import CONTROL_PLANE, WORKER
 from inventory.serializers.base import validate
 from inventory.serializers.clusters import SEALED_FIELDS, ClusterSerializer, ScaleSerializer
-from inventory.services.clusters import reservations
+from inventory.services.clusters import reservations, template_versions
 from inventory.services.clusters.config_drives import config_drives, new_tokens
 from inventory.services.clusters.reservations import ReservationPlan
 from inventory.services.editing import Edit, require_free_name
@@ -59,9 +59,17 @@ def _require(actor: Actor, role: Role, cluster: Cluster) -> None:
         raise lacking
 
 
+def open_update(cluster: Cluster) -> Rollout | None:
+    return Rollout.objects.filter(cluster=cluster, updates_cluster=True, state__in=OPEN_STATES).first()
+
+
 def busy_refusal(cluster: Cluster) -> Conflict | None:
     if cluster.operation is None:
-        return None
+        if not (update := open_update(cluster)):
+            return None
+        return Conflict(
+            f"{cluster} is being updated by rollout {update.pk}. Wait for it, or cancel it.", code="operation_open"
+        )
     detail = f"{cluster} is busy with {cluster.operation.kind} operation {cluster.operation.pk}."
     return Conflict(f"{detail} Wait for it, or cancel it.", code="operation_open")
 
@@ -228,7 +236,7 @@ def edit_cluster(actor: Actor, name: str, data: Any) -> Cluster:
     cluster = get_cluster(actor, name, lock=True)
     require_operator(actor, cluster)
     values = validate(ClusterSerializer, data, cluster)
-    edit = Edit(cluster)
+    edit, templates_before = Edit(cluster), template_versions.contents_of(cluster)
     edit.assign(_fields(cluster, values))
     require_operator(actor, cluster)
     if refused := busy_refusal(cluster):
@@ -236,6 +244,7 @@ def edit_cluster(actor: Actor, name: str, data: Any) -> Cluster:
         if not (values.keys() & _KUBERNETES_FIELDS and edit.assigned <= _KUBERNETES_FIELDS and cluster.kubeconfig):
             raise refused
     else:
+        template_versions.keep_earlier(cluster, templates_before)
         _edit_machines(actor, cluster, edit)
     if edit.assigned & _KUBERNETES_FIELDS:
         _require(actor, Role.ADMIN, cluster)
@@ -243,7 +252,7 @@ def edit_cluster(actor: Actor, name: str, data: Any) -> Cluster:
     if "kubeconfig" in edit.assigned:
         _connect(actor, cluster)
     if changes := edit.changes():
-        for derived in ("site_ids", "machines", "kubernetes"):
+        for derived in ("site_ids", "machines", "kubernetes", "updates"):
             changes.pop(derived, None)
         if "templates" in edit.assigned:
             changes["templates"] = {"before": MASK, "after": MASK}

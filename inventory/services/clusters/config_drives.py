@@ -15,6 +15,7 @@ from inventory.formats.records import Unreadable
 from inventory.machine.bmc import bracketed
 from inventory.models import Cluster, Host, ImageFormat
 from inventory.policy.clusters import topology
+from inventory.policy.clusters.outdated import sources_of, templates_for
 from inventory.policy.clusters.placement import CONTROL_PLANE
 from inventory.serializers.params import ConfigDrivePart, UserData
 
@@ -29,12 +30,10 @@ def new_tokens() -> dict[str, str]:
 
 def config_drives(cluster: Cluster, hosts: Sequence[Host]) -> dict[Host, dict[str, Any]]:
     """Return the params of each host's provision, apart from the image. InvalidInput names the template and host."""
-    stored = cluster.templates
-    sources = {field: text for field, text in stored.items() if isinstance(text, str)}
-    sources |= {f"domain_network_data.{name}": text for name, text in stored.get("domain_network_data", {}).items()}
+    sources = sources_of(cluster.templates)
     if cluster.image and cluster.image.format == ImageFormat.LIVE_ISO:
         raise InvalidInput({"image": ["A cluster's image is written to disk, and this is a live ISO."]})
-    jobs = [(host, part, field) for host in hosts for part, field in _fields_for(host, sources).items()]
+    jobs = [(host, part, field) for host in hosts for part, field in templates_for(host, sources).items()]
     drives: dict[Host, dict[str, Any]] = {host: _without_templates(cluster, host) for host in hosts}
     for (host, part, field), text in zip(jobs, _texts(cluster, sources, jobs), strict=True):
         try:
@@ -58,14 +57,6 @@ def _refuse_shared_addresses(cluster: Cluster, drives: dict[Host, dict[str, Any]
         for address in (str(each).partition("/")[0] for each in listed if each):
             if (holder := holders.setdefault(address, host)) != host:
                 raise InvalidInput({"templates": [f"They give {host} the same IP address as {holder}."]})
-
-
-def _fields_for(host: Host, sources: dict[str, str]) -> dict[str, str]:
-    choices = {"user_data": [f"{host.role}_user_data"]}
-    if not host.machine.network_config_sealed:
-        domain = f"domain_network_data.{topology.domain_of(host)}"
-        choices["network_data"] = [domain, f"{host.role}_network_data"]
-    return {part: field for part, fields in choices.items() if (field := next(filter(sources.get, fields), None))}
 
 
 def _without_templates(cluster: Cluster, host: Host) -> dict[str, Any]:

@@ -31,6 +31,7 @@ from inventory.serializers.operations import OperationSerializer
 from inventory.services.clusters.cluster_records import get_cluster
 from inventory.services.clusters.cluster_requests import make_plan
 from inventory.services.clusters.config_drives import rejoining_params
+from inventory.services.clusters.membership import deployment_record
 from inventory.services.hosts import ownership
 from inventory.services.hosts.deployments import plan_deployment
 from inventory.services.hosts.host_records import get_host, save_host
@@ -128,7 +129,7 @@ def checked_plan(
     plan: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Return the frozen plan of a request, which is empty for most kinds, or raise the host's refusal."""
-    if refused := refusal(actor, action, host, params=params, for_cluster=for_cluster):
+    if refused := refusal(actor, action, host, params=params, for_cluster=for_cluster, plan=plan):
         raise refused
     frozen = plan or (action.freeze([host], params)[0] if action.freeze else {})
     if isinstance(frozen, IronyardError):
@@ -175,6 +176,8 @@ def accept_for_host(
         if not params.get(SKIP_CHECKS):
             refuse_foreseen_failure(host, deployment)
         operation.secret_params = {"params": {}, "deployment": deployment}
+        if host.cluster_id:
+            operation.plan = deployment_record(host, params["image"], deployment) | plan
     if action.removes_subject:
         detail = f"{actor.name} had the host forgotten."
         if deferred := deferred_request(host):

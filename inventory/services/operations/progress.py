@@ -17,6 +17,7 @@ from inventory.models import OPEN_STATES, Host, Operation, OperationState, Step,
 from inventory.nodes.node_fields import Node
 from inventory.policy.access import SYSTEM
 from inventory.policy.actions import ACTIONS, erases_disks
+from inventory.policy.clusters.protection import protection_refuses
 from inventory.policy.moves.deferral import RECOVERIES
 from inventory.policy.refusals import duplicate_refusal
 from inventory.policy.steps import STEPS
@@ -146,7 +147,7 @@ def commit_intent(
             raise OperationFailed(expiry_detail(operation), code="expired")
         if refused := duplicate_refusal(host):
             raise OperationFailed(refused.detail, code=refused.code)
-    if erases and (host is None or host.protected or not erases_disks(operation)):
+    if erases and (host is None or protection_refuses(host, operation.plan) or not erases_disks(operation)):
         raise OperationFailed(f"{operation.subject_name} is protected, so nothing was erased.", code="protected")
     step.intents[call] = {
         "marker": marker,

@@ -119,7 +119,7 @@ def _note_locked_host(operation_id: uuid.UUID) -> None:
 
 
 def _refusal(operation: Operation, host: Host) -> Conflict | None:
-    refused = state_refusal(ACTIONS[operation.kind], host, operation.params)
+    refused = state_refusal(ACTIONS[operation.kind], host, operation.params, operation.plan)
     if ACTIONS[operation.kind].needs_source and operation.target_id == host.ironic_id:
         refused = Conflict(f"{host} is in {host.ironic} already, so nothing was sent.", code="wrong_state")
     refused = refused or address_refusal(host, operation.target or (None if host.ironic_id else operation.ironic))
