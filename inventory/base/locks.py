@@ -35,6 +35,8 @@ class Lock(IntEnum):
     BMC = 0x1A0017
     # Readings share it, so that none is compared with a profile that is being edited. Take it before a host's row.
     PROFILES = 0x1A0020
+    # One rollout at a time counts the hosts that are down and takes more. Take it after the rollout's row.
+    UNAVAILABLE_HOSTS = 0x1A0021
 
 
 # Each guards the names of one kind of record, and what those records refer to. They are taken in this order.

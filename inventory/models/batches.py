@@ -62,6 +62,11 @@ class Batch(models.Model):
         return self.state in OPEN_STATES
 
     @property
+    def waits_for_quorum(self) -> bool:
+        """Return whether its hosts wait for their cluster's quorum, where those of another batch would fail."""
+        return self.wave_id is not None or (self.concurrency == 1 and self.works_for_id is None)
+
+    @property
     def works_for(self) -> Operation | None:
         return self.parent or self.cluster_operation
 

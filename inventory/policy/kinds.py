@@ -113,6 +113,8 @@ class Action:
     takes_down: bool | When | None = None
     # The machine is still booting when the operation has ended. By default, this follows `changes_power`.
     restarts: bool | When | None = None
+    # It restarts the machine into something other than its own system.
+    boots_other_system: bool = False
     # What the request leaves out stays as it was in the last deployment.
     keeps_deployment: bool = False
     # The states in which it may leave the node while the host keeps its own. These do not count as drift.
@@ -181,6 +183,11 @@ class Action:
 
     def restarts_host(self, params: Params, plan: Params | None = None) -> bool:
         return self._holds(self.restarts, params, plan)
+
+    def leaves_down(self, params: Params, plan: Params | None = None) -> bool:
+        """Return whether a running system is meant to stay down after the operation, as after a power off."""
+        comes_back = self.deploys or (self.restarts_host(params, plan) and not self.boots_other_system)
+        return self.takes_host_down(params, plan) and not comes_back
 
     def _holds(self, declared: bool | When | None, params: Params, plan: Params | None) -> bool:
         if plan and plan.get("reboots") is False:

@@ -132,6 +132,7 @@ RESCUE_ACTIONS = (
         refuses_params=boot_once_refusal,
         erases_disks=False,
         power_only=True,
+        boots_other_system=True,
         icon="forward",
         noun="one-time boot",
         title_suffix=lambda given: f": {given['device'].replace('iso', 'ISO')}" if "device" in given else "",

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from django.db.models import Max, Q
+from django.db.models import Max
 
 from inventory.base.errors import OperationFailed
 from inventory.models import Cluster, ClusterConnection, Host, Operation, OperationState
-from inventory.policy.actions import ACTIONS, kinds_where
+from inventory.policy.actions import ACTIONS
 from inventory.policy.clusters import topology
+from inventory.policy.clusters.node_readiness import why_not_ready
 from inventory.policy.clusters.placement import CONTROL_PLANE, WORKER, quorum_of
 
 _ROLES = {"provision_control_plane": CONTROL_PLANE, "provision_workers": WORKER, "start_control_plane": CONTROL_PLANE}
@@ -67,40 +67,11 @@ def _new_machines(operation: Operation, members: list[Host]) -> list[Host]:
 def _obstacles(seen: ClusterConnection, hosts: Sequence[Host], needed: int, since: datetime) -> str:
     if seen.stale or seen.last_seen is None or seen.last_seen < since:
         return (seen.status_detail if seen.stale else "") or "No worker has read its Nodes since."
-    written = Q(kind__in=kinds_where(lambda action: action.deploys))
-    restarted = Q(kind__in=kinds_where(lambda action: action.may_restart))
-    work = Operation.objects.filter(written | restarted, host__in=hosts, started_at__isnull=False).values("host")
-    times = {
-        row["host"]: row for row in work.annotate(booted=Max("finished_at"), new=Max("started_at", filter=written))
-    }
-    lacking = [f"{host} {why}" for host in hosts if (why := _why_not(host, seen.link_of(host), times.get(host.pk, {})))]
+    lacking = [f"{host} {why}" for host, why in why_not_ready(seen, hosts).items()]
     if len(hosts) - len(lacking) >= needed:
         return ""
     more = len(lacking) - NAMED_IN_A_WAIT
     return " ".join(lacking[:NAMED_IN_A_WAIT]) + (f" {more} more are not Ready." if more > 0 else "")
-
-
-def _why_not(host: Host, link: dict[str, Any], times: Any) -> str:
-    """Say why the host does not count as Ready, in words that follow its name, or return "".
-
-    A Node outlives its machine's shutdown or erasure, and stays Ready.
-    """
-    if not host.running or host.power == "off":
-        return f"is {'off' if host.running else host.state}."
-    if not link.get("name"):
-        return f"has no Node. {link.get('problem', '')}".strip()
-    if not link["ready"]:
-        return f"is not Ready: {link['problem'].rstrip('.')}."
-    if _is_before(link["heard_at"], times.get("booted")):
-        return "has a Node whose kubelet has not reported since the machine was started."
-    # The address may be a lease that another machine holds now.
-    if link["matched_by"] == "address" and _is_before(link["created_at"], times.get("new")):
-        return f"matches Node {link['name']} only by an address, and that Node is older than its system."
-    return ""
-
-
-def _is_before(stored: str | None, time: datetime | None) -> bool:
-    return time is not None and (stored is None or datetime.fromisoformat(stored) < time)
 
 
 def _way_out(operation: Operation, members: list[Host]) -> str:

@@ -186,11 +186,11 @@ def test_a_machine_that_has_just_rebooted_does_not_count_yet(records, running):
     assert records.request("power", second, action="reboot").state == "queued"
 
 
-def test_the_hosts_of_a_batch_count_together_even_one_at_a_time(running):
+def test_the_hosts_of_a_batch_count_together_if_several_may_go_at_once(running):
     ids = [str(host.pk) for host in hosts_of(running, "control_plane") + hosts_of(running, "worker")]
 
     batch = batch_requests.request_batch(
-        SYSTEM, {"kind": "power", "hosts": ids, "params": {"action": "reboot"}, "concurrency": 1}
+        SYSTEM, {"kind": "power", "hosts": ids, "params": {"action": "reboot"}, "concurrency": 2}
     )
 
     assert list(batch.items.order_by("id").values_list("error_code", flat=True)) == ["", "quorum", "quorum", "", "", ""]

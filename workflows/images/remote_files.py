@@ -45,11 +45,16 @@ class NoReply:
 
 
 class Download:
-    def __init__(self, url: str, limit: int, timeout: float, link: Link | None) -> None:
-        self._link = link
+    def __init__(self, url: str, limit: int, timeout: float, link: Link | None, *, status_only: bool = False) -> None:
+        """Start the download. With `status_only`, it follows no redirect and reads no content."""
+        self._link, self._status_only = link, status_only
         self._timeout, self._deadline = timeout, time.monotonic() + timeout
         self._outcome: Future[Reply | NoReply] = Future()
         threading.Thread(target=self._run, args=(url, limit), name="download", daemon=True).start()
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self._deadline - time.monotonic(), 0)
 
     def wait(self, seconds: float) -> bool:
         """Wait for the download, and return False if it is still under way after that long and has time left."""
@@ -83,9 +88,10 @@ class Download:
         with session_through(self._link) as session:
             session.max_redirects = MAX_REDIRECTS
             hooks = {"response": self._on_response}
-            with session.get(url, stream=True, timeout=self._timeout, hooks=hooks) as response:
+            whole = not self._status_only
+            with session.get(url, stream=True, timeout=self._timeout, hooks=hooks, allow_redirects=whole) as response:
                 content = bytearray()
-                for chunk in response.iter_content(CHUNK_BYTES) if response.status_code == 200 else ():
+                for chunk in response.iter_content(CHUNK_BYTES) if whole and response.status_code == 200 else ():
                     self._require_time()
                     content += chunk
                     if len(content) > limit:

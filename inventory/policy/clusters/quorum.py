@@ -8,13 +8,17 @@ from uuid import UUID
 from django.utils import timezone
 
 from inventory.base.errors import Conflict
-from inventory.models import Cluster, ClusterState, Host, HostState, Operation, OperationState
+from inventory.models import Cluster, ClusterState, Host, HostState, Operation, OperationState, Role
 from inventory.models.hosts import RESCUE_STATES
 from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.actions import ACTIONS
 from inventory.policy.clusters.placement import CONTROL_PLANE, quorum_of
 
 OVERRIDE = "override_quorum"
+STALE_IRONIC = "may be down, since its Ironic does not answer"
+BOOTING = "has just restarted, and may still be booting"
+_SAME_REQUEST = "is taken down by the same request"
+_WAY_OUT = f' Bring them back first, or ask again with "{OVERRIDE}": true.'
 
 
 def is_up(host: Host) -> bool:
@@ -24,6 +28,17 @@ def is_up(host: Host) -> bool:
     """
     runs = host.state == HostState.PROVISIONED or host.marked_running
     return runs and host.power == "on" and not (host.maintenance or host.in_rescue or host.booted_once)
+
+
+def why_not_up(host: Host) -> str:
+    """Say why the host is not known to be up, in words that follow its name, or return ""."""
+    if host.maintenance:
+        return "is in maintenance"
+    if host.in_rescue or host.booted_once:
+        return "is in rescue" if host.in_rescue else "may not run its own system, after a one-time boot"
+    if not is_up(host):
+        return f"is {host.state}" if not host.running else "is off" if host.power else "has no known power state"
+    return STALE_IRONIC if host.stale else ""
 
 
 def control_plane_size(cluster: Cluster, hosts: Iterable[Host]) -> int:
@@ -60,7 +75,7 @@ def quorum_refusal(
     quorum = quorum_of(size)
     if cluster.state != ClusterState.RUNNING and sum(map(is_up, members)) < quorum:
         return None
-    booting = _booting(members, cluster.boot_seconds)
+    booting = booting_hosts(members, cluster.boot_seconds)
     others = {each: _why_down(cluster, each, booting, admitting, also_lost) for each in members if each.pk != host.pk}
     if (left := sum(not why for why in others.values())) >= quorum:
         return None
@@ -69,12 +84,43 @@ def quorum_refusal(
     named = f"cluster {cluster}" if actor.sees_all(cluster.site_ids) else "its cluster"
     return Conflict(
         f"This would leave {named} with {left} of its {size} control-plane machines, and its quorum "
-        f'is {quorum}.{down} Bring them back first, or ask again with "{OVERRIDE}": true.',
+        f"is {quorum}.{down}{_WAY_OUT}",
         code="quorum",
     )
 
 
-def _booting(members: list[Host], boot_seconds: int) -> set[UUID]:
+def can_wait_for_quorum(host: Host, kind: str, params: dict[str, Any], plan: dict[str, Any] | None = None) -> bool:
+    """Return whether hosts that go one at a time should wait where `quorum_refusal` refuses.
+
+    No wait helps a control plane that has no machine to spare, or a request that leaves its hosts down.
+    """
+    if not host.cluster or host.role != CONTROL_PLANE or ACTIONS[kind].leaves_down(params, plan):
+        return False
+    members = Host.objects.filter(cluster=host.cluster, role=CONTROL_PLANE, machine__joined=True).count()
+    return members > quorum_of(max(members, host.cluster.control_plane))
+
+
+def quorum_wait(
+    host: Host,
+    kind: str,
+    params: dict[str, Any],
+    plan: dict[str, Any] | None = None,
+    *,
+    admitting: bool = False,
+    also_lost: Collection[UUID] = (),
+) -> str:
+    """Say what the host waits for to keep its cluster's quorum. Return "" if it may go, or if no wait can help."""
+    # The words are stored, for anyone who sees the host's site.
+    reader = Actor(SYSTEM.name, frozenset({(Role.VIEWER, host.site_id)}))
+    refused = quorum_refusal(host, kind, params, admitting=admitting, also_lost=also_lost, actor=reader, plan=plan)
+    if refused is None or not can_wait_for_quorum(host, kind, params, plan):
+        return ""
+    cause = refused.detail.removesuffix(_WAY_OUT).replace(_SAME_REQUEST, "is taken down by a rollout")
+    return f"Waiting for quorum before {host} starts. {cause}"
+
+
+def booting_hosts(members: Iterable[Host], boot_seconds: int) -> set[UUID]:
+    """Return the ids of the hosts that an operation restarted within that time."""
     since = timezone.now() - timedelta(seconds=boot_seconds)
     ended = Operation.objects.filter(host__in=members, state=OperationState.SUCCEEDED, finished_at__gt=since)
     # A start of the whole cluster is over when its operation is.
@@ -89,18 +135,12 @@ def _booting(members: list[Host], boot_seconds: int) -> set[UUID]:
 def _why_down(cluster: Cluster, host: Host, booting: set[UUID], admitting: bool, also_lost: Collection[UUID]) -> str:
     operation = host.operation
     if host.pk in also_lost:
-        return "is taken down by the same request"
+        return _SAME_REQUEST
     counts = operation and (operation.started_at or not admitting)
     if operation and counts and ACTIONS[operation.kind].takes_host_down(operation.params, operation.plan):
         return f"has an open {operation.kind} operation"
-    if host.maintenance:
-        return "is in maintenance"
-    if host.in_rescue or host.booted_once:
-        return "is in rescue" if host.in_rescue else "may not run its own system, after a one-time boot"
-    if not is_up(host):
-        return f"is {host.state}" if not host.running else "is off" if host.power else "has no known power state"
-    if host.stale:
-        return "may be down, since its Ironic does not answer"
+    if why := why_not_up(host):
+        return why
     if cluster.is_known_not_ready(host):
         return "has a Node that is not Ready"
-    return "has just restarted, and may still be booting" if host.pk in booting else ""
+    return BOOTING if host.pk in booting else ""

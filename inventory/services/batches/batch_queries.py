@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models import Count, Q
 
 from inventory.base.sql import run_sql
-from inventory.models import OPEN_STATES, Batch, BatchItem, Ironic, OperationState
+from inventory.models import OPEN_STATES, Batch, BatchItem, HostStage, Ironic, OperationState, Rollout, RolloutHostState
 from inventory.policy.actions import RECOVERY_MOVES
 
 _UNSTARTED = Q(state=OperationState.QUEUED, operation=None)
@@ -50,9 +50,12 @@ def open_batches(*, recoveries: bool) -> list[UUID]:
 
 
 def locked_batch(batch_id: UUID) -> Batch:
+    """Lock the batch, and before it the rollout whose wave it is, so that no host starts after a pause."""
+    rollout = Batch.objects.filter(pk=batch_id).values("wave__rollout")
+    list(Rollout.objects.select_for_update(no_key=True).filter(pk__in=rollout).values_list("pk"))
     list(Batch.objects.select_for_update(no_key=True).filter(pk=batch_id).values_list("pk"))
     # Read once the lock is held: rows joined by the locking query itself may predate the wait for it.
-    return Batch.objects.select_related("parent", "cluster_operation").get(pk=batch_id)
+    return Batch.objects.select_related("parent", "cluster_operation", "wave__rollout").get(pk=batch_id)
 
 
 def ironic_named(name: str | None) -> Ironic | None:
@@ -70,8 +73,16 @@ def tally_of(batch: Batch) -> Tally:
     return Tally(by_state, sum(begun for state, _, begun in rows if state in OPEN_STATES))
 
 
-def unstarted_item(item_id: int) -> BatchItem | None:
-    return BatchItem.objects.filter(_UNSTARTED, pk=item_id).first()
+def drained(batch: Batch) -> Q:
+    """Match the items whose hosts have a place and are drained. In a batch that is no wave, it matches all."""
+    if not batch.wave:
+        return Q()
+    members = batch.wave.hosts.filter(stage=HostStage.OPERATING, state=RolloutHostState.RUNNING)
+    return Q(subject_id__in=members.values("subject_id"))
+
+
+def unstarted_item(batch: Batch, item_id: int) -> BatchItem | None:
+    return BatchItem.objects.filter(_UNSTARTED, drained(batch), pk=item_id).first()
 
 
 def unstarted_items(batch: Batch, held_up: HeldUp) -> Iterator[BatchItem]:
@@ -79,7 +90,8 @@ def unstarted_items(batch: Batch, held_up: HeldUp) -> Iterator[BatchItem]:
 
     The caller adds to `held_up` meanwhile.
     """
-    unstarted = BatchItem.objects.filter(_UNSTARTED, batch=batch).select_related("host__site").defer("host__hardware")
+    unstarted = BatchItem.objects.filter(_UNSTARTED, drained(batch), batch=batch)
+    unstarted = unstarted.select_related("host__site").defer("host__hardware")
     if batch.kind in RECOVERY_MOVES:
         requested = unstarted.filter(host__operation__deferred_by__isnull=False).select_related("host__operation")
         yield from requested.order_by("host__operation__created_at")[:_REQUESTED_ITEMS]

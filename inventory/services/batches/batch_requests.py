@@ -16,7 +16,7 @@ from inventory.base.query_plans import analyze_after_writing
 from inventory.models import OPEN_STATES, Batch, BatchItem, Host, HostState, Operation, OperationState, Role, Site
 from inventory.policy.access import Actor
 from inventory.policy.actions import ACTIONS, kinds_where
-from inventory.policy.clusters.quorum import quorum_refusal
+from inventory.policy.clusters.quorum import can_wait_for_quorum, quorum_refusal
 from inventory.policy.kinds import Action, Params
 from inventory.policy.refusals import refusal
 from inventory.serializers.base import validate
@@ -68,7 +68,8 @@ def request_batch(actor: Actor, data: Any, *, key: str | None = None) -> Batch:
         secret,
     )
     items = [item_for(host) for host in hosts]
-    for item, verdict in zip(items, plans_or_refusals(actor, action, hosts, params), strict=True):
+    verdicts = plans_or_refusals(actor, action, hosts, params, one_at_a_time=batch.waits_for_quorum)
+    for item, verdict in zip(items, verdicts, strict=True):
         if isinstance(verdict, IronyardError):
             item.error_code, item.error_detail = verdict.code, verdict.detail
         else:
@@ -78,19 +79,26 @@ def request_batch(actor: Actor, data: Any, *, key: str | None = None) -> Batch:
 
 
 def plans_or_refusals(
-    actor: Actor, action: Action, hosts: Sequence[Host], params: Params
+    actor: Actor, action: Action, hosts: Sequence[Host], params: Params, *, one_at_a_time: bool = False
 ) -> list[Params | IronyardError]:
     """Return each host's refusal, or else its frozen plan, which is empty for most kinds."""
     plans = action.freeze(hosts, params) if action.freeze else [{} for _ in hosts]
-    return [refused or plan for refused, plan in zip(refusals(actor, action, hosts, params, plans), plans, strict=True)]
+    found = refusals(actor, action, hosts, params, plans, one_at_a_time=one_at_a_time)
+    return [refused or plan for refused, plan in zip(found, plans, strict=True)]
 
 
 def refusals(
-    actor: Actor, action: Action, hosts: Sequence[Host], params: Params, plans: Sequence[Params | IronyardError] = ()
+    actor: Actor,
+    action: Action,
+    hosts: Sequence[Host],
+    params: Params,
+    plans: Sequence[Params | IronyardError] = (),
+    *,
+    one_at_a_time: bool = False,
 ) -> list[IronyardError | None]:
     """Return each host's refusal, or None. With no `plans`, each host's plan is taken to be the worst.
 
-    Against a quorum they count together, even if they would go one at a time.
+    Against a quorum they count together. Hosts that go one at a time wait for it instead, wherever a wait can help.
     """
     found, lost = list[IronyardError | None](), set[UUID]()
     for host, plan in zip(hosts, plans or [{} for _ in hosts], strict=True):
@@ -98,7 +106,9 @@ def refusals(
         if isinstance(plan, IronyardError):
             found.append(refused or plan)
             continue
-        found.append(refused or quorum_refusal(host, action.kind, params, also_lost=lost, actor=actor, plan=plan))
+        if not refused and not (one_at_a_time and can_wait_for_quorum(host, action.kind, params, plan)):
+            refused = quorum_refusal(host, action.kind, params, also_lost=lost, actor=actor, plan=plan)
+        found.append(refused)
         if not found[-1] and plan.get("reboots", True):
             lost.add(host.pk)
     return found
@@ -124,7 +134,13 @@ def open_batch(actor: Actor, batch: Batch, items: Sequence[BatchItem], *, site_i
 def _locked(actor: Actor, batch_id: UUID | str) -> Batch:
     for site in Site.objects.filter(pk__in=get_batch(actor, batch_id).site_ids):
         actor.require(Role.OPERATOR, site)
-    return Batch.objects.select_for_update(no_key=True).get(pk=batch_id)
+    batch = Batch.objects.select_for_update(no_key=True).get(pk=batch_id)
+    if batch.wave:
+        raise Conflict(
+            f"This batch is a wave of rollout {batch.wave.rollout_id}. Pause, resume, cancel or retry the rollout.",
+            code="in_rollout",
+        )
+    return batch
 
 
 def _lock_open_batch(actor: Actor, batch_id: UUID | str) -> Batch:

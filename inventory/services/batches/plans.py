@@ -43,7 +43,8 @@ def plan_batch(actor: Actor, data: Any) -> list[dict[str, Any]]:
     action, hosts = _planned_action(request["kind"]), find_hosts(actor, request["hosts"])
     for site in {host.site for host in hosts}:
         actor.require(action.role, site)
-    verdicts = plans_or_refusals(actor, action, hosts, validate_params(actor, action, request.get("params", {})))
+    params = validate_params(actor, action, request.get("params", {}))
+    verdicts = plans_or_refusals(actor, action, hosts, params, one_at_a_time=request["concurrency"] == 1)
     return [
         ({"error": verdict} if isinstance(verdict, IronyardError) else verdict) | {"host": host.pk}
         for host, verdict in zip(hosts, verdicts, strict=True)

@@ -11,7 +11,7 @@ from inventory.base.connections import isolated
 from inventory.base.errors import Conflict
 from inventory.base.locks import Channel, Lock, hold_until_commit, notify
 from inventory.base.row_locks import try_lock_host_of, waiting_for_lock
-from inventory.models import Host, Operation, OperationState, Role
+from inventory.models import Batch, Host, Operation, OperationState, Role
 from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.actions import ACTIONS, RECOVERY_MOVES
 from inventory.policy.address_spaces import address_refusal
@@ -24,6 +24,8 @@ from inventory.services.hosts.host_records import save_host
 from inventory.services.operations.confirm import renew_deadline
 from inventory.services.operations.finish import close, expiry_detail
 from inventory.services.operations.operation_queries import locked_operation
+from inventory.services.operations.operation_requests import queue_timeout
+from inventory.services.rollouts.wave_batches import why_held
 from inventory.services.scheduling.capacity import Capacity, Verdict
 
 
@@ -71,10 +73,15 @@ def _consider(operation_id: uuid.UUID, blocked_by: str | None) -> bool:
     operation, host = locked_operation(operation_id)
     if operation.state != OperationState.QUEUED:
         return False
+    batch = _batch_of(operation)
+    held = why_held(batch, host, operation.plan, admitting=True) if batch and host else ""
+    if held and batch and batch.wave:
+        _postpone_expiry(operation)
     if operation.expires_at <= timezone.now():
         close(SYSTEM, operation, host, OperationState.FAILED, "expired", expiry_detail(operation))
         return False
     waits_for, refused = _follow_move(operation, host) if operation.deferred_by_id and host else ("", None)
+    waits_for = waits_for or ("" if refused else held)
     if host and not (operation.started_at or waits_for) and (refused := refused or _refusal(operation, host)):
         close(SYSTEM, operation, host, OperationState.FAILED, refused.code, refused.detail)
         return False
@@ -99,6 +106,21 @@ def _consider(operation_id: uuid.UUID, blocked_by: str | None) -> bool:
     operation.save(force_update=True)
     events.record(SYSTEM, "started", operation)
     return True
+
+
+def _batch_of(operation: Operation) -> Batch | None:
+    """Return the batch of an operation that has not begun."""
+    if operation.started_at:
+        return None
+    return Batch.objects.select_related("wave__rollout").filter(items__operation=operation).first()
+
+
+def _postpone_expiry(operation: Operation) -> None:
+    """Keep an operation from expiring while its rollout holds it, which may be for days."""
+    timeout = queue_timeout(ACTIONS[operation.kind])
+    if operation.expires_at < timezone.now() + timeout / 2:
+        operation.expires_at = timezone.now() + timeout
+        operation.save(update_fields=["expires_at"])
 
 
 def _follow_move(request: Operation, host: Host) -> deferral.DeferralStatus:

@@ -5,7 +5,6 @@ from functools import cache, partial
 from typing import NamedTuple
 from uuid import UUID
 
-from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
@@ -17,7 +16,7 @@ from inventory.base.reasons import with_reason
 from inventory.base.row_locks import try_lock_host, try_lock_host_of, waiting_for_lock
 from inventory.models import OPEN_STATES, Batch, BatchItem, Host, Ironic, Operation, OperationState
 from inventory.policy.access import SYSTEM, Actor
-from inventory.policy.actions import ACTIONS, RECOVERY_MOVES, kinds_where
+from inventory.policy.actions import ACTIONS, RECOVERY_MOVES
 from inventory.policy.kinds import Action
 from inventory.policy.moves.bmc_fencing import confirmer_of, fences_bmcs, unfenced_moves
 from inventory.policy.routing import route
@@ -25,16 +24,16 @@ from inventory.policy.steps import FENCE_BMC
 from inventory.services.batches import batch_queries
 from inventory.services.batches.batch_queries import Tally
 from inventory.services.batches.batch_requests import STOPPED
+from inventory.services.batches.changed_hosts import actor_of, changed_since_batch
 from inventory.services.batches.cluster_phases import accept_for_machine
 from inventory.services.failover import evacuation
 from inventory.services.hosts.host_records import lock_host
 from inventory.services.operations.cancel import cancel_operation
 from inventory.services.operations.confirm import confirm_operation
 from inventory.services.operations.operation_requests import accept_for_host, queue_timeout, validate_params
+from inventory.services.rollouts import wave_batches
 from inventory.services.scheduling.capacity import Capacity
 
-# After one of these, a host is no longer what the person who asked for the batch saw.
-_CHANGES_A_HOST = kinds_where(lambda action: action.erases_disks or action.adopts)
 # An item's host may have been forgotten since the item was read, so it is never written back.
 _OUTCOME = ("operation", "state", "error_code", "error_detail")
 
@@ -93,6 +92,8 @@ def _take_stock(batch_id: UUID, waits_for: str | None) -> tuple[Batch, Tally] | 
     before = (batch.counts, batch.note, batch.ending)
     if any(code != "expired" for code in batch_queries.follow_operations(batch)):
         batch.progressed_at = now
+    if batch.wave:
+        wave_batches.follow_rollout(batch)
     if waits_for is not None and batch.state == OperationState.RUNNING and not batch.ending:
         batch.note = waits_for
     tally = batch_queries.tally_of(batch)
@@ -128,7 +129,10 @@ def _due_stop(batch: Batch, tally: Tally) -> _Stop | None:
         return _Stop(cancelled, cancelled, "cancelled", batch.note)
     if (parent := batch.works_for) and (parent.ending or not parent.is_open):
         return _Stop(cancelled, cancelled, "cancelled", f"The {parent.kind} has ended.")
-    if batch.ending:
+    if batch.wave and (batch.wave.rollout.ending or not batch.wave.rollout.is_open):
+        return _Stop(cancelled, cancelled, "cancelled", "The rollout has ended.")
+    # A rollout counts its own failures, and has its own deadlines.
+    if batch.ending or batch.wave:
         return None
     if batch.max_failures is not None and failures >= max(batch.max_failures, 1):
         return _Stop(failed, cancelled, STOPPED, f"The batch stopped, with {failures} failed.")
@@ -162,6 +166,7 @@ def _start_next(batch: Batch) -> str | None:
                 obstacle = f"Waiting for the open operation of {host}."
             elif batch.parent and not target:
                 target, obstacle = _route_away(batch, host, capacity)
+            obstacle = obstacle or wave_batches.why_held(batch, host, item.plan)
             ironic_id = host.ironic_id or (named.pk if named else None)
             verdict = capacity.verdict(action, host, ironic_id, target.pk if target else None)
             if host.ironic_id and _holds_up_its_ironic(capacity, action, host, common_target):
@@ -221,7 +226,8 @@ def _route_away(batch: Batch, host: Host, capacity: Capacity) -> tuple[Ironic | 
 @transaction.atomic
 def _start_item(batch_id: UUID, item_id: int, target: Ironic | None) -> bool:
     """Return False if the item's host is locked, so that the next host goes in its place."""
-    batch, item = batch_queries.locked_batch(batch_id), batch_queries.unstarted_item(item_id)
+    batch = batch_queries.locked_batch(batch_id)
+    item = batch_queries.unstarted_item(batch, item_id)
     if item and item.host_id and not try_lock_host(item.host_id):
         return False
     if item is None or not _has_room(batch, batch_queries.tally_of(batch)):
@@ -231,6 +237,9 @@ def _start_item(batch_id: UUID, item_id: int, target: Ironic | None) -> bool:
         item.state = OperationState.SUCCEEDED
     elif batch.parent and host and _must_wait_for_operation(batch, host):
         return True
+    elif host and not item.error_code and wave_batches.why_held(batch, host, item.plan):
+        # The next pass finds the same, and notes it.
+        return True
     else:
         try:
             with transaction.atomic(), with_reason(batch.reason):
@@ -238,13 +247,15 @@ def _start_item(batch_id: UUID, item_id: int, target: Ironic | None) -> bool:
         except IronyardError as refused:
             item.state, item.error_code, item.error_detail = OperationState.FAILED, refused.code, refused.detail
     item.save(update_fields=_OUTCOME)
+    if batch.wave:
+        wave_batches.link_operation(batch, item)
     batch.progressed_at, batch.note = timezone.now(), ""
     batch.save(update_fields=["progressed_at", "note"])
     return True
 
 
 def _create_operation(batch: Batch, item: BatchItem, host: Host | None, target: Ironic | None) -> Operation:
-    action, actor = ACTIONS[batch.kind], _actor_of(batch)
+    action, actor = ACTIONS[batch.kind], actor_of(batch)
     if item.error_code:
         raise IronyardError(item.error_detail, code=item.error_code)
     if host is None:
@@ -253,26 +264,9 @@ def _create_operation(batch: Batch, item: BatchItem, host: Host | None, target: 
         held = evacuation.clear_for_rehoming(batch.parent, host) if action.abandons_source else {}
         fenced = {FENCE_BMC: True} if fences_bmcs(batch.parent) else {}
         return accept_for_host(actor, action, host, {"target": target, **held, **fenced})
-    if (action.erases_disks or action.changes_power) and (since := _change_since(batch, host)):
-        raise Conflict(
-            f"{host} has had a {since.kind} since the batch was asked for, so it was left alone.", code="host_changed"
-        )
+    if changed := changed_since_batch(batch, host):
+        raise changed
     if batch.cluster_operation:
         return accept_for_machine(actor, batch, host)
     params = validate_params(actor, action, batch.params | batch.secret_params)
     return accept_for_host(actor, action, host, params, plan=item.plan)
-
-
-def _change_since(batch: Batch, host: Host) -> Operation | None:
-    others = host.operations.filter(kind__in=_CHANGES_A_HOST).exclude(started_at=None)
-    others = others.exclude(plan__contains={"erases": False})
-    if batch.cluster_operation:
-        others = others.exclude(item__batch__cluster_operation=batch.cluster_operation)
-    return others.filter(created_at__gt=(batch.cluster_operation or batch).created_at).first()
-
-
-def _actor_of(batch: Batch) -> Actor:
-    if batch.user_id is None:
-        return Actor(batch.actor, SYSTEM.grants)
-    user = User.objects.filter(pk=batch.user_id).first()
-    return Actor.for_user(user) if user else Actor(batch.actor, frozenset())
