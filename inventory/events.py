@@ -30,6 +30,7 @@ from inventory.models import (
     Resource,
     Restore,
     Role,
+    Rollout,
     Site,
     Token,
     Webhook,
@@ -47,6 +48,7 @@ from inventory.serializers.management import ManagementClusterSerializer, Resour
 from inventory.serializers.operations import OperationSerializer
 from inventory.serializers.profiles import ProfileSerializer
 from inventory.serializers.restores import RestoreSerializer
+from inventory.serializers.rollouts import RolloutSummarySerializer
 from inventory.serializers.sites import SiteSerializer
 from inventory.serializers.webhooks import WebhookSerializer
 
@@ -63,6 +65,7 @@ _SERIALIZERS: dict[type[Model], tuple[Any, str]] = {
     FormerHost: (IgnoredMachineSerializer, "id"),
     Operation: (OperationSerializer, "id"),
     Batch: (BatchSerializer, "id"),
+    Rollout: (RolloutSummarySerializer, "id"),
     Cluster: (ClusterSerializer, "name"),
     ManagementCluster: (ManagementClusterSerializer, "name"),
     Resource: (ResourceSerializer, "id"),
@@ -137,7 +140,7 @@ def unsaved(
     if isinstance(subject, Image | Profile):
         # The log outlives the record, and a URL's query may be a signature.
         data, changes = without_queries(data), without_queries(changes)
-    elif isinstance(subject, Operation | Batch) and (firmware := data["params"].get("firmware")):
+    elif isinstance(subject, Operation | Batch | Rollout) and (firmware := data["params"].get("firmware")):
         data = data | {"params": data["params"] | {"firmware": without_queries(firmware)}}
     return Event(
         actor=actor.name,
@@ -156,7 +159,7 @@ def unsaved(
 
 def _reason(actor: Actor, subject: Model) -> str:
     """Return the event's reason. Ironyard's own work has its operation's or batch's, and a person's has theirs."""
-    carries_on = actor.name == SYSTEM.name and isinstance(subject, Operation | Batch)
+    carries_on = actor.name == SYSTEM.name and isinstance(subject, Operation | Batch | Rollout)
     return context.reason.get() or (getattr(subject, "reason", "") if carries_on else "")
 
 
@@ -187,7 +190,7 @@ def _sites_of(subject: Model) -> Sequence[int | None]:
         return [subject.ironic.site_id]
     if isinstance(subject, Drift):
         return [subject.ironic.site_id, *Host.objects.filter(pk=subject.host_id).values_list("site", flat=True)]
-    if isinstance(subject, Batch | Cluster):
+    if isinstance(subject, Batch | Cluster | Rollout):
         return subject.site_ids
     if isinstance(subject, Operation) and not subject.site_id and subject.cluster:
         return subject.cluster.site_ids

@@ -24,8 +24,7 @@ class Image(models.Model):
         return self.name
 
     def url_in(self, site: Site) -> str:
-        mirror = self.mirrors.filter(site=site).first()
-        return mirror.url if mirror else self.url
+        return next((mirror.url for mirror in self.mirrors.all() if mirror.site_id == site.pk), self.url)
 
 
 class Mirror(models.Model):

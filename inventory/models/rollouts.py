@@ -1,6 +1,8 @@
 """Rollouts, their waves and their hosts."""
 
 import uuid
+from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -108,6 +110,11 @@ class Rollout(models.Model):
     def workflow_id(self) -> str:
         return f"rollout-{self.pk}"
 
+    @cached_property
+    def shown_waves(self) -> "list[Wave]":
+        """Return its waves with their progress, as first read. A list of rollouts prefetches this."""
+        return list(Wave.objects.with_progress().filter(rollout=self))
+
 
 class WaveStage(models.TextChoices):
     PENDING = "pending"
@@ -116,6 +123,21 @@ class WaveStage(models.TextChoices):
     SOAK = "soak"
     APPROVAL = "approval"
     DONE = "done"
+
+
+class WaveQuerySet(models.QuerySet["Wave"]):
+    def with_progress(self) -> "WaveQuerySet":
+        """Add what `Wave.counts` and the estimate of the end need."""
+        counts = {
+            f"hosts_{state}": models.Count("hosts", filter=models.Q(hosts__state=state))
+            for state in RolloutHostState.values
+        }
+        timed = models.Q(hosts__state=RolloutHostState.SUCCEEDED, hosts__operation__finished_at__isnull=False)
+        took = models.F("hosts__operation__finished_at") - models.F("hosts__operation__created_at")
+        counted = self.annotate(
+            **counts, timed_hosts=models.Count("hosts", filter=timed), host_time=models.Sum(took, filter=timed)
+        )
+        return counted.select_related("site", "failure_domain").order_by("number")
 
 
 class Wave(models.Model):
@@ -132,12 +154,17 @@ class Wave(models.Model):
     failure_domain = models.ForeignKey(FailureDomain, models.SET_NULL, null=True, related_name="+")
     state = models.CharField(max_length=20, choices=OperationState, default=OperationState.QUEUED)
     stage = models.CharField(max_length=20, choices=WaveStage, default=WaveStage.PENDING)
-    # Each check of its gate, as {"check": name, "result": "passed", "failed" or "not_checked", "detail": why}.
+    # Each check of its gate, as {"name", "result", "detail"}. See `inventory.policy.rollouts.gates`.
     gate = models.JSONField(default=list)
     soak_until = models.DateTimeField(null=True)
     approved_by = models.CharField(max_length=150, blank=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+
+    objects = WaveQuerySet.as_manager()
+    # `with_progress` sets these: how many of its hosts have succeeded, and the time that they took in all.
+    timed_hosts: int
+    host_time: timedelta | None
 
     class Meta:
         ordering = ["number"]
@@ -145,6 +172,11 @@ class Wave(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Return its hosts by state. It must have been read `with_progress`."""
+        return {state: getattr(self, f"hosts_{state}") for state in RolloutHostState.values}
 
 
 class RolloutHostState(models.TextChoices):

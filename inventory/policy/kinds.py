@@ -83,6 +83,8 @@ class Action:
     role: Role = Role.OPERATOR
     # Only a failover or a recovery asks for it.
     internal: bool = False
+    # A rollout may ask for it. Not so if it gives a host its first node, removes it, or leaves it to a person.
+    rolls_out: bool = True
     allowed_from: tuple[HostState, ...] = (HostState.ENROLLED, HostState.AVAILABLE)
     in_maintenance: bool = False
     # It changes power, and yet makes sense while the host is in rescue.

@@ -60,6 +60,7 @@ ONBOARD = Action(
     plan=_steps,
     freeze=_freeze,
     params=OnboardParams,
+    rolls_out=False,
     allowed_from=(HostState.NEW, HostState.DISCOVERED, *_ENROLLED, HostState.RETIRED),
     on_discovered=True,
     refuses=failed_host_refusal,

@@ -73,6 +73,7 @@ RESCUE_ACTIONS = (
         "rescue",
         "Rescue",
         "Restarts the machine into a rescue system in memory, to log in to. Erases nothing.",
+        rolls_out=False,
         steps=("prepare", "rescue"),
         undo_steps=("abort", "undo_rescue"),
         own_steps=(
@@ -111,6 +112,7 @@ RESCUE_ACTIONS = (
         "boot_once",
         "Boot once",
         "Restarts the machine into its setup, from the network or from an ISO. Later boots are from its disk.",
+        rolls_out=False,
         steps=("check_iso", "prepare", "attach_iso", *_BOOT_ONCE),
         undo_steps=("undo_boot_once",),
         own_steps=(

@@ -22,9 +22,9 @@ _DISK_TEXTS = ("model", "vendor", "serial", "wwn", "wwn_with_extension", "wwn_ve
 class Records:
     """What Ironyard has recorded of one host. Without a fresh reading of its node, the snapshot stands in for it."""
 
-    def __init__(self, host: Host, node: Node | None = None) -> None:
+    def __init__(self, host: Host, node: Node | None = None, archive: HostArchive | None = None) -> None:
         self._host = host
-        self._archive = HostArchive.objects.filter(host=host).first() or HostArchive()
+        self._archive = archive or HostArchive.objects.filter(host=host).first() or HostArchive()
         self._node = node or self._archive.snapshot.get("node") or {}
         # A BMC lists drives and not the volumes that Linux sees, and may leave out the NICs on cards.
         self._agents_hardware = self._archive.latest_hardware.get("agent") or {}
@@ -109,10 +109,10 @@ def _with_agents_keys(disk: Disk, reported: Disk) -> Disk:
     return known | {key: reported[key] for key in _DISK_TEXTS if isinstance(reported.get(key, ()), str | None)}
 
 
-def refuse_foreseen_failure(host: Host, deployment: dict[str, Any]) -> None:
+def refuse_foreseen_failure(host: Host, deployment: dict[str, Any], archive: HostArchive | None = None) -> None:
     if deployment["format"] == ImageFormat.LIVE_ISO:
         return
-    records = Records(host)
+    records = Records(host, archive=archive)
     findings = {
         "params.root_device": [records.root_disk(deployment["root_device"]).finding],
         "params.network_data": records.network_data(deployment["config_drive"]),

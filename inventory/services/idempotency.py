@@ -8,10 +8,10 @@ from django.utils.crypto import salted_hmac
 
 from inventory.base.errors import Conflict, InvalidInput
 from inventory.base.locks import Lock, hold_until_commit
-from inventory.models import Batch, Cluster, Operation
+from inventory.models import Batch, Cluster, Operation, Rollout
 from inventory.policy.access import Actor
 
-Request = TypeVar("Request", Operation, Batch, Cluster)
+Request = TypeVar("Request", Operation, Batch, Cluster, Rollout)
 
 
 def earlier_request(

@@ -12,8 +12,8 @@ from inventory.serializers.params import CONFIG_DRIVE_PARTS
 NO_REBUILD_ONTO_LIVE_ISO = "Ironic cannot rebuild a running host onto a live ISO. Deprovision it, then provision it."
 
 
-def stored_deployment(host: Host) -> dict[str, Any]:
-    archive = HostArchive.objects.filter(host=host).first()
+def stored_deployment(host: Host, archive: HostArchive | None = None) -> dict[str, Any]:
+    archive = archive or HostArchive.objects.filter(host=host).first()
     return archive.deployment if archive else {}
 
 
@@ -23,9 +23,9 @@ def store_deployment(host: Host, deployment: dict[str, Any]) -> None:
     HostArchive.objects.update_or_create(host=host, defaults={"deployment_sealed": archive.deployment_sealed})
 
 
-def failed_config_drive(host: Host) -> dict[str, Any]:
+def failed_config_drive(host: Host, archive: HostArchive | None = None) -> dict[str, Any]:
     """Return the config drive of the deployment that left the host failed, or nothing for any other host."""
-    return (stored_deployment(host).get("config_drive") or {}) if host.state == HostState.FAILED else {}
+    return (stored_deployment(host, archive).get("config_drive") or {}) if host.state == HostState.FAILED else {}
 
 
 def root_device_for(host: Host, running: dict[str, Any], params: dict[str, Any]) -> dict[str, Any]:
@@ -36,13 +36,14 @@ def root_device_for(host: Host, running: dict[str, Any], params: dict[str, Any])
     return params.get("root_device", running.get("root_device", host.root_device))
 
 
-def plan_deployment(host: Host, kind: str, params: dict[str, Any]) -> dict[str, Any]:
+def plan_deployment(host: Host, kind: str, params: dict[str, Any], archive: HostArchive | None = None) -> dict[str, Any]:
     """Return what to deploy.
 
-    A rebuild keeps the root device and each part of the config drive that it does not replace.
+    A rebuild keeps the root device and each part of the config drive that it does not replace. A caller with many
+    hosts reads their archives together, and gives each here.
     """
     rebuilds = ACTIONS[kind].keeps_deployment
-    running = stored_deployment(host) if rebuilds else {}
+    running = stored_deployment(host, archive) if rebuilds else {}
     image = params["image"]
     if rebuilds and image.format == ImageFormat.LIVE_ISO:
         raise InvalidInput({"params.image": [NO_REBUILD_ONTO_LIVE_ISO]})
@@ -50,7 +51,7 @@ def plan_deployment(host: Host, kind: str, params: dict[str, Any]) -> dict[str, 
     if boot_mode == BootMode.SECURE and host.bmc and host.bmc.is_ipmi:
         raise InvalidInput({"params.boot_mode": ["IPMI cannot set secure boot. Give the host a Redfish address."]})
 
-    kept = failed_config_drive(host) if params.get("keep_config_drive") else running.get("config_drive") or {}
+    kept = failed_config_drive(host, archive) if params.get("keep_config_drive") else running.get("config_drive") or {}
     parts = kept | {part: params[part] for part in CONFIG_DRIVE_PARTS if part in params}
     # With none, Ironic reuses the one that it holds for a system that something else installed.
     keeps_ironics = rebuilds and running.get("config_drive") is None and not parts
