@@ -19,9 +19,11 @@ from inventory.models import (
     DriftKind,
     ErasureState,
     Event,
+    HostStage,
     HostState,
     IronicStatus,
     OperationState,
+    RolloutHostState,
     Site,
 )
 from inventory.models.recoverability import LACKS_SECRET
@@ -253,6 +255,18 @@ class BatchFilters(filters.FilterSet):
 
 class BatchItemFilters(filters.FilterSet):
     state = _any_of(OperationState.values)
+
+
+class RolloutFilters(filters.FilterSet):
+    kind = _any_of(ACTIONS)
+    state = _any_of(OperationState.values)
+    cluster = filters.CharFilter("cluster__name")
+
+
+class RolloutHostFilters(filters.FilterSet):
+    state = _any_of(RolloutHostState.values)
+    stage = _any_of(HostStage.values)
+    wave = filters.NumberFilter("wave__number", min_value=1, decimal_places=0)
 
 
 class IronicFilters(filters.FilterSet):

@@ -23,6 +23,7 @@ from console.api import (
     operations,
     profiles,
     restores,
+    rollouts,
     webhooks,
 )
 from console.problems import Problem
@@ -41,7 +42,8 @@ class NoSuchRoute(APIView):
             detail = f"Routes end in a slash. Send this to {request.path}/. Nothing was changed."
             return Problem(404, "missing_slash", detail).as_json()
         detail = (
-            "There is no such route. /api/v1/ lists them; hosts, operations, batches and tokens are addressed by UUID."
+            "There is no such route. /api/v1/ lists them; hosts, operations, batches, rollouts and tokens are "
+            "addressed by UUID."
         )
         return Problem(404, "not_found", detail).as_json()
 
@@ -72,6 +74,7 @@ for prefix, collection in {
     "bare-metal-hosts": management.BareMetalHosts,
     "operations": operations.Operations,
     "batches": batches.Batches,
+    "rollouts": rollouts.Rollouts,
     "erasures": erasures.Erasures,
     "restores": restores.Restores,
     "events": events.Events,

@@ -1,10 +1,11 @@
 """Accepts what people ask of rollouts. A request commits a row, and the dispatcher starts or signals the workflow."""
 
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Prefetch, Q, QuerySet
+from django.db.models import Prefetch, QuerySet
 
 from inventory.base import context
 from inventory.base.errors import Conflict, InvalidInput, NotFound
@@ -14,7 +15,6 @@ from inventory.models import (
     Batch,
     Host,
     HostStage,
-    Operation,
     OperationState,
     Role,
     Rollout,
@@ -28,6 +28,7 @@ from inventory.models import (
 from inventory.policy.access import Actor
 from inventory.policy.actions import ACTIONS
 from inventory.policy.host_references import host_ids
+from inventory.policy.rollouts import controls
 from inventory.serializers.base import validate
 from inventory.serializers.rollouts import RolloutRequestSerializer, SkipSerializer
 from inventory.services.idempotency import earlier_request
@@ -106,18 +107,13 @@ def _store_waves(rollout: Rollout, plan: RolloutPlan) -> None:
     analyze_after_writing(len(rows), RolloutHost, Wave)
 
 
-def _locked(actor: Actor, rollout_id: UUID | str) -> Rollout:
+def _locked(actor: Actor, rollout_id: UUID | str, refusal: Callable[[Rollout], Conflict | None]) -> Rollout:
     rollout = get_rollout(actor, rollout_id)
     actor.require_each(ACTIONS[rollout.kind].role, Site.objects.filter(pk__in=rollout.site_ids).order_by("name"))
     actor.require_anywhere(Role.OPERATOR)
-    return locked_rollout(rollout_id)
-
-
-def _require_open(rollout: Rollout, *, or_ending: bool = False) -> Rollout:
-    if not rollout.is_open:
-        raise Conflict(f"The rollout has ended ({rollout.state}). Ask for a new one.", code="rollout_ended")
-    if rollout.ending and not or_ending:
-        raise Conflict("The rollout is ending. Wait for that, and then ask for a new one.", code="rollout_ended")
+    rollout = locked_rollout(rollout_id)
+    if refused := refusal(rollout):
+        raise refused
     return rollout
 
 
@@ -131,14 +127,10 @@ def _go_on(rollout: Rollout) -> None:
     rollout.waits_for = rollout.note = ""
 
 
-def _awaits_approval(rollout: Rollout) -> bool:
-    return rollout.state == OperationState.WAITING and rollout.waits_for == WaitsFor.APPROVAL
-
-
 @transaction.atomic
 def pause_rollout(actor: Actor, rollout_id: UUID | str) -> Rollout:
     """Pause a rollout. Operations that have begun go on, and no other begins."""
-    rollout = _require_open(_locked(actor, rollout_id), or_ending=True)
+    rollout = _locked(actor, rollout_id, controls.ended_refusal)
     if rollout.ending or rollout.state == OperationState.WAITING:
         return rollout
     rollout.state, rollout.waits_for, rollout.note = OperationState.WAITING, WaitsFor.PAUSED, f"{actor.name} paused it."
@@ -148,9 +140,7 @@ def pause_rollout(actor: Actor, rollout_id: UUID | str) -> Rollout:
 @transaction.atomic
 def resume_rollout(actor: Actor, rollout_id: UUID | str) -> Rollout:
     """Resume a paused rollout. A gate that failed is checked again, and the failures that paused it are accepted."""
-    rollout = _require_open(_locked(actor, rollout_id))
-    if _awaits_approval(rollout):
-        raise Conflict("The rollout waits for approval, and is not paused. Confirm it.", code="wrong_state")
+    rollout = _locked(actor, rollout_id, controls.resume_refusal)
     if rollout.state != OperationState.WAITING:
         return rollout
     # Whoever paused it by hand may not have seen the hosts that failed afterwards.
@@ -163,21 +153,18 @@ def resume_rollout(actor: Actor, rollout_id: UUID | str) -> Rollout:
 @transaction.atomic
 def confirm_rollout(actor: Actor, rollout_id: UUID | str) -> Rollout:
     """Approve the wave that the rollout waits at, so that the next one starts."""
-    rollout = _require_open(_locked(actor, rollout_id))
-    wave = rollout.waves.filter(stage=WaveStage.APPROVAL, approved_by="").first()
-    if not (wave and _awaits_approval(rollout)):
-        instead = f" {rollout.note} Resume it to go on." if rollout.state == OperationState.WAITING else ""
-        raise Conflict(f"The rollout does not wait for approval.{instead}", code="wrong_state")
-    wave.approved_by = actor.name
-    wave.save(update_fields=["approved_by"])
+    rollout = _locked(actor, rollout_id, controls.confirm_refusal)
+    waves = rollout.waves.filter(stage=WaveStage.APPROVAL, approved_by="")
+    changes = {f"wave {wave.number}": {"before": "waiting", "after": "approved"} for wave in waves}
+    waves.update(approved_by=actor.name)
     _go_on(rollout)
-    return _requested(actor, "confirmed", rollout, {f"wave {wave.number}": {"before": "waiting", "after": "approved"}})
+    return _requested(actor, "confirmed", rollout, changes)
 
 
 @transaction.atomic
 def cancel_rollout(actor: Actor, rollout_id: UUID | str) -> Rollout:
     """Cancel a rollout. No other host starts, and its workflow cancels the open operations and uncordons the Nodes."""
-    rollout = _require_open(_locked(actor, rollout_id), or_ending=True)
+    rollout = _locked(actor, rollout_id, controls.ended_refusal)
     if rollout.ending == OperationState.CANCELLED:
         return rollout
     _go_on(rollout)
@@ -189,9 +176,9 @@ def cancel_rollout(actor: Actor, rollout_id: UUID | str) -> Rollout:
 @transaction.atomic
 def skip_host(actor: Actor, rollout_id: UUID | str, data: Any) -> Rollout:
     """Take the host in `data` out of the rollout, so that no wave or gate waits for it. A paused rollout stays so."""
-    rollout = _require_open(_locked(actor, rollout_id))
+    rollout = _locked(actor, rollout_id, controls.ending_refusal)
     (host_id,) = host_ids(actor, [validate(SkipSerializer, data)["host"]], "host")
-    # The feed starts a host under its batch's lock.
+    # The feed gives a host its operation under the batch's lock.
     batches = Batch.objects.filter(wave__rollout=rollout, state__in=OPEN_STATES)
     list(batches.select_for_update(no_key=True, of=["self"]).order_by("pk").values_list("pk"))
     row = rollout.hosts.select_for_update(no_key=True).filter(subject_id=str(host_id)).first()
@@ -199,7 +186,7 @@ def skip_host(actor: Actor, rollout_id: UUID | str, data: Any) -> Rollout:
         raise InvalidInput({"host": ["This host is not in the rollout. Its hosts/ lists those that are."]})
     if row.state == RolloutHostState.SKIPPED:
         return rollout
-    if refused := skip_refusal(row):
+    if refused := controls.skip_refusal(rollout, row):
         raise refused
     if row.state == RolloutHostState.FAILED:
         rollout.accepted_failures = max(rollout.accepted_failures - 1, 0)
@@ -210,22 +197,9 @@ def skip_host(actor: Actor, rollout_id: UUID | str, data: Any) -> Rollout:
     return _requested(actor, "host_skipped", rollout, changes)
 
 
-def skip_refusal(row: RolloutHost) -> Conflict | None:
-    """Say why the host cannot be skipped now. One that has succeeded can be, while it may hold up its wave's gate."""
-    if row.state == RolloutHostState.SUCCEEDED and row.wave and row.wave.stage == WaveStage.DONE:
-        return Conflict(f"{row} has succeeded, and its wave is done. There is nothing to skip.", code="wrong_state")
-    ours = Q(pk=row.operation_id) | Q(item__batch__wave=row.wave_id, subject_id=row.subject_id)
-    if operation := Operation.objects.filter(ours, state__in=OPEN_STATES).first():
-        return Conflict(
-            f"{row} is busy with {operation.kind} operation {operation.pk}. Wait for it, or cancel it.",
-            code="operation_open",
-        )
-    return None
-
-
 def hosts_to_retry(rollout: Rollout) -> QuerySet[RolloutHost]:
     """Return the failed hosts that `retry_failed` would take. A rollout that was cancelled or restored has none."""
-    if rollout.cancelled_by or (rollout.ending if rollout.is_open else rollout.state != OperationState.FAILED):
+    if controls.retry_refusal(rollout):
         return rollout.hosts.none()
     return rollout.hosts.filter(state=RolloutHostState.FAILED, stage=HostStage.DONE).exclude(host=None)
 
@@ -233,11 +207,7 @@ def hosts_to_retry(rollout: Rollout) -> QuerySet[RolloutHost]:
 @transaction.atomic
 def retry_failed(actor: Actor, rollout_id: UUID | str) -> Rollout:
     """Queue the failed hosts again in their waves, with their first plans, and go on. A failed rollout opens again."""
-    rollout = _locked(actor, rollout_id)
-    if rollout.cancelled_by:
-        raise Conflict(f"The rollout was stopped. {rollout.note} Ask for a new one.", code="rollout_ended")
-    if rollout.state != OperationState.FAILED:
-        _require_open(rollout)
+    rollout = _locked(actor, rollout_id, controls.retry_refusal)
     retried = hosts_to_retry(rollout).update(
         state=RolloutHostState.QUEUED, stage=HostStage.PENDING, operation=None, error_code="", error_detail=""
     )
