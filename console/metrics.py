@@ -23,6 +23,8 @@ from inventory.models import (
     ManagementStatus,
     OperationState,
     Role,
+    RolloutHostState,
+    WaitsFor,
 )
 from inventory.models.ironics import LinkProblem
 from inventory.models.recoverability import UNRECOVERABLE
@@ -32,6 +34,7 @@ from inventory.policy.restore_pause import is_paused
 from inventory.services.failover.drill_results import last_standby_drills
 from inventory.services.ironics.ironic_records import visible_ironics
 from inventory.services.operations.operation_requests import visible_operations
+from inventory.services.rollouts.rollout_requests import visible_rollouts
 from inventory.services.sites import visible_sites
 from inventory.services.webhooks.deliveries import backlog
 from inventory.services.webhooks.payloads import TEST
@@ -65,6 +68,7 @@ class FleetMetrics(Collector):
         yield _single("paused", "1 between a restore and its acceptance.", is_paused())
         for part in (self._hosts, self._ironics, self._queue, self._outcomes, self._durations, self._management):
             yield from part()
+        yield from self._rollouts()
         if self.actor.may(Role.VIEWER):
             yield from self._webhooks()
 
@@ -146,6 +150,20 @@ class FleetMetrics(Collector):
         yield unfinished
         yield _single("queue_depth", "Operations that wait to start.", depth)
         yield _single("queue_oldest_age_seconds", "How long the oldest has been queued.", self._age(oldest))
+
+    def _rollouts(self) -> Iterator[Metric]:
+        unfinished = _gauge("rollouts_open", "Rollouts that are queued, running or waiting for a person.", "state")
+        waiting = _gauge("rollouts_waiting", "Rollouts that wait for a person, by the cause.", "waits_for")
+        hosts = _gauge("rollout_hosts", "The hosts of open rollouts.", "state")
+        rows = list(visible_rollouts(self.actor).filter(state__in=OPEN_STATES).values("state", "waits_for", "counts"))
+        causes = [row["waits_for"] for row in rows if row["state"] == OperationState.WAITING]
+        for state in OPEN_STATES:
+            unfinished.add_metric([state.value], sum(row["state"] == state for row in rows))
+        for cause in WaitsFor.values:
+            waiting.add_metric([cause], causes.count(cause))
+        for each in RolloutHostState.values:
+            hosts.add_metric([each], sum(row["counts"].get(each, 0) for row in rows))
+        yield from (unfinished, waiting, hosts)
 
     def _outcomes(self) -> Iterator[Metric]:
         total = CounterMetricFamily("ironyard_operations", "Operations that have ended.", labels=["kind", "outcome"])

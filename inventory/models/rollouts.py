@@ -2,13 +2,13 @@
 
 import uuid
 from datetime import timedelta
-from functools import cached_property
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from inventory.base.encryption import Sealed
 from inventory.models.hosts import Host

@@ -7,8 +7,8 @@ from django.db.models import QuerySet
 
 from inventory import events
 from inventory.base.errors import Conflict, NotFound
-from inventory.base.locks import Lock, hold_until_commit
-from inventory.models import Image, Mirror, Role, Site
+from inventory.base.locks import Channel, Lock, hold_until_commit, notify
+from inventory.models import OPEN_STATES, Image, Mirror, OperationState, Role, Rollout, Site, WaitsFor
 from inventory.policy.access import Actor
 from inventory.serializers.base import validate
 from inventory.serializers.images import ImageSerializer
@@ -57,9 +57,23 @@ def edit_image(actor: Actor, name: str, data: Any) -> Image:
     if changes := edit.changes():
         image.save()
         events.record(actor, "edited", image, changes)
+    if changes.keys() & {"checksum", "format", "url"}:
+        _pause_rollouts_of(actor, name)
     if image.name != name:
         follow_rename(actor, name, image.name)
     return image
+
+
+def _pause_rollouts_of(actor: Actor, name: str) -> None:
+    """Pause the rollouts that are writing this image, since their canaries no longer prove it."""
+    running = Rollout.objects.filter(state=OperationState.RUNNING, ending="", params__image=name)
+    for rollout in running.order_by("pk").select_for_update(no_key=True):
+        rollout.state, rollout.waits_for = OperationState.WAITING, WaitsFor.PAUSED
+        rollout.note = f"{actor.name} changed its image, so the hosts that are left may get another system."
+        rollout.revision += 1
+        rollout.save()
+        events.record(actor, "paused", rollout)
+        notify(Channel.OPERATIONS)
 
 
 def _set_mirrors(image: Image, mirrors: dict[Site, str]) -> None:
@@ -85,4 +99,6 @@ def deletion_refusal(image: Image) -> Conflict | None:
         return Conflict(f"Discovery rule {rule} provisions {image}. Change the rule first.", code="in_use")
     if cluster := image.clusters.first():
         return Conflict(f"Cluster {cluster} gives its machines {image}. Give it another first.", code="in_use")
+    if rollout := Rollout.objects.filter(state__in=OPEN_STATES, params__image=image.name).first():
+        return Conflict(f"Rollout {rollout.pk} is writing {image}. Wait for it, or cancel it.", code="in_use")
     return None

@@ -16,6 +16,7 @@ from inventory.services.accounts import user_accounts
 from inventory.services.batches import batch_requests
 from inventory.services.discovery import inbox
 from inventory.services.operations import operation_requests
+from inventory.services.rollouts import rollout_requests
 from inventory.services.webhooks import endpoints
 from tests.support.builders import fleet, managed, profiled
 from tests.support.builders.discovered import found, make_rule
@@ -97,6 +98,7 @@ def world(uploader):
     rows = {"host": host, "serving": serving, "discovered": discovered, "ignored": ignored, "token": token}
     rows |= {"failed": failed, "waiting": waiting, "batch": batch, "ended": ended, "restore": restore}
     rows |= {"erasure": erasure_of(host), "machine": machine}
+    rows["rollout"] = rollout_requests.request_rollout(SYSTEM, REBOOT | {"hosts": [str(serving.pk)]})
     rows["resource"] = Resource.objects.get()
     Host.objects.filter(pk=host.pk).update(serial=SERIAL)
     return {name: str(row.pk) for name, row in rows.items()} | {"upload": upload.key}
@@ -107,6 +109,7 @@ HOSTS_FILE = b"name,boot_mac\nnew,52:54:00:99:99:99\n"
 NEW_IRONIC = {"name": "new", "site": SITE, "url": URL}
 IRONIC_FORM = NEW_IRONIC | {"auth": "none", "fencing": "manual"}
 NEW_IMAGE = {"name": "new", "url": URL, "checksum": "a" * 64, "format": "qcow2"}
+REBOOT = {"kind": "power", "params": {"action": "reboot"}}
 NO_PARTS = {"kind": "configure", "params": {"parts": []}}
 NEW_CLUSTER = {"name": "new", "sites": [SITE], "image": IMAGE, "control_plane": 1, "workers": 0}
 NEW_RULE = {"name": "new", "site": SITE, "priority": 1, "action": "enroll"}
@@ -201,6 +204,15 @@ CASES = {
     "api-batches-pause": Case(None, OPERATOR, "{batch}"),
     "api-batches-resume": Case(None, OPERATOR, "{batch}"),
     "api-batches-retry": Case(None, OPERATOR, "{ended}"),
+    "api-rollouts-list": Case(SIGNED_IN, OPERATOR, body=REBOOT | {"hosts": ["{serving}"]}),
+    "api-rollouts-detail": Case(VIEWER, at="{rollout}"),
+    "api-rollouts-hosts": Case(VIEWER, at="{rollout}"),
+    "api-rollouts-pause": Case(None, OPERATOR, "{rollout}"),
+    "api-rollouts-resume": Case(None, OPERATOR, "{rollout}"),
+    "api-rollouts-confirm": Case(None, OPERATOR, "{rollout}"),
+    "api-rollouts-cancel": Case(None, OPERATOR, "{rollout}"),
+    "api-rollouts-skip": Case(None, OPERATOR, "{rollout}", {"host": "{serving}"}),
+    "api-rollouts-retry": Case(None, OPERATOR, "{rollout}"),
     "api-restores-list": FILTERED,
     "api-restores-detail": Case(VIEWER_OF_ALL, at="{restore}"),
     "api-restores-differences": Case(VIEWER_OF_ALL, at="{restore}"),

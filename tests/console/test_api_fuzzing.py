@@ -45,6 +45,7 @@ def seeded_fleet(user):
     keys |= {"hosts": ids["host"], "ignored-machines": ids["ignored"], "operations": ids["waiting"]}
     keys |= {"batches": ids["batch"], "restores": ids["restore"], "tokens": ids["token"], "webhooks": "hook"}
     keys["erasures"] = ids["erasure"]
+    keys["rollouts"] = ids["rollout"]
     keys["profiles"] = fleet.PROFILE
     keys["bare-metal-hosts"] = ids["resource"]
     keys["former-hosts"] = str(FormerHost.objects.create(name="former", site=Site.objects.get(name=fleet.SITE)).pk)

@@ -22,6 +22,7 @@ from inventory.policy.access import SYSTEM
 from inventory.services import images
 from inventory.services.batches import batch_requests
 from inventory.services.ironics import ironic_records
+from inventory.services.rollouts import rollout_requests
 from inventory.services.webhooks import endpoints
 from tests.support.builders import fleet, profiled
 from tests.support.builders.discovered import make_rule
@@ -60,7 +61,8 @@ def add_one_of_everything(number):
     Restore.objects.create(backup_taken_at=now, accepted_at=now, closed_operations=0, uncompared=[])
     endpoints.create_webhook(SYSTEM, {"name": f"webhook-{number}", "url": "http://127.0.0.1:1/"})
     profiled.profile(f"profile-{number}", selector=f"site={site}")
-    erasure_of(fleet.make_host("erased", site, state="enrolled", ironic=ironic))
+    erasure_of(erased := fleet.make_host("erased", site, state="enrolled", ironic=ironic))
+    rollout_requests.request_rollout(SYSTEM, {"kind": "inspect", "hosts": [str(erased.pk)]})
     token_for(f"user-{number}", "viewer", site)
 
 

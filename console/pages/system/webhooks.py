@@ -20,7 +20,7 @@ from inventory.services.webhooks.payloads import TEST
 
 MOST_DELIVERIES = 50
 _TOPICS = {
-    Topic.FAILURES.value: "Failures of operations and batches",
+    Topic.FAILURES.value: "Failures of operations, batches and rollouts",
     Topic.OUTAGES.value: "Outages of Ironics and management clusters, and lost databases",
     Topic.FAILOVERS.value: "Failovers, from the request to the end",
 }

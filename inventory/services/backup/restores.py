@@ -36,6 +36,7 @@ from inventory.serializers.restores import AcceptRestoreSerializer, RestoreSeria
 from inventory.services.batches.batch_queries import tally_of
 from inventory.services.operations.finish import close
 from inventory.services.operations.operation_queries import locked_operation
+from inventory.services.rollouts.restored_rollouts import stop_restored_rollouts
 
 RESTORED = "restored"
 _CLOSED = "Ironyard was restored from a backup in which this was open. Check the machine before you ask again."
@@ -64,6 +65,7 @@ def begin_restore(backup_taken_at: datetime) -> Restore:
         batch.counts = tally_of(batch).by_state
         batch.save()
         events.record(SYSTEM, "failed", batch)
+    stop_restored_rollouts(RESTORED, _CLOSED)
     Intake.objects.all().delete()
     DiscoveryRule.objects.exclude(armed_at=None).update(armed_at=timezone.now())
     for resource in Resource.objects.all():

@@ -101,12 +101,17 @@ def refusals(
     Against a quorum they count together. Hosts that go one at a time wait for it instead, wherever a wait can help.
     """
     found, lost = list[IronyardError | None](), set[UUID]()
+    # It takes a query to tell, and the answer holds for a whole control plane.
+    may_wait: dict[tuple[int | None, str, bool], bool] = {}
     for host, plan in zip(hosts, plans or [{} for _ in hosts], strict=True):
         refused = refusal(actor, action, host, params=params)
         if isinstance(plan, IronyardError):
             found.append(refused or plan)
             continue
-        if not refused and not (one_at_a_time and can_wait_for_quorum(host, action.kind, params, plan)):
+        peers = (host.cluster_id, host.role, action.leaves_down(params, plan))
+        if one_at_a_time and peers not in may_wait:
+            may_wait[peers] = can_wait_for_quorum(host, action.kind, params, plan)
+        if not refused and not may_wait.get(peers):
             refused = quorum_refusal(host, action.kind, params, also_lost=lost, actor=actor, plan=plan)
         found.append(refused)
         if not found[-1] and plan.get("reboots", True):

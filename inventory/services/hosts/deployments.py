@@ -36,7 +36,9 @@ def root_device_for(host: Host, running: dict[str, Any], params: dict[str, Any])
     return params.get("root_device", running.get("root_device", host.root_device))
 
 
-def plan_deployment(host: Host, kind: str, params: dict[str, Any], archive: HostArchive | None = None) -> dict[str, Any]:
+def plan_deployment(
+    host: Host, kind: str, params: dict[str, Any], archive: HostArchive | None = None
+) -> dict[str, Any]:
     """Return what to deploy.
 
     A rebuild keeps the root device and each part of the config drive that it does not replace. A caller with many

@@ -3,7 +3,7 @@
 from django.db.models import F
 
 from inventory import events
-from inventory.models import OPEN_STATES, Batch, Host, Operation
+from inventory.models import OPEN_STATES, Batch, Host, Operation, OperationState, Rollout
 from inventory.policy.access import Actor
 from inventory.services.hosts.host_records import lock_hosts
 
@@ -14,6 +14,12 @@ def follow_rename(actor: Actor, old: str, new: str) -> None:
     for operation in open_operations.filter(plan__image=old).select_for_update(no_key=True):
         operation.plan["image"] = new
         operation.save(update_fields=["plan"])
+    # One that has failed may be retried.
+    rollouts = Rollout.objects.filter(state__in=[*OPEN_STATES, OperationState.FAILED], params__image=old)
+    for rollout in rollouts.order_by("pk").select_for_update(no_key=True):
+        rollout.params["image"] = new
+        rollout.save(update_fields=["params"])
+        events.record(actor, "updated", rollout)
     for batch in Batch.objects.filter(state__in=OPEN_STATES, params__image=old).select_for_update(no_key=True):
         batch.params["image"] = new
         batch.save(update_fields=["params"])

@@ -9,7 +9,8 @@ from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db.models import Q
 
-from inventory.models import Event, Topic
+from inventory.models import Event, OperationState, Topic, WaitsFor
+from inventory.policy.access import SYSTEM
 from inventory.policy.actions import kinds_where
 
 TEST = "webhook.test"
@@ -25,11 +26,12 @@ _FAILOVERS = kinds_where(lambda action: action.fails_over)
 OF_INTEREST = (
     Q(type__in=("operation.failed", "batch.failed"))
     | Q(type__in=[f"operation.{verb}" for verb in _FAILOVER_WORDS], data__kind__in=_FAILOVERS)
-    | Q(object__in=("ironic", "management_cluster"))
+    | Q(object__in=("ironic", "management_cluster", "rollout"))
 )
 _PAGES = {
     "operation": "operations",
     "batch": "batches",
+    "rollout": "rollouts",
     "ironic": "ironics",
     "management_cluster": "management-clusters",
 }
@@ -55,7 +57,7 @@ class Notice:
 def notice_of(event: Event, down: set[str]) -> Notice | None:
     """Return the event's notice, if any.
 
-    Call it for events in order: it updates `down`, so each outage is told once.
+    Call it for events in order: it updates `down`, so each outage and each pause of a rollout is told once.
     """
     if event.object == "operation":
         found = _of_operation(event)
@@ -63,6 +65,8 @@ def notice_of(event: Event, down: set[str]) -> Notice | None:
         counts = event.data["counts"]
         summary = f"A batch of {event.data['kind']} has failed on {counts['failed']} of {sum(counts.values())} hosts."
         found = event.type, (Topic.FAILURES,), f"{summary} {event.data['note']}"
+    elif event.object == "rollout":
+        found = _of_rollout(event, down)
     else:
         found = _of_outage(event, down)
     if found is None:
@@ -82,6 +86,23 @@ def _of_operation(event: Event) -> _Found:
     topics = (Topic.FAILOVERS, Topic.FAILURES) if verb == "failed" else (Topic.FAILOVERS,)
     summary = f"The failover of {operation['subject_name']} to {operation['target']} {_FAILOVER_WORDS[verb]}. {cause}"
     return f"failover.{verb}", topics, summary
+
+
+def _of_rollout(event: Event, down: set[str]) -> _Found:
+    """Tell of a rollout that has failed, or that Ironyard has paused. A wait for approval is no failure."""
+    rollout, key = event.data, f"rollout/{event.object_id}"
+    name = f"A rollout of {rollout['kind']}"
+    if rollout["state"] != OperationState.WAITING or rollout["waits_for"] == WaitsFor.APPROVAL:
+        down.discard(key)
+    elif key not in down:
+        down.add(key)
+        if rollout["waits_for"] != WaitsFor.PAUSED or (event.actor == SYSTEM.name and event.type == "rollout.paused"):
+            return "rollout.paused", (Topic.FAILURES,), f"{name} has paused. {rollout['note']}"
+    if event.type != "rollout.failed":
+        return None
+    counts = rollout["counts"]
+    summary = f"{name} has failed on {counts['failed']} of {sum(counts.values())} hosts. {rollout['note']}"
+    return event.type, (Topic.FAILURES,), summary
 
 
 def _of_outage(event: Event, down: set[str]) -> _Found:
