@@ -11,6 +11,7 @@ from django.db.models.functions import Coalesce, Lower
 from django.http import QueryDict
 from django_filters.fields import IsoDateTimeField
 
+from console.mistaken_filters import refuse_mistaken_filters
 from inventory.base.errors import InvalidInput
 from inventory.models import (
     ClusterRole,
@@ -28,26 +29,42 @@ from inventory.models import (
 )
 from inventory.models.recoverability import LACKS_SECRET
 from inventory.models.search import found_by, label_in
-from inventory.policy.access import SYSTEM
+from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.actions import ACTIONS
+from inventory.policy.host_references import host_ids
 from inventory.policy.profile_choice import with_compliance, with_conflict, with_profile
 from inventory.policy.selectors import parse_selector
+from inventory.serializers.host_references import HOW_TO_NAME_A_HOST
 
 HOST_ORDER = ("name", "id")
 ERASURE_ORDER = ("-started_at", "-id")
 OPERATION_ORDER = ("-created_at", "-id")
 
 
-def filtered(filter_set: type[filters.FilterSet], query: QueryDict, rows: QuerySet[Any]) -> QuerySet[Any]:
+def filtered(
+    filter_set: type[filters.FilterSet], query: QueryDict, rows: QuerySet[Any], *, actor: Actor | None = None
+) -> QuerySet[Any]:
+    """Return the rows that match the query. With an actor, a filter that takes a host's id takes its name too."""
+    if issubclass(filter_set, HostListFilters):
+        refuse_mistaken_filters(query, filter_set.base_filters, HostFilters.base_filters)
     given = QueryDict(mutable=True)
     for name, values in query.lists():
         # A form sends its empty fields too.
         if values := [value for value in values if value]:
             given.setlist(name, values)
+    for name in _naming_a_host(filter_set, given):
+        if actor and name in given:
+            given[name] = str(host_ids(actor, [given[name].strip()], name)[0])
     chosen = filter_set(given, queryset=rows)
     if not chosen.is_valid():
         raise InvalidInput({name: list(messages) for name, messages in chosen.errors.items()})
     return chosen.qs
+
+
+def _naming_a_host(filter_set: type[filters.FilterSet], query: QueryDict) -> list[str]:
+    if issubclass(filter_set, EventFilters):
+        return ["id"] if query.get("object") == "host" else []
+    return [name for name, each in filter_set.base_filters.items() if isinstance(each, _HostFilter)]
 
 
 def _any_of(words: Iterable[str], method: str | None = None) -> filters.Filter:
@@ -133,7 +150,17 @@ class _TimeFilter(filters.IsoDateTimeFilter):
     field_class = _TimeField
 
 
-class HostFilters(filters.FilterSet):
+class _HostFilter(filters.CharFilter):
+    """This filter compares a host's id. `filtered` has put the id in the place of a name by then."""
+
+    field_class = forms.UUIDField
+
+
+class HostListFilters(filters.FilterSet):
+    """A list of hosts derives its filters from this, so that a mistaken parameter is refused and not ignored."""
+
+
+class HostFilters(HostListFilters):
     q = filters.CharFilter(
         method="search",
         max_length=500,
@@ -211,7 +238,7 @@ class HostFilters(filters.FilterSet):
 
 
 class OperationFilters(filters.FilterSet):
-    host = filters.UUIDFilter("subject_id", help_text="The host's id. A forgotten host's operations are kept.")
+    host = _HostFilter("subject_id", help_text=f"{HOW_TO_NAME_A_HOST} A forgotten host's operations are found by id.")
     kind = _any_of(ACTIONS)
     state = _any_of(OperationState.values)
     site = filters.CharFilter("site__name")
@@ -227,7 +254,7 @@ class ErasureFilters(filters.FilterSet):
     q = filters.CharFilter(
         method="search", max_length=500, help_text="Part of a host's name, or a machine's or a disk's whole serial."
     )
-    host = filters.UUIDFilter("host_id", help_text="The host's id. A forgotten host's erasures are kept.")
+    host = _HostFilter("host_id", help_text=f"{HOW_TO_NAME_A_HOST} A forgotten host's erasures are found by id.")
     site = filters.CharFilter("site_name", help_text="The name that the site had then.")
     state = _any_of(ErasureState.values)
     after = _TimeFilter("started_at", "gte", help_text="Those that began from this time on. With no zone, it is UTC.")
@@ -253,7 +280,7 @@ class BatchFilters(filters.FilterSet):
     state = _any_of(OperationState.values)
 
 
-class BatchItemFilters(filters.FilterSet):
+class BatchItemFilters(HostListFilters):
     state = _any_of(OperationState.values)
 
 
@@ -263,7 +290,7 @@ class RolloutFilters(filters.FilterSet):
     cluster = filters.CharFilter("cluster__name")
 
 
-class RolloutHostFilters(filters.FilterSet):
+class RolloutHostFilters(HostListFilters):
     state = _any_of(RolloutHostState.values)
     stage = _any_of(HostStage.values)
     wave = filters.NumberFilter("wave__number", min_value=1, decimal_places=0)
@@ -281,7 +308,7 @@ class ConductorFilters(filters.FilterSet):
 
 
 class DriftFilters(ConductorFilters):
-    host = filters.UUIDFilter("host_id")
+    host = _HostFilter("host_id", help_text=HOW_TO_NAME_A_HOST)
     kind = _any_of(DriftKind.values)
 
 

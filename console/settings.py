@@ -70,6 +70,7 @@ SPECTACULAR_SETTINGS = {
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "COMPONENT_SPLIT_REQUEST": True,
+    "PATH_CONVERTER_OVERRIDES": {"host": str},
     "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
     # Without the default hook, choices stay beside their field: `state` and `kind` mean something else in each object.
     "POSTPROCESSING_HOOKS": ["console.api.openapi.merge_blank_forms"],

@@ -1,6 +1,8 @@
 """All collections share these base views. A view names its services, which check the input and the actor's role."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, cast
 
@@ -9,8 +11,10 @@ from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.serializers import BooleanField, ValidationError
 from rest_framework.viewsets import GenericViewSet
 
+from inventory.base.errors import InvalidInput
 from inventory.models import Role
 from inventory.policy.access import Actor
 from inventory.serializers.base import validate
@@ -42,6 +46,17 @@ class Acting(GenericViewSet):
     def body(self) -> Any:
         # With no body, the framework makes up an empty form, whose checkboxes would all read as false.
         return self.request.data if self.request.stream else {}
+
+    @property
+    def dry_run(self) -> bool:
+        """Say whether the body asks for a dry run. Any other value than true or false fails the body's validation."""
+        # Were it ignored like other unknown parameters, a dry run would be a real one.
+        if misplaced := [name for name in self.request.query_params if re.fullmatch(r"dry[_-]?run", name, re.I)]:
+            self.actor.require_anywhere(Role.OPERATOR)
+            raise InvalidInput({misplaced[0]: ['Send "dry_run": true in the body, not in the address.']})
+        with suppress(ValidationError):
+            return isinstance(self.body, Mapping) and BooleanField().run_validation(self.body.get("dry_run", False))
+        return False
 
     def refuse_any_fields(self) -> None:
         """Call this in an action for operators that takes no fields. A missing role is reported first."""

@@ -8,10 +8,10 @@ from rest_framework.response import Response
 from console import filters
 from console.api.base import IDEMPOTENCY_KEY, Accepting
 from inventory.models import Batch
-from inventory.serializers.batches import BatchItemSerializer, BatchSerializer
+from inventory.serializers.batches import BatchDryRunSerializer, BatchItemSerializer, BatchSerializer
 from inventory.serializers.configure_params import BatchPlanSerializer
 from inventory.services.batches import batch_requests
-from inventory.services.batches.plans import plan_batch
+from inventory.services.batches.plans import dry_run_batch, plan_batch
 
 _ACCEPTED = {202: BatchSerializer}
 _control_schema = extend_schema(request=None, responses=_ACCEPTED)
@@ -31,9 +31,14 @@ class Batches(Accepting):
     visible = batch_requests.visible_batches
     find = batch_requests.get_batch
 
-    @extend_schema(responses=_ACCEPTED, parameters=[IDEMPOTENCY_KEY])
+    @extend_schema(responses={200: BatchDryRunSerializer, **_ACCEPTED}, parameters=[IDEMPOTENCY_KEY])
     def create(self, request: Request) -> Response:
-        """Request an operation on each of the hosts, in the order given."""
+        """Request an operation on each of `hosts` in the order given, or on each host that `selector` matches now.
+
+        With `dry_run`, the answer is a 200 with the hosts and the refusals, and nothing is stored.
+        """
+        if self.dry_run:
+            return Response(BatchDryRunSerializer(dry_run_batch(self.actor, self.body)).data)
         return self.accepted(batch_requests.request_batch(self.actor, self.body, key=self.idempotency_key))
 
     @extend_schema(responses=BatchPlanSerializer(many=True), filters=False)

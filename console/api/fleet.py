@@ -1,7 +1,8 @@
 """These views serve sites, Ironics, images and hosts. Each docstring becomes a description in the OpenAPI schema."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
+from uuid import UUID
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view, inline_serializer
 from rest_framework import serializers
@@ -9,13 +10,14 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from console import filters
+from console import converters, filters
 from console.api.base import Collection, Editable, Removable
 from console.api.listing import OnePage
 from console.api.summaries import LookupSerializer, look_up, summaries, summary_rows
 from inventory.models import Conductor, Drift, Host, Image, Ironic, Site
 from inventory.policy.access import Actor
 from inventory.policy.actions import HOST_ACTIONS
+from inventory.policy.host_references import host_id_in_address
 from inventory.policy.refusals import refusal
 from inventory.serializers.base import ErrorSerializer
 from inventory.serializers.board_swap import BoardSwapSerializer
@@ -155,7 +157,8 @@ def _host_schema(actor: Actor) -> HostSerializer:
 class Hosts(Editable):
     """A host is Ironyard's record of one machine.
 
-    Creating or editing a host never touches the machine. The `forget` operation removes a host.
+    Creating or editing a host never touches the machine. The `forget` operation removes a host. In a path, `id` may
+    also be `SITE/NAME`, or a name that only one host has.
     """
 
     queryset = Host.objects.none()
@@ -164,11 +167,15 @@ class Hosts(Editable):
     order = filters.HOST_ORDER
     instead = {"DELETE": 'To remove a host, POST {"kind": "forget", "host": ID} to /api/v1/operations/.'}
     lookup_field = "id"
-    lookup_value_converter = "uuid"
+    lookup_value_converter = converters.HOST
     visible = host_records.visible_hosts
     find = host_records.get_host
     add = host_records.create_host
     edit = host_records.edit_host
+
+    @cached_property
+    def key(self) -> UUID:
+        return host_id_in_address(self.actor, self.kwargs["id"])
 
     def list(self, request: Request) -> Response:
         # Without the joins, Django and PostgreSQL take a fraction of the time to work out the filters.

@@ -19,7 +19,9 @@ class FilterBackend(DjangoFilterBackend):
         # A script whose variable was unset must not get every host.
         if view.filterset_class is HostFilters and "" in request.query_params.getlist("selector"):
             raise InvalidInput({"selector": ["The selector is empty. Give at least one term, or leave it out."]})
-        return filtered(view.filterset_class, request.query_params, queryset) if view.filterset_class else queryset
+        if not view.filterset_class:
+            return queryset
+        return filtered(view.filterset_class, request.query_params, queryset, actor=view.actor)
 
 
 class KeysetPagination(BasePagination):

@@ -13,6 +13,7 @@ from console.middleware.reasons import HEADER
 from console.problems import CONTENT_TYPE
 from inventory.base.reasons import MAX_LENGTH
 from inventory.policy.actions import PUBLIC_ACTIONS
+from inventory.serializers.host_references import HOW_TO_NAME_A_HOST, HostReference
 
 _REASON = OpenApiParameter(
     HEADER,
@@ -98,11 +99,21 @@ class NameOfObject(OpenApiSerializerFieldExtension):
         return {"type": "string"}
 
 
+class HostByIdOrName(OpenApiSerializerFieldExtension):
+    """This extension states that a request may give a host's name, while an answer always has its id."""
+
+    target_class = HostReference
+    match_subclasses = True
+
+    def map_serializer_field(self, auto_schema: AutoSchema, direction: Any) -> dict[str, Any]:
+        return {"type": "string"} | ({} if direction == "request" else {"format": "uuid"})
+
+
 def operation_request() -> PolymorphicProxySerializer:
     """Return the schema of an operation request, with one variant for each kind and that kind's `params`."""
     forms: dict[str, Any] = {}
     subjects: dict[str, Any] = {
-        "host": partial(serializers.UUIDField, help_text="The host's id."),
+        "host": partial(HostReference, help_text=HOW_TO_NAME_A_HOST),
         "ironic": partial(serializers.CharField, help_text="The Ironic's name."),
         "cluster": partial(serializers.CharField, help_text="The cluster's name."),
     }

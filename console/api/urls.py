@@ -41,17 +41,19 @@ class NoSuchRoute(APIView):
         if self._lacks_slash():
             detail = f"Routes end in a slash. Send this to {request.path}/. Nothing was changed."
             return Problem(404, "missing_slash", detail).as_json()
-        detail = (
-            "There is no such route. /api/v1/ lists them; hosts, operations, batches, rollouts and tokens are "
-            "addressed by UUID."
-        )
+        detail = "There is no such route. /api/v1/ lists them; operations, batches, rollouts and tokens go by UUID."
         return Problem(404, "not_found", detail).as_json()
 
     def _lacks_slash(self) -> bool:
         return resolve(f"{self.request.path_info}/").url_name != "no-such-route"
 
 
-router = DefaultRouter(use_regex_path=False)
+class _Router(DefaultRouter):
+    # An object's own route comes after its actions, or `hosts/NAME/logs/` would be read as `hosts/SITE/NAME/`.
+    routes = sorted(DefaultRouter.routes, key=lambda route: route.name == "{basename}-detail")
+
+
+router = _Router(use_regex_path=False)
 router.include_format_suffixes = False
 for prefix, collection in {
     "sites": fleet.Sites,

@@ -1,5 +1,8 @@
 from django.urls import include, path
 
+from console import converters
+from console.pages.hosts.host_pages import HostByName
+
 urlpatterns = [
     path("", include("console.pages.fleet.urls")),
     path("", include("console.pages.discovery.urls")),
@@ -11,4 +14,5 @@ urlpatterns = [
     path("", include("console.pages.accounts.urls")),
     # These come last, because they take any word after a host's address as a kind of operation.
     path("", include("console.pages.operations.urls")),
+    path(f"hosts/<{converters.HOST}:name>/", HostByName.as_view(), name="host-by-name"),
 ]

@@ -5,6 +5,8 @@ from rest_framework import serializers
 from inventory.models import OperationState
 from inventory.policy.actions import HOST_ACTIONS
 from inventory.serializers.base import ErrorField, StrictSerializer
+from inventory.serializers.configure_params import OperationPlanSerializer, PlanErrorSerializer
+from inventory.serializers.host_references import SelectorField
 from inventory.serializers.hosts import HostIds
 
 
@@ -13,7 +15,11 @@ class BatchSerializer(StrictSerializer):
 
     id = serializers.UUIDField(read_only=True)
     kind = serializers.CharField(help_text=f"One of {', '.join(HOST_ACTIONS)}.")
-    hosts = HostIds(write_only=True)
+    hosts = HostIds(write_only=True, required=False)
+    selector = SelectorField(write_only=True, required=False)
+    dry_run = serializers.BooleanField(
+        write_only=True, required=False, help_text="Answer with the hosts and the refusals, and store nothing."
+    )
     params = serializers.DictField(required=False, help_text="As for one operation of the kind.")
     concurrency = serializers.IntegerField(min_value=1, max_value=1000, default=10)
     max_failures = serializers.IntegerField(
@@ -46,3 +52,20 @@ class BatchItemSerializer(serializers.Serializer):
     state = serializers.ChoiceField(OperationState.choices)
     operation = serializers.UUIDField(source="operation_id", allow_null=True)
     error = ErrorField()
+
+
+class DryRunHostSerializer(serializers.Serializer):
+    host = serializers.UUIDField()
+    name = serializers.CharField()
+    site = serializers.CharField()
+    error = PlanErrorSerializer(allow_null=True, help_text="Why it would be refused.")
+    plan = OperationPlanSerializer(allow_null=True, help_text="Null if it is refused, or the kind has no plans.")
+
+
+class BatchDryRunSerializer(serializers.Serializer):
+    """This is what a batch would do, going by Ironyard's records."""
+
+    dry_run = serializers.BooleanField(default=True)
+    kind = serializers.CharField()
+    hosts = DryRunHostSerializer(many=True, help_text="All of its hosts, in their order.")
+    refusals = DryRunHostSerializer(many=True, help_text="Those of them that would be refused.")

@@ -12,6 +12,7 @@ from inventory.models import Cluster, ClusterRole, ClusterState, FailureDomain, 
 from inventory.policy.clusters import outdated, resilience, topology
 from inventory.policy.clusters.quorum import control_plane_size, is_up
 from inventory.serializers.base import ByName, StrictSerializer
+from inventory.serializers.host_references import HostReference
 from inventory.serializers.hosts import HealthProblemSerializer, LabelsField
 from inventory.serializers.management import KubeconfigField
 from inventory.serializers.params import MAX_CONFIG_DRIVE_PART, MachineCount
@@ -44,7 +45,7 @@ class TemplateField(serializers.CharField):
 
 
 class MachineSerializer(StrictSerializer):
-    host = serializers.UUIDField(help_text="The host's id.")
+    host = HostReference(help_text="The host's id. A request may give its name, or SITE/NAME.")
     role = serializers.ChoiceField(ClusterRole.choices)
     name = serializers.CharField(read_only=True)
     number = serializers.IntegerField(read_only=True, help_text="From 1, in its role.")

@@ -7,6 +7,7 @@ from rest_framework import serializers
 from inventory.models import Operation, OperationState, StepState
 from inventory.policy.actions import ACTIONS, PUBLIC_ACTIONS
 from inventory.serializers.base import ErrorField, StrictSerializer
+from inventory.serializers.host_references import HostReference
 
 
 def _use_a_known_kind() -> str:
@@ -31,7 +32,7 @@ class StepSerializer(serializers.Serializer):
     finished_at = serializers.DateTimeField(allow_null=True)
 
 
-class SubjectId(serializers.UUIDField):
+class SubjectId(HostReference):
     def get_attribute(self, operation: Operation) -> Any:
         return operation.subject_id if operation.subject_type == self.field_name else None
 

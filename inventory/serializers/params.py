@@ -10,6 +10,7 @@ from inventory.base.encryption import MASK
 from inventory.models import EraseMethod, Image, ImageFormat, Ironic
 from inventory.nodes.node_fields import CHANGING_DRIVER, CHANGING_PASSWORD, HELD, MOVING
 from inventory.serializers.base import ByName, SecretField, StrictSerializer
+from inventory.serializers.host_references import HostName, HostReference
 from inventory.serializers.hosts import BootModeField, RootDeviceField
 
 CONFIG_DRIVE_PARTS = ("user_data", "network_data", "meta_data")
@@ -67,9 +68,12 @@ class MachineCount(serializers.IntegerField):
         super().__init__(min_value=0, max_value=MAX_MACHINES, required=False, **options)
 
 
-class HostId(serializers.UUIDField):
+class HostId(HostReference):
+    """This field gives an id as text, since params are stored as JSON. `validate_params` looks up a name."""
+
     def to_internal_value(self, data: Any) -> Any:
-        return str(super().to_internal_value(data))
+        reference = super().to_internal_value(data)
+        return reference if isinstance(reference, HostName) else str(reference)
 
 
 class QuorumParams(StrictSerializer):

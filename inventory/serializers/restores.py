@@ -6,6 +6,7 @@ from rest_framework import serializers
 
 from inventory.models import Drift, Ironic, Restore
 from inventory.serializers.base import StrictSerializer
+from inventory.serializers.host_references import HostReference
 
 MOST_MOVES = 500
 DEAD_PASSWORDS = (
@@ -66,4 +67,4 @@ class ReportRowSerializer(serializers.Serializer):
 
 
 class AcceptMovesSerializer(StrictSerializer):
-    hosts = serializers.ListField(child=serializers.UUIDField(), allow_empty=False, max_length=MOST_MOVES)
+    hosts = serializers.ListField(child=HostReference(), allow_empty=False, max_length=MOST_MOVES)

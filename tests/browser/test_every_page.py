@@ -21,7 +21,7 @@ from tests.support.builders.shown_clusters import free_hosts, running
 from tests.support.builders.troubled_fleet import troubled_site
 from tests.support.web.clients import make_user
 
-NOT_PAGES = {"sign-out", "sso", "sso-callback", "search", "inbox-count", "worker-status"}
+NOT_PAGES = {"host-by-name", "sign-out", "sso", "sso-callback", "search", "inbox-count", "worker-status"}
 # With these, a page shows its most.
 QUERIES = {
     "cluster": "?lose=failure_domain:fra/rack-1",

@@ -258,6 +258,7 @@ CASES = {
     "rule-delete": Case(VIEWER, ADMIN, RULE, {"typed_name": RULE}),
     "hosts": FILTERED,
     "host": Case(VIEWER, at="{host}"),
+    "host-by-name": Case(VIEWER, at=f"{SITE}/{MARK}-host"),
     "host-new": Case(SIGNED_IN, OPERATOR, body={"name": "new", "site": SITE}),
     "host-edit": Case(VIEWER, OPERATOR, "{host}", {"name": "new", "site": SITE}),
     "host-action": Case(VIEWER, OPERATOR, "{host} clean", {"typed_name": f"{MARK}-host"}),

@@ -6,7 +6,7 @@ from typing import Any
 import django_filters
 from django.core.exceptions import ValidationError
 from django.db.models import Count, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 
 from console.filters import filtered
 from console.pages.common.base import Page
@@ -99,7 +99,7 @@ class ListPage(Page):
         if self.errors:
             return controls | {"listing": Listing(), "errors": self.errors}
         if not self.states:
-            return controls | {"listing": self._listing(filtered(self.filter_set, query, self.visible()).count())}
+            return controls | {"listing": self._listing(self._matching(query).count())}
         counts = self._counts()
         chosen = [state for state in self.states if state in query.getlist("state")]
         return controls | {
@@ -109,15 +109,18 @@ class ListPage(Page):
             "listing": self._listing(sum(counts[state] for state in chosen or counts)),
         }
 
+    def _matching(self, query: QueryDict) -> QuerySet[Any]:
+        return filtered(self.filter_set, query, self.visible(), actor=self.actor)
+
     def _counts(self) -> dict[str, int]:
         query = self.request.GET.copy()
         query.pop("state", None)
-        rows = filtered(self.filter_set, query, self.visible()).prefetch_related(None).order_by()
+        rows = self._matching(query).prefetch_related(None).order_by()
         found = dict(rows.values_list("state").annotate(rows=Count("*")))
         return {state: found.get(state, 0) for state in self.states}
 
     def _listing(self, total: int) -> Listing:
-        matching = filtered(self.filter_set, self.request.GET, self.visible())
+        matching = self._matching(self.request.GET)
         # The ids on screen come back in a header, which bounds the size of a page.
         query = self.request.GET.copy()
         query["limit"] = str(PAGE_SIZE)

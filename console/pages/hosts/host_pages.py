@@ -4,6 +4,8 @@ from typing import Any
 
 from django.db.models import F, QuerySet, TextField, Value
 from django.db.models.functions import Coalesce
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 
 from console.filters import HOST_ORDER, OPERATION_ORDER, HostFilters
 from console.pages.common.base import Page
@@ -12,6 +14,7 @@ from console.queries.resources import owned_refusal
 from inventory.base.errors import InvalidInput, IronyardError
 from inventory.models import FailureDomain, Host, HostState, Intake, Role
 from inventory.policy.actions import HOST_ACTIONS
+from inventory.policy.host_references import host_id_in_address
 from inventory.policy.kinds import Action
 from inventory.policy.refusals import ANY_CHOICE, refusal
 from inventory.services.clusters.cluster_records import visible_clusters
@@ -100,6 +103,13 @@ class HostList(ListPage):
             "actions": sorted(HOST_ACTIONS.values(), key=lambda action: action.erases_disks),
             "ailing": [ironic for ironic in ironics if ironic.stale or ironic.status != "up"],
         }
+
+
+class HostByName(Page):
+    """This view redirects from a host's name, or `SITE/NAME`, to its page."""
+
+    def get(self, request: HttpRequest, **_: Any) -> HttpResponse:
+        return redirect("host", get_host(self.actor, host_id_in_address(self.actor, self.kwargs["name"])).pk)
 
 
 @dataclass(frozen=True)

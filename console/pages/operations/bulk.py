@@ -18,6 +18,7 @@ from console.pages.operations.action_forms import FORMS, ActionForm
 from inventory.base.errors import InvalidInput, IronyardError, NotFound
 from inventory.models import Batch, Host
 from inventory.policy.actions import HOST_ACTIONS
+from inventory.policy.host_references import host_ids
 from inventory.policy.kinds import Action
 from inventory.policy.refusals import ANY_CHOICE, refusal
 from inventory.serializers.hosts import MAX_HOSTS_A_REQUEST
@@ -67,7 +68,7 @@ class Bulk(Dialog):
         elif "imported" in query:
             selected = hosts.filter(pk__in=load_upload(self.actor, query["imported"]).offered(query.get("offer", "")))
         else:
-            selected = hosts.filter(pk__in=_ids(query.getlist("host")))
+            selected = hosts.filter(pk__in=host_ids(self.actor, query.getlist("host")))
         verdicts = [(host, self.refusal_of(host)) for host in selected]
         accepted = [host for host, refused in verdicts if not refused]
         return [host.pk for host in accepted], accepted, [_failure(host, why) for host, why in verdicts if why]

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from inventory import events
 from inventory.base import context
-from inventory.base.errors import Conflict, IronyardError, NotFound
+from inventory.base.errors import Conflict, InvalidInput, IronyardError, NotFound
 from inventory.base.locks import Channel, notify
 from inventory.base.query_plans import analyze_after_writing
 from inventory.models import OPEN_STATES, Batch, BatchItem, Host, HostState, Operation, OperationState, Role, Site
@@ -21,7 +21,7 @@ from inventory.policy.kinds import Action, Params
 from inventory.policy.refusals import refusal
 from inventory.serializers.base import validate
 from inventory.serializers.batches import BatchSerializer
-from inventory.services.hosts.host_records import find_hosts
+from inventory.services.hosts.host_choice import chosen_hosts
 from inventory.services.idempotency import earlier_request
 from inventory.services.operations.operation_requests import split_params, validate_params
 from inventory.services.operations.retry import escalation_refusal
@@ -49,17 +49,16 @@ def batch_items(actor: Actor, batch_id: UUID | str) -> QuerySet[BatchItem]:
 @transaction.atomic
 def request_batch(actor: Actor, data: Any, *, key: str | None = None) -> Batch:
     """Open a batch. A host that refuses the operation now fails when the batch reaches it, even if it would allow it
-    then.
+    then. A repeated key returns the first batch, whatever its selector or its hosts' names would find by now.
     """
     actor.require_anywhere(Role.OPERATOR)
     request = validate(BatchSerializer, data)
+    if request.pop("dry_run", False):
+        raise InvalidInput({"dry_run": ["This request starts a batch, and cannot be a dry run."]})
     earlier, identity = earlier_request(Batch, actor, key, request)
     if earlier:
         return earlier
-    action, hosts = ACTIONS[request["kind"]], find_hosts(actor, request["hosts"])
-    for site in {host.site for host in hosts}:
-        actor.require(action.role, site)
-    params = validate_params(actor, action, request.get("params", {}))
+    action, params, verdicts = checked_batch(actor, request)
     shown, secret = split_params(action, params)
     batch = Batch(kind=action.kind, params=shown, actor=actor.name, user_id=actor.user_id, **identity)
     batch.concurrency, batch.max_failures, batch.secret_params = (
@@ -67,15 +66,24 @@ def request_batch(actor: Actor, data: Any, *, key: str | None = None) -> Batch:
         request.get("max_failures"),
         secret,
     )
-    items = [item_for(host) for host in hosts]
-    verdicts = plans_or_refusals(actor, action, hosts, params, one_at_a_time=batch.waits_for_quorum)
-    for item, verdict in zip(items, verdicts, strict=True):
+    items = [item_for(host) for host in verdicts]
+    for item, verdict in zip(items, verdicts.values(), strict=True):
         if isinstance(verdict, IronyardError):
             item.error_code, item.error_detail = verdict.code, verdict.detail
         else:
             item.plan = verdict
     open_batch(actor, batch, items)
     return batch
+
+
+def checked_batch(actor: Actor, request: dict[str, Any]) -> tuple[Action, Params, dict[Host, Params | IronyardError]]:
+    """Return a validated request's action, its params, and each host's plan or refusal. Nothing is stored."""
+    action, hosts = ACTIONS[request["kind"]], chosen_hosts(actor, request)
+    for site in {host.site for host in hosts}:
+        actor.require(action.role, site)
+    params = validate_params(actor, action, request.get("params", {}))
+    verdicts = plans_or_refusals(actor, action, hosts, params, one_at_a_time=request["concurrency"] == 1)
+    return action, params, dict(zip(hosts, verdicts, strict=True))
 
 
 def plans_or_refusals(

@@ -171,9 +171,12 @@ def check_templates(cluster: Cluster) -> None:
 
 def _hosts_to_adopt(actor: Actor, values: dict[str, Any]) -> list[Host]:
     try:
-        return find_hosts(actor, [machine["host"] for machine in values["machines"]])
+        hosts = find_hosts(actor, [machine["host"] for machine in values["machines"]])
     except InvalidInput as unknown:
         raise InvalidInput({"machines": unknown.errors["hosts"]}) from None
+    if len(hosts) < len(values["machines"]):
+        raise InvalidInput({"machines": ["Two of these are the same host. Give each once."]})
+    return hosts
 
 
 def _adopt(actor: Actor, data: Any, values: dict[str, Any], identity: dict[str, Any]) -> Cluster:

@@ -14,12 +14,13 @@ from inventory.base import context
 from inventory.base.encryption import MASK
 from inventory.base.errors import InvalidInput, IronyardError, NotFound
 from inventory.base.locks import Channel, notify
-from inventory.models import OPEN_STATES, Cluster, Host, Ironic, Operation, OperationState, Role, Site, Step
+from inventory.models import OPEN_STATES, Cluster, Drift, Host, Ironic, Operation, OperationState, Role, Site, Step
 from inventory.nodes.instance_claims import is_claimed_elsewhere
 from inventory.policy.access import Actor
 from inventory.policy.actions import ACTIONS, planned_steps
 from inventory.policy.address_spaces import address_refusal, target_refusal
 from inventory.policy.clusters.quorum import quorum_refusal
+from inventory.policy.host_references import host_ids
 from inventory.policy.kinds import Action
 from inventory.policy.moves.deferral import deferred_request, recovery_of, waiting_note
 from inventory.policy.refusals import discovered_node_of, ironic_refusal, refusal
@@ -27,6 +28,7 @@ from inventory.policy.steps import STEPS
 from inventory.preflight.findings import SKIP_CHECKS
 from inventory.preflight.records import refuse_foreseen_failure
 from inventory.serializers.base import validate
+from inventory.serializers.host_references import HostName
 from inventory.serializers.operations import OperationSerializer
 from inventory.services.clusters.cluster_records import get_cluster
 from inventory.services.clusters.cluster_requests import make_plan
@@ -73,6 +75,8 @@ def request_operation(actor: Actor, data: Any, *, key: str | None = None) -> Ope
     if earlier:
         return earlier
     action = ACTIONS[request["kind"]]
+    if action.subject == "host":
+        [request["host"]] = host_ids(actor, [request["host"]], "host")
     if not actor.may(action.role):
         _subject(actor, request, lock=False)
     subject = _subject(actor, request, lock=True)
@@ -109,7 +113,16 @@ def validate_params(actor: Actor, action: Action, given: Any) -> dict[str, Any]:
     params = validate(action.params, given, prefix="params")
     for named in filter(None, (params.get("ironic"), params.get("target"))):
         actor.require(action.role, named.site)
-    return params
+    return {name: _with_host_ids(actor, value, f"params.{name}") for name, value in params.items()}
+
+
+def _with_host_ids(actor: Actor, value: Any, field: str) -> Any:
+    """Put the id in the place of each host's name, so that a retry means the same host whatever it is called then."""
+    if isinstance(value, HostName):
+        return str(host_ids(actor, [value], field)[0])
+    if isinstance(value, list) and any(isinstance(each, HostName) for each in value):
+        return list(map(str, host_ids(actor, value, field)))
+    return value
 
 
 def split_params(action: Action, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -154,27 +167,16 @@ def accept_for_host(
     `plan` is given if it was frozen earlier, with the host's batch.
     """
     plan = checked_plan(actor, action, host, params, for_cluster=for_cluster, plan=plan)
-    if action.needs_source and params["target"] == host.ironic:
-        raise InvalidInput({"params.target": [f"{host} is in {host.ironic} already."]})
     if action.registers_node and not host.ironic:
         _claim_discovered_node(host, params.get("ironic"))
-    if host.ironic and params.get("ironic") not in (None, host.ironic):
-        raise InvalidInput(
-            {"params.ironic": [f"The node of {host} is in {host.ironic}. Leave this out, and migrate it later."]}
-        )
-    if refused := address_refusal(host, params.get("target") or params.get("ironic")):
-        raise refused
+    _refuse_wrong_ironic(action, host, params)
 
     operation = Operation(
         host=host, ironic=host.ironic or params.get("ironic"), target=params.get("target"), **identity or {}
     )
     operation.subject_id, operation.plan = str(host.pk), plan
-    if action.keeps_deployment and "user_data" not in params:
-        params = params | rejoining_params(host)
-    if "image" in params:
-        deployment = plan_deployment(host, action.kind, params)
-        if not params.get(SKIP_CHECKS):
-            refuse_foreseen_failure(host, deployment)
+    params, deployment = _checked_deployment(action, host, params)
+    if deployment:
         operation.secret_params = {"params": {}, "deployment": deployment}
         if host.cluster_id:
             operation.plan = deployment_record(host, params["image"], deployment) | plan
@@ -199,12 +201,51 @@ def accept_for_host(
     return operation
 
 
+def params_refusal(action: Action, host: Host, params: dict[str, Any]) -> IronyardError | None:
+    """Return what `accept_for_host` would raise for a host that has passed `checked_plan`. Nothing is changed."""
+    try:
+        if action.registers_node and not host.ironic:
+            _discovered_node(host, params.get("ironic"))
+        _refuse_wrong_ironic(action, host, params)
+        _checked_deployment(action, host, params)
+    except IronyardError as refused:
+        return refused
+    return None
+
+
+def _refuse_wrong_ironic(action: Action, host: Host, params: dict[str, Any]) -> None:
+    if action.needs_source and params["target"] == host.ironic:
+        raise InvalidInput({"params.target": [f"{host} is in {host.ironic} already."]})
+    if host.ironic and params.get("ironic") not in (None, host.ironic):
+        raise InvalidInput(
+            {"params.ironic": [f"The node of {host} is in {host.ironic}. Leave this out, and migrate it later."]}
+        )
+    if refused := address_refusal(host, params.get("target") or params.get("ironic")):
+        raise refused
+
+
+def _checked_deployment(action: Action, host: Host, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the params with those that a cluster's member needs, and what to deploy, which is empty for most kinds."""
+    if action.keeps_deployment and "user_data" not in params:
+        params = params | rejoining_params(host)
+    deployment = plan_deployment(host, action.kind, params) if "image" in params else {}
+    if deployment and not params.get(SKIP_CHECKS):
+        refuse_foreseen_failure(host, deployment)
+    return params, deployment
+
+
 def _claim_discovered_node(host: Host, named: Ironic | None) -> None:
-    if discovered := discovered_node_of(host, named):
+    if discovered := _discovered_node(host, named):
         host.epoch = ownership.next_epoch(host)
         ownership.link_discovered_node(host, discovered.ironic, discovered.node_uuid)
-    elif not (host.bmc_address and host.has_bmc_credentials):
+
+
+def _discovered_node(host: Host, named: Ironic | None) -> Drift | None:
+    """Return the node that the host would claim, if any. A host with none must have BMC credentials."""
+    discovered = discovered_node_of(host, named)
+    if not discovered and not (host.bmc_address and host.has_bmc_credentials):
         raise InvalidInput({"params.ironic": [f"{named} has not discovered {host}, so it needs BMC credentials."]})
+    return discovered
 
 
 def _accept_for_ironic(
