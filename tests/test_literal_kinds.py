@@ -11,7 +11,7 @@ from inventory.policy.actions import ACTIONS
 ROOT = Path(__file__).parent.parent
 PACKAGES = ("inventory", "workflows", "console", "deploy")
 # The lab plays Ironic and the machines, whose verbs look like kinds.
-LEFT_OUT = ("inventory/policy/actions.py", "inventory/migrations/", "deploy/lab/")
+LEFT_OUT = ("inventory/policy/action_rows.py", "inventory/migrations/", "deploy/lab/")
 # Each of these lists names that are also kinds, and decides nothing by an operation's kind.
 ALLOWED = {
     # The operations that a discovery rule requests, in their order.

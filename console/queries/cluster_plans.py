@@ -11,7 +11,8 @@ from inventory.base.errors import Conflict
 from inventory.base.locks import Lock, hold_until_commit
 from inventory.models import Host, Operation
 from inventory.policy.access import Actor
-from inventory.policy.actions import ACTIONS, ENROLLED
+from inventory.policy.action_rows import ENROLLED
+from inventory.policy.actions import ACTIONS
 from inventory.policy.clusters import topology
 from inventory.policy.steps import STEPS
 from inventory.services.batches.cluster_phases import PHASES

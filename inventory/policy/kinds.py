@@ -1,4 +1,4 @@
-"""Defines what a kind of operation declares about itself. The kinds are in `actions`.
+"""Defines what a kind of operation declares about itself. The kinds are in `action_rows`.
 
 No code compares a kind with a literal: it asks the kind's `Action`. Each default assumes the worst, so a row that
 leaves something out is guarded too strictly, and never too little.

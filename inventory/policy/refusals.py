@@ -4,7 +4,8 @@ from inventory.base.errors import Conflict, IronyardError
 from inventory.models import OPEN_STATES, Drift, DriftKind, Host, Ironic, Operation, drift_of
 from inventory.nodes.node_fields import HELD, MOVING
 from inventory.policy.access import Actor
-from inventory.policy.actions import ACTIONS, DISCOVERED, FAILED, RECOVERY_MOVES
+from inventory.policy.action_rows import DISCOVERED, FAILED
+from inventory.policy.actions import ACTIONS, RECOVERY_MOVES
 from inventory.policy.clusters.protection import protection_refuses
 from inventory.policy.drift import node_agrees
 from inventory.policy.duplicate_bmcs import duplicate_bmc_refusal

@@ -4,7 +4,8 @@ from django.utils import timezone
 from inventory.base.errors import Conflict, InvalidInput, OperationFailed
 from inventory.models import Host, Operation
 from inventory.policy.access import SYSTEM
-from inventory.policy.actions import ACTIONS, AGENT_ONLY_STEPS, CLAIM_STEPS
+from inventory.policy.action_rows import AGENT_ONLY_STEPS, CLAIM_STEPS
+from inventory.policy.actions import ACTIONS
 from inventory.policy.steps import FENCE_BMC, STEPS
 from inventory.services.hosts import host_records
 from inventory.services.operations import progress

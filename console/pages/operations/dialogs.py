@@ -20,7 +20,8 @@ from inventory.base import context
 from inventory.base.errors import NotFound
 from inventory.base.reasons import with_reason
 from inventory.models import Host, Operation
-from inventory.policy.actions import ACTIONS, AGENT_ONLY_STEPS, CLUSTER_VERBS, HOST_ACTIONS, erases_disks
+from inventory.policy.action_rows import AGENT_ONLY_STEPS
+from inventory.policy.actions import ACTIONS, CLUSTER_VERBS, HOST_ACTIONS, erases_disks
 from inventory.policy.clusters.quorum import OVERRIDE
 from inventory.policy.kinds import Action
 from inventory.policy.moves.bmc_fencing import unfenced_moves
