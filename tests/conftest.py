@@ -16,6 +16,7 @@ pytest_plugins = [
     "tests.support.dialout",
     "tests.support.helm",
     "tests.support.added_kinds",
+    "tests.support.rollouts",
     "tests.support.scripted",
     "tests.support.builders.records",
     "tests.support.metal3.controllers",

@@ -14,6 +14,17 @@ REQUEST_DRILL = "request_drill"
 # This signal has a waiting workflow read its operation's row again. It confirms nothing.
 OPERATION_CHANGED = "operation_changed"
 
+# A rollout's workflow, its activities and the dispatcher's signal to it.
+ROLLOUT = "rollout"
+BEGIN_WAVE = "begin_wave"
+RUN_WAVE = "run_wave"
+CHECK_GATE = "check_gate"
+SOAK_WAVE = "soak_wave"
+FINISH_WAVE = "finish_wave"
+END_ROLLOUT = "end_rollout"
+RECORD_REQUEST = "record_rollout_request"
+ROLLOUT_CHANGED = "rollout_changed"
+
 
 @dataclass(frozen=True)
 class StepCall:
@@ -77,3 +88,35 @@ class Plan:
     steps: list[StepCall]
     # Set when the operation's own workflow was ended from outside, and this one only rolls it back.
     ending: Outcome | None = None
+
+
+@dataclass(frozen=True)
+class RolloutPosition:
+    """This is the input of each run of a rollout's workflow. It names no host, so its size never grows."""
+
+    rollout_id: str
+    # The workflow continues as new once its history has this many events.
+    most_events: int
+    wave: int = 0
+    title: str = ""
+    # The activities that are left of this wave. With none, the next wave begins.
+    stages: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class NextWave:
+    # It is 0 if the rollout is to end.
+    number: int = 0
+    title: str = ""
+    soaks: bool = False
+
+
+@dataclass(frozen=True)
+class StageResult:
+    detail: str = ""
+    # If this is set, the workflow waits this long or for a signal, and then runs the activity again.
+    wait_seconds: float | None = None
+    # The wave is left as it is, because the rollout is ending or failed hosts are to be retried.
+    leaves_wave: bool = False
+    # This is set once the rollout has ended.
+    outcome: Outcome | None = None

@@ -36,6 +36,7 @@ from workflows.runtime.threads import Threads
 from workflows.runtime.timings import Timings
 from workflows.temporal import temporal_client
 from workflows.temporal.connection import TemporalUnusable
+from workflows.temporal.rollout_workflows import RolloutWorkflows
 from workflows.temporal.signals import SignalForwarder
 
 logger = logging.getLogger(__name__)
@@ -57,14 +58,18 @@ class _Notices:
 
 
 class Dispatcher:
-    def __init__(self, threads: Threads, timings: Timings, on_cancel: Callable[[str], None]) -> None:
+    def __init__(
+        self, threads: Threads, timings: Timings, on_cancel: Callable[[str], None], on_fed: Callable[[], None]
+    ) -> None:
         self.worker_id = uuid.uuid4()
         # Set once Temporal has been reached. Until then, requests only wait or expire.
         self.client: Client | None = None
         self.unconnected: TemporalUnusable | None = None
         # Feeding a batch and admitting go on side by side, so that a single request never waits for the feed.
         # Failovers and recoveries have a loop of their own, so that they never wait for another batch to be fed.
-        self._rounds = {loop: asyncio.Event() for loop in (self._feed_recoveries, self._feed, self._admit)}
+        rounds = (self._feed_recoveries, self._feed, self._admit, self._keep_rollouts_running)
+        self._rounds = {loop: asyncio.Event() for loop in rounds}
+        self._rollouts, self._on_fed = RolloutWorkflows(threads, timings), on_fed
         # Signals follow admission, so that a confirmed operation that gets its slot at once needs only one.
         self._admitted, self._forwarder = asyncio.Event(), SignalForwarder(threads, timings)
         self._temporal_seen = float("-inf")
@@ -109,6 +114,8 @@ class Dispatcher:
 
     async def _feed(self) -> None:
         await self._threads.on_database(_ask_for_what_is_due)
+        # A rollout follows the items of its batches, which the feed has just brought up to date.
+        self._on_fed()
 
     async def _admit(self) -> None:
         operations = await self._threads.on_database(_open_operations)
@@ -134,6 +141,10 @@ class Dispatcher:
     async def _forward_signals(self) -> None:
         if self.client:
             await self._forwarder.forward(self.client)
+
+    async def _keep_rollouts_running(self) -> None:
+        if self.client:
+            await self._rollouts.keep_running(self.client)
 
     def _drop_ended(self, still_open: set[str]) -> None:
         for operation_id, task in list(self._following.items()):
@@ -254,4 +265,5 @@ def _live_worker_ids() -> list[uuid.UUID]:
 
 def _open_operation(operation_id: str) -> tuple[Operation, Batch | None] | None:
     operation = read_operation(operation_id)
-    return (operation, Batch.objects.filter(items__operation=operation).first()) if operation.is_open else None
+    batches = Batch.objects.filter(items__operation=operation).select_related("wave")
+    return (operation, batches.first()) if operation.is_open else None

@@ -5,17 +5,21 @@ import gc
 import logging
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from temporalio.client import Client
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from workflows.activities.rollouts import RolloutRunner
 from workflows.activities.runner import StepRunner
 from workflows.bmc.abandoned import keep_settling
 from workflows.definitions.operation import OperationWorkflow
+from workflows.definitions.rollout import RolloutWorkflow
 from workflows.definitions.scheduled_drill import ScheduledDrill
 from workflows.dispatcher import Dispatcher
 from workflows.metal3.controller import controllers
@@ -42,7 +46,7 @@ YOUNG_OBJECTS = 20_000
 # Under `up` a short wait for Temporal is normal, and not worth a line.
 QUIET_SECONDS = 5
 REMINDER_SECONDS = 60
-WORKFLOWS = [OperationWorkflow, ScheduledDrill]
+WORKFLOWS = [OperationWorkflow, RolloutWorkflow, ScheduledDrill]
 # The sandbox imports a workflow's modules anew for each run. This one holds only names and frozen dataclasses.
 SANDBOX = SandboxRestrictions.default.with_passthrough_modules("workflows.contracts")
 
@@ -72,8 +76,8 @@ async def work(stop: asyncio.Event, timings: Timings) -> None:
         DeliveryLoop(timings),
         LogReader(timings),
     )
-    runner = StepRunner(threads, timings)
-    dispatcher = Dispatcher(threads, timings, on_cancel=runner.wake)
+    runner, rollouts = StepRunner(threads, timings), RolloutRunner(threads, timings)
+    dispatcher = Dispatcher(threads, timings, on_cancel=runner.wake, on_fed=rollouts.wake)
     for watcher in watchers:
         watcher.start()
     loops = (dispatcher.run(), keep_beating(dispatcher.worker_id), apply_retention(threads), keep_settling(timings))
@@ -85,7 +89,8 @@ async def work(stop: asyncio.Event, timings: Timings) -> None:
             if client := await _connect(stop, dispatcher, timings):
                 dispatcher.client = client
                 dispatcher.wake()
-                await _serve(client, runner, DrillSchedules(client, threads, timings), stop, timings)
+                activities = [*runner.activities(), *rollouts.activities()]
+                await _serve(client, activities, DrillSchedules(client, threads, timings), stop, timings)
         for task in tasks:
             if task.done():
                 task.result()
@@ -116,14 +121,18 @@ async def _connect(stop: asyncio.Event, dispatcher: Dispatcher, timings: Timings
 
 
 async def _serve(
-    client: Client, runner: StepRunner, schedules: DrillSchedules, stop: asyncio.Event, timings: Timings
+    client: Client,
+    activities: list[Callable[..., Any]],
+    schedules: DrillSchedules,
+    stop: asyncio.Event,
+    timings: Timings,
 ) -> None:
     worker = Worker(
         client,
         task_queue=settings.TEMPORAL_TASK_QUEUE,
         workflows=WORKFLOWS,
         workflow_runner=SandboxedWorkflowRunner(SANDBOX),
-        activities=[*runner.activities(), *schedules.activities()],
+        activities=[*activities, *schedules.activities()],
         max_concurrent_activities=MAX_STEPS,
         max_heartbeat_throttle_interval=timedelta(seconds=timings.heartbeat_throttle),
         default_heartbeat_throttle_interval=timedelta(seconds=timings.heartbeat_throttle),

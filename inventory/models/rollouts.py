@@ -156,6 +156,8 @@ class Wave(models.Model):
     stage = models.CharField(max_length=20, choices=WaveStage, default=WaveStage.PENDING)
     # Each check of its gate, as {"name", "result", "detail"}. See `inventory.policy.rollouts.gates`.
     gate = models.JSONField(default=list)
+    # When it reached its gate, or since when none of its hosts could start. Its deadlines count from this.
+    stage_since = models.DateTimeField(null=True)
     soak_until = models.DateTimeField(null=True)
     approved_by = models.CharField(max_length=150, blank=True)
     started_at = models.DateTimeField(null=True)
@@ -214,6 +216,8 @@ class RolloutHost(models.Model):
     plan = models.JSONField(default=dict)
     state = models.CharField(max_length=20, choices=RolloutHostState, default=RolloutHostState.QUEUED)
     stage = models.CharField(max_length=20, choices=HostStage, default=HostStage.PENDING)
+    # Since when it is `returning`. Null once it is overdue, until a person resumes the rollout.
+    stage_since = models.DateTimeField(null=True)
     # Whether it was up when it left `pending`.
     was_up = models.BooleanField(default=False)
     # True only while its Node has, or may have, a cordon that Ironyard set. It is committed before the call.

@@ -138,11 +138,11 @@ class StepRunner:
         except Operation.DoesNotExist:
             return UNKNOWN
         if outcome.state == OperationState.CANCELLED:
-            await _cancel_own_workflow()
+            await cancel_own_workflow()
         return outcome
 
 
-async def _cancel_own_workflow() -> None:
+async def cancel_own_workflow() -> None:
     """Request the cancellation of this activity's workflow.
 
     A workflow ends as Canceled only on request, and a step can notice a cancellation before the dispatcher does.

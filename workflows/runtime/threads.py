@@ -11,6 +11,7 @@ from inventory.base.connections import borrowed_connection
 from inventory.base.context import operation_id
 
 THREADS_PER_IRONIC = 8
+THREADS_PER_SERVER = 4
 DATABASE_THREADS = 5
 
 T = TypeVar("T")
@@ -20,6 +21,7 @@ class Threads:
     def __init__(self) -> None:
         self._database = ThreadPoolExecutor(DATABASE_THREADS, "database")
         self._ironics: dict[int | None, ThreadPoolExecutor] = {}
+        self._servers: dict[str, ThreadPoolExecutor] = {}
 
     async def on_database(self, work: Callable[..., T], *arguments: Any) -> T:
         return await _run(self._database, work, arguments)
@@ -29,8 +31,14 @@ class Threads:
             self._ironics[ironic_id] = ThreadPoolExecutor(THREADS_PER_IRONIC, f"ironic-{ironic_id}")
         return await _run(self._ironics[ironic_id], work, arguments)
 
+    async def on_server(self, name: str, work: Callable[..., T], *arguments: Any) -> T:
+        """Call another server that may hang, such as a cluster's API server, on threads that only it uses."""
+        if name not in self._servers:
+            self._servers[name] = ThreadPoolExecutor(THREADS_PER_SERVER, name)
+        return await _run(self._servers[name], work, arguments)
+
     def close(self) -> None:
-        for pool in (self._database, *self._ironics.values()):
+        for pool in (self._database, *self._ironics.values(), *self._servers.values()):
             pool.shutdown(wait=False, cancel_futures=True)
 
 

@@ -46,6 +46,16 @@ class Timings:
     # How long after it was sent such a call may still reach a conductor. It exceeds the client's timeout for the call.
     call_in_flight: float = 80
 
+    # Rollouts
+    # Each change of an operation wakes a wave. It also polls this often, for what the observers find.
+    rollout_poll: float = 2
+    drain_poll: float = 3
+    # How long a gate repeats an HTTP check that fails.
+    http_check_patience: float = 30
+    # Temporal is asked this often whether each open rollout still has a running workflow.
+    rollout_workflow_check: float = 10
+    rollout_history_events: int = 500
+
     # The nodes that steps wait for. Between these two, the pause grows with the time that Ironic takes to answer.
     node_poll: float = 0.2
     longest_node_poll: float = 1

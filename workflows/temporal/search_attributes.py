@@ -1,6 +1,6 @@
 """This module registers the search attributes by which workflows are found, and gives an operation's values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from temporalio.api.enums.v1 import IndexedValueType
@@ -28,8 +28,13 @@ def values_of(operation: Operation, batch: Batch | None) -> TypedSearchAttribute
         "Host": operation.subject_name if operation.subject_type == "host" else None,
         "Kind": operation.kind,
         "Batch": batch and batch.pk,
-        "Parent": batch and batch.works_for_id,
+        "Parent": batch and (batch.wave.rollout_id if batch.wave else batch.works_for_id),
     }
+    return keywords(values)
+
+
+def keywords(values: Mapping[str, object]) -> TypedSearchAttributes:
+    """Return the values that are set as search attributes."""
     return TypedSearchAttributes(
         [SearchAttributePair(SearchAttributeKey.for_keyword(name), str(each)) for name, each in values.items() if each]
     )
