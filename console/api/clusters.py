@@ -7,15 +7,19 @@ from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.reverse import reverse
 
 from console import filters
 from console.api.base import IDEMPOTENCY_KEY, Acting, Editable, Removable
 from inventory.models import Cluster
 from inventory.policy.clusters import topology
 from inventory.serializers.cluster_templates import TemplatesRequestSerializer, TemplatesSerializer
+from inventory.serializers.cluster_updates import ClusterUpdateSerializer
 from inventory.serializers.clusters import ClusterSerializer, PlanSerializer, ScaleSerializer, ScenarioSerializer
+from inventory.serializers.rollouts import RolloutPlanSerializer, RolloutSerializer
 from inventory.services.clusters import cluster_records
 from inventory.services.clusters.template_versions import read_templates
+from inventory.services.rollouts.cluster_updates import plan_update, request_update
 
 _SCENARIOS = inline_serializer(
     "ScenarioList", {"next": serializers.URLField(allow_null=True), "results": ScenarioSerializer(many=True)}
@@ -54,6 +58,20 @@ class Clusters(Editable, Removable):
         cluster = cluster_records.get_cluster(self.actor, self.key)
         scenarios = topology.what_if(cluster, topology.hosts_of(cluster))
         return Response({"next": None, "results": ScenarioSerializer(scenarios, many=True).data})
+
+    @extend_schema(
+        request=ClusterUpdateSerializer,
+        responses={200: RolloutPlanSerializer, 202: RolloutSerializer},
+        parameters=[IDEMPOTENCY_KEY],
+    )
+    @action(["POST"], detail=True, url_path="update", url_name="update")
+    def start_update(self, request: Request, **_: Any) -> Response:
+        """Start the rollout that rebuilds the outdated machines. With `dry_run`, show its waves and store nothing."""
+        if self.dry_run:
+            return Response(RolloutPlanSerializer(plan_update(self.actor, self.key, self.body)).data)
+        rollout = request_update(self.actor, self.key, self.body, key=self.idempotency_key)
+        address = reverse("api-rollouts-detail", [rollout.pk], request=request)
+        return Response(RolloutSerializer(rollout).data, 202, headers={"Location": address})
 
     @extend_schema(request=TemplatesRequestSerializer, responses=TemplatesSerializer)
     @action(["POST"], detail=True)

@@ -181,6 +181,7 @@ CASES = {
     "api-clusters-detail": Case(VIEWER, OPERATOR, CLUSTER),
     "api-clusters-plan": Case(None, VIEWER, CLUSTER, {"workers": 1}, only_reads=True),
     "api-clusters-templates": Case(None, OPERATOR, CLUSTER),
+    "api-clusters-update": Case(None, OPERATOR, CLUSTER, {"rebuild_control_plane": True, "include_unknown": True}),
     "api-clusters-what-if": Case(VIEWER, at=CLUSTER),
     "api-placements-list": Case(None, VIEWER, body=NEW_CLUSTER, only_reads=True),
     "api-install-configs-list": Case(None, OPERATOR, body=UPLOAD | {"image": IMAGE}),

@@ -62,12 +62,12 @@ class Wanted:
     """What a cluster's machines would be written with now. It decrypts the templates once for all of them."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self.cluster = cluster
         self._digests: dict[tuple[tuple[str, str], ...], str] = {}
 
     @cached_property
     def _templates(self) -> dict[str, Any]:
-        return self._cluster.templates
+        return self.cluster.templates
 
     @cached_property
     def _sources(self) -> dict[str, str]:
@@ -78,22 +78,22 @@ class Wanted:
         used = tuple(templates_for(host, self._sources).items())
         if used not in self._digests:
             texts = {part: self._sources[field] for part, field in used}
-            key = self._cluster.tokens.get("control_plane_token", "").encode()
+            key = self.cluster.tokens.get("control_plane_token", "").encode()
             message = json.dumps([texts, self._inputs("".join(texts.values()))], sort_keys=True).encode()
             self._digests[used] = hmac.new(key, message, "sha256").hexdigest()
         return self._digests[used]
 
     def _inputs(self, text: str) -> dict[str, Any]:
-        if not self._cluster.render_templates:
+        if not self.cluster.render_templates:
             return {}
         inputs: dict[str, Any] = {"rendered": any(mark in text for mark in ("{{", "{%", "{#")) or None}
         inputs["variables"] = self._templates.get("variables") if "variables" in text else None
-        inputs["api_vip"] = self._cluster.api_vip if "api_vip" in text or "api_url" in text else None
+        inputs["api_vip"] = self.cluster.api_vip if "api_vip" in text or "api_url" in text else None
         return {name: value for name, value in inputs.items() if value}
 
     def compare(self, host: Host) -> Comparison:
         """Say how a machine stands. One is called current only if both its image and its templates are on record."""
-        machine, image = host.machine, self._cluster.image
+        machine, image = host.machine, self.cluster.image
         if not machine.joined:
             return Comparison(None)
         if host.state == HostState.FAILED and machine.image_digest:

@@ -9,6 +9,7 @@ from inventory.base.errors import Conflict
 from inventory.models import Batch, Host, Rollout
 from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.actions import ACTIONS, kinds_where
+from inventory.services.clusters.machine_updates import update_refusal
 
 # After one of these, a host is no longer what the person who asked saw.
 _CHANGES_A_HOST = kinds_where(lambda action: action.erases_disks or action.adopts)
@@ -24,7 +25,8 @@ def changed_since_batch(batch: Batch, host: Host) -> Conflict | None:
 
 
 def changed_since_rollout(rollout: Rollout, host: Host) -> Conflict | None:
-    return _changed(host, rollout.created_at, Q(item__batch__wave__rollout=rollout), "rollout")
+    own = Q(item__batch__wave__rollout=rollout)
+    return _changed(host, rollout.created_at, own, "rollout") or update_refusal(rollout, host)
 
 
 def _changed(host: Host, since: datetime, own: Q, request: str) -> Conflict | None:

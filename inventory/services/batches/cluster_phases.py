@@ -17,6 +17,7 @@ from inventory.models import Batch, Cluster, ClusterState, Host, HostState, Oper
 from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.actions import ACTIONS
 from inventory.policy.clusters import topology
+from inventory.policy.clusters.outdated import Wanted
 from inventory.policy.clusters.placement import CONTROL_PLANE, WORKER
 from inventory.policy.clusters.quorum import OVERRIDE
 from inventory.preflight.findings import SKIP_CHECKS
@@ -156,7 +157,7 @@ def accept_for_machine(actor: Actor, batch: Batch, host: Host) -> Operation:
     if action.frees_running_host and host.protected and host.machine.protected_by_cluster:
         save_host(actor, host, "edited", apply_edit(host, {"protected": False}, host.site).changes())
     params = batch.params | (host.machine.config_drive if action.deploys else {})
-    plan = template_record(_cluster_of(batch.cluster_operation), host) if action.deploys else None
+    plan = template_record(Wanted(_cluster_of(batch.cluster_operation)), host) if action.deploys else None
     return accept_for_host(actor, action, host, validate_params(actor, action, params), for_cluster=True, plan=plan)
 
 

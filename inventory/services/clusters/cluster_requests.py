@@ -172,7 +172,7 @@ def _fix_config_drives(cluster: Cluster, hosts: list[Host]) -> None:
     for host, drive in config_drives(cluster, hosts).items():
         # Only a cluster from an install-config has a network plan. With no Ignition its machines could never join.
         if cluster.network_plan:
-            _require_ignition(cluster, host.role, drive.get("user_data"))
+            require_ignition(cluster, host.role, drive.get("user_data"))
         host.machine.config_drive = drive
         host.machine.save(update_fields=["founder", "config_drive_sealed"])
 
@@ -193,7 +193,7 @@ def _founder(cluster: Cluster, control_plane: list[Host]) -> Host | None:
     return None
 
 
-def _require_ignition(cluster: Cluster, role: str, user_data: str | None) -> None:
+def require_ignition(cluster: Cluster, role: str, user_data: str | None) -> None:
     missing = f"It is not set. Give the installer's {FILE_NAMES[role]}."
     if problem := ignition_problem(user_data, role) if user_data else missing:
         detail = f"{cluster} needs Ignition as its {role}_user_data. {problem} Nothing was changed."

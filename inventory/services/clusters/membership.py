@@ -10,9 +10,9 @@ from inventory.policy.clusters.protection import REBUILD_CONTROL_PLANE
 from inventory.services.hosts.deployments import stored_deployment
 
 
-def template_record(cluster: Cluster, host: Host) -> dict[str, Any]:
+def template_record(wanted: Wanted, host: Host) -> dict[str, Any]:
     """Return what to put in the plan of an operation that writes the cluster's present templates."""
-    return {"template_digest": Wanted(cluster).template_digest(host), "template_version": cluster.template_version}
+    return {"template_digest": wanted.template_digest(host), "template_version": wanted.cluster.template_version}
 
 
 def deployment_record(host: Host, image: Image, deployment: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 `accept_for_host` makes the same checks again for each host, when its wave comes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from uuid import UUID
 
 from django.db.models import prefetch_related_objects
@@ -20,10 +20,13 @@ from inventory.services.hosts.deployments import plan_deployment
 _ARCHIVES_A_QUERY = 500
 
 
-def foreseen_failures(action: Action, hosts: Sequence[Host], params: Params) -> dict[UUID, IronyardError]:
+def foreseen_failures(
+    action: Action, hosts: Sequence[Host], params: Params, own_params: Mapping[Host, Params] | None = None
+) -> dict[UUID, IronyardError]:
+    """Return the hosts that would fail. `own_params` holds what single hosts get besides `params`."""
     if action.needs_source:
         return dict(_of_moves(hosts, params["target"]))
-    return dict(_of_deployments(action, hosts, params)) if "image" in params else {}
+    return dict(_of_deployments(action, hosts, params, own_params or {})) if "image" in params else {}
 
 
 def _of_moves(hosts: Sequence[Host], target: Ironic) -> Iterator[tuple[UUID, IronyardError]]:
@@ -35,7 +38,9 @@ def _of_moves(hosts: Sequence[Host], target: Ironic) -> Iterator[tuple[UUID, Iro
             yield host.pk, refused
 
 
-def _of_deployments(action: Action, hosts: Sequence[Host], params: Params) -> Iterator[tuple[UUID, IronyardError]]:
+def _of_deployments(
+    action: Action, hosts: Sequence[Host], params: Params, own_params: Mapping[Host, Params]
+) -> Iterator[tuple[UUID, IronyardError]]:
     prefetch_related_objects([params["image"]], "mirrors")
     for start in range(0, len(hosts), _ARCHIVES_A_QUERY):
         some = hosts[start : start + _ARCHIVES_A_QUERY]
@@ -43,7 +48,7 @@ def _of_deployments(action: Action, hosts: Sequence[Host], params: Params) -> It
         for host in some:
             archive = archives.get(host.pk) or HostArchive()
             try:
-                deployment = plan_deployment(host, action.kind, params, archive)
+                deployment = plan_deployment(host, action.kind, params | own_params.get(host, {}), archive)
                 if not params.get(SKIP_CHECKS):
                     refuse_foreseen_failure(host, deployment, archive)
             except InvalidInput as refused:

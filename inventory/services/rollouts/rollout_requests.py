@@ -9,6 +9,7 @@ from django.db.models import Prefetch, QuerySet
 
 from inventory.base import context
 from inventory.base.errors import Conflict, InvalidInput, NotFound
+from inventory.base.locks import Lock, hold_until_commit
 from inventory.base.query_plans import analyze_after_writing
 from inventory.models import (
     OPEN_STATES,
@@ -31,6 +32,7 @@ from inventory.policy.host_references import host_ids
 from inventory.policy.rollouts import controls
 from inventory.serializers.base import validate
 from inventory.serializers.rollouts import RolloutRequestSerializer, SkipSerializer
+from inventory.services.clusters.cluster_records import busy_refusal
 from inventory.services.idempotency import earlier_request
 from inventory.services.operations.operation_requests import split_params
 from inventory.services.rollouts.planning import RolloutPlan, build_plan
@@ -207,7 +209,11 @@ def hosts_to_retry(rollout: Rollout) -> QuerySet[RolloutHost]:
 @transaction.atomic
 def retry_failed(actor: Actor, rollout_id: UUID | str) -> Rollout:
     """Queue the failed hosts again in their waves, with their first plans, and go on. A failed rollout opens again."""
+    if get_rollout(actor, rollout_id).updates_cluster:
+        hold_until_commit(Lock.PLACEMENT)
     rollout = _locked(actor, rollout_id, controls.retry_refusal)
+    if rollout.updates_cluster and rollout.cluster and not rollout.is_open and (busy := busy_refusal(rollout.cluster)):
+        raise busy
     retried = hosts_to_retry(rollout).update(
         state=RolloutHostState.QUEUED, stage=HostStage.PENDING, operation=None, error_code="", error_detail=""
     )

@@ -26,6 +26,7 @@ from inventory.services.batches.batch_queries import Tally
 from inventory.services.batches.batch_requests import STOPPED
 from inventory.services.batches.changed_hosts import actor_of, changed_since_batch
 from inventory.services.batches.cluster_phases import accept_for_machine
+from inventory.services.clusters.machine_updates import own_params
 from inventory.services.failover import evacuation
 from inventory.services.hosts.host_records import lock_host
 from inventory.services.operations.cancel import cancel_operation
@@ -268,5 +269,6 @@ def _create_operation(batch: Batch, item: BatchItem, host: Host | None, target: 
         raise changed
     if batch.cluster_operation:
         return accept_for_machine(actor, batch, host)
-    params = validate_params(actor, action, batch.params | batch.secret_params)
+    own = own_params(batch.wave.rollout, host) if batch.wave else {}
+    params = validate_params(actor, action, batch.params | batch.secret_params | own)
     return accept_for_host(actor, action, host, params, plan=item.plan)

@@ -1,8 +1,9 @@
 """Clusters whose machines have a record of what they run, and operations that end with no worker."""
 
-from inventory.models import Cluster, Image, Machine, Operation
+from inventory.models import Batch, BatchItem, Cluster, Image, Machine, Operation, Rollout
 from inventory.policy.access import SYSTEM
 from inventory.policy.clusters import outdated, topology
+from inventory.services.batches.batch_requests import open_batch
 from inventory.services.clusters import cluster_records
 from inventory.services.clusters.config_drives import config_drives
 from inventory.services.clusters.membership import template_record
@@ -10,6 +11,7 @@ from inventory.services.hosts.deployments import store_deployment
 from inventory.services.operations import progress
 from inventory.services.operations.finish import close
 from inventory.services.operations.operation_queries import locked_operation
+from inventory.services.rollouts.places import claim
 from tests.support.builders.shown_clusters import running
 
 TEMPLATES = {
@@ -26,7 +28,9 @@ def written(**fields):
     Machine.objects.filter(host__cluster=cluster, host__role="control_plane", number=1).update(founder=True)
     for host, drive in config_drives(cluster, topology.hosts_of(cluster)).items():
         store_deployment(host, {"config_drive": drive})
-        record = template_record(cluster, host) | {"image_digest": outdated.image_digest(cluster.image)}
+        record = template_record(outdated.Wanted(cluster), host) | {
+            "image_digest": outdated.image_digest(cluster.image)
+        }
         Machine.objects.filter(host=host).update(**record)
     return cluster
 
@@ -52,3 +56,14 @@ def deploy(operation, ends="succeeded"):
     Operation.objects.filter(pk=operation.pk).update(state="running", epoch=operation.host.epoch)
     progress.commit_intent(str(operation.pk), "deploy", "rebuild", None, erases=True)
     close(SYSTEM, *locked_operation(operation.pk), ends)
+
+
+def open_wave(wave):
+    """Do what the workflow does, until the feed can give the wave's first host its operation."""
+    rollout = wave.rollout
+    Rollout.objects.filter(pk=rollout.pk).update(state="running")
+    batch = Batch(kind=rollout.kind, params=rollout.params, wave=wave, concurrency=1, actor=rollout.actor)
+    rows = wave.hosts.all()
+    open_batch(SYSTEM, batch, [BatchItem(host=row.host, subject_id=row.subject_id, plan=row.plan) for row in rows])
+    assert not claim(wave.pk).note
+    rows.filter(stage="draining").update(stage="operating")
