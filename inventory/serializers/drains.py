@@ -3,7 +3,8 @@
 from rest_framework import serializers
 
 from inventory.serializers.base import StrictSerializer
-from inventory.workload.pods import DRAIN_SECONDS
+
+DRAIN_SECONDS = 1800
 
 
 class DrainSerializer(StrictSerializer):

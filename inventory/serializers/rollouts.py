@@ -188,6 +188,8 @@ class RolloutHostSerializer(serializers.Serializer):
     state = serializers.ChoiceField(RolloutHostState.choices)
     stage = serializers.ChoiceField(HostStage.choices)
     cordoned = serializers.BooleanField(help_text="Whether its Node has a cordon that this rollout set.")
+    node = serializers.CharField(source="drain.node", allow_null=True, help_text="Null unless a drain has begun.")
+    node_note = serializers.CharField(source="drain.note", default="", help_text="Why its Node stays cordoned.")
     operation = serializers.UUIDField(source="operation_id", allow_null=True)
     error = ErrorField()
 

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 
 from inventory.workload.nodes import Json
 
-DRAIN_SECONDS = 1800
 # A pod's `deletionTimestamp` is the end of its grace period. This allows for clocks that differ.
 OVERDUE_AFTER = timedelta(seconds=60)
 _MIRROR = "kubernetes.io/config.mirror"

@@ -239,7 +239,7 @@ def test_a_retry_queues_only_the_failed_hosts_and_opens_a_failed_rollout_again(h
 
 def test_rule_1_a_restore_stops_a_rollout_for_good_and_frees_its_places(hosts):
     rollout = started(REBUILD)
-    move(hosts[0], state="running", stage="draining", cordoned=True)
+    move(hosts[0], state="running", stage="draining", cordoned=True, drain={"node": "n1"})
 
     restores.begin_restore(timezone.now())
 
@@ -247,6 +247,7 @@ def test_rule_1_a_restore_stops_a_rollout_for_good_and_frees_its_places(hosts):
     assert (rollout.state, rollout.counts["failed"]) == ("failed", 4)
     assert set(rollout.hosts.values_list("stage", "error_code")) == {("done", "restored")}
     assert rollout.hosts.get(cordoned=True).host == hosts[0]
+    assert rollout.note.endswith("kubectl uncordon n1")
     assert refused(requests.retry_failed, rollout.pk) == refused(requests.resume_rollout, rollout.pk) == "rollout_ended"
 
 

@@ -1,18 +1,23 @@
 """Cordoning, draining and uncordoning, on a real API server and with the rights that the docs ask for."""
 
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
 from inventory.base.errors import OperationFailed
-from inventory.models import Cluster, ClusterConnection, Restore, Rollout, RolloutHost
+from inventory.models import Cluster, ClusterConnection, Operation, Restore, Rollout, RolloutHost
+from inventory.policy.access import SYSTEM
 from inventory.policy.restore_pause import PAUSED
+from inventory.serializers.rollouts import RolloutHostSerializer
 from inventory.services.backup.restores import begin_restore
+from inventory.services.rollouts import rollout_requests as requests
 from inventory.workload import pods as pod_rules
 from inventory.workload.nodes import CORDONED_BY
 from tests.support.builders.clustered import as_running, hosts_of
 from tests.support.builders.kubelets import KUBECONFIG
+from tests.support.waiting import wait_for
 from tests.workflows.pods import Pods, owner
 from tests.workflows.workload_cluster import Workload
 from workflows.kubernetes import client
@@ -25,16 +30,14 @@ SCRATCH = [{"name": "scratch", "emptyDir": {}}]
 
 @pytest.fixture
 def workload(kube, db):
-    made = Workload(kube)
-    yield made
-    made.close()
+    with closing(Workload(kube)) as made:
+        yield made
 
 
 @pytest.fixture
 def pods(kube):
-    made = Pods(kube)
-    yield made
-    made.close()
+    with closing(Pods(kube)) as made:
+        yield made
 
 
 @pytest.fixture
@@ -48,7 +51,7 @@ def host(workload):
 
 
 def draining_row(host, kind="rebuild", plan=None, **fields):
-    rollout = Rollout.objects.create(kind=kind, state="running", **fields)
+    rollout = Rollout.objects.create(kind=kind, **{"state": "running"} | fields)
     names = {"subject_id": str(host.pk), "subject_name": host.name}
     return rollout.hosts.create(host=host, state="running", stage="draining", plan=plan or {}, **names)
 
@@ -226,6 +229,15 @@ def test_a_cordon_is_lifted_though_its_worker_died_and_a_kubelet_writes(host, wo
     assert (uncordon_host(stored(row)), pods.cordoned()) == ("", [])
 
 
+def test_a_cordon_that_arrives_after_a_cancel_has_cleared_up_is_taken_back(host, pods, monkeypatch):
+    pods.run("web", host.name)
+    row = draining_row(host)
+    before(monkeypatch, "cordon", lambda: (Rollout.objects.update(ending="cancelled"), uncordon_host(stored(row))))
+
+    assert "no longer" in drain_host(row)
+    assert (pods.cordoned(), pods.names()) == ([], ["web"])
+
+
 def test_a_second_rollout_waits_for_the_first_ones_cordon_and_a_lifted_one_is_set_again(host, pods, kube):
     first, second = draining_row(host), draining_row(host)
     assert drain_host(first) == ""
@@ -266,7 +278,11 @@ def test_nothing_is_drained_for_what_takes_no_host_down_or_is_over(host, pods):
     assert drain_host(draining_row(host, "rotate_bmc_password")) == ""
     assert drain_host(draining_row(host, "power", params={"action": "on"})) == ""
     assert drain_host(draining_row(host, "configure", plan={"reboots": False})) == ""
-    assert "no longer" in drain_host(draining_row(host, ending="cancelled"))
+    for stopped in ({"ending": "cancelled"}, {"state": "waiting"}):
+        assert "no longer" in drain_host(draining_row(host, **stopped))
+    skipped = draining_row(host)
+    RolloutHost.objects.filter(pk=skipped.pk).update(state="skipped")
+    assert "no longer" in drain_host(skipped)
     assert (pods.cordoned(), pods.names()) == ([], ["web"])
 
 
@@ -335,3 +351,72 @@ def test_after_a_restore_the_cluster_names_a_node_cordoned_since_the_backup(host
 
     assert drain_host(later) == uncordon_host(later) == ""
     assert (pods.cordoned(), workload.reconcile()["kubernetes"]["status"]) == ([], "up")
+
+
+class TestWholeRollouts:
+    """The workflow and the cluster's loop run in a worker. Only the reboot is scripted."""
+
+    @pytest.fixture
+    def workload(self, kube, rolling):
+        with closing(Workload(kube, rolling.scripted.records)) as made:
+            yield made
+
+    @pytest.fixture
+    def blocked(self, workload, rolling, pods):
+        """A rollout of one worker, whose drain a budget blocks."""
+        (worker,) = hosts_of(as_running(workload.cluster(workers=1)), "worker")
+        workload.report(worker.name, ahead=timedelta(hours=-1))
+        wait_for(lambda: ClusterConnection.objects.get().link_of(worker).get("ready"), "the Node to be linked")
+        pods.run("db", worker.name)
+        pods.budget("quorum", "db")
+        rollout = rolling.start([worker])
+        self.waits_for_the_budget(rollout)
+        assert (pods.cordoned(), Operation.objects.exists()) == ([worker.name], False)
+        return rollout
+
+    def waits_for_the_budget(self, rollout):
+        rows = Rollout.objects.filter(pk=rollout.pk, waits_for="drain", note__contains="disruption budget quorum")
+        wait_for(rows.exists, "the rollout to name the budget")
+
+    def test_it_goes_on_when_the_budget_allows_and_uncordons_once_the_node_is_back(
+        self, blocked, workload, rolling, pods
+    ):
+        name = blocked.hosts.get().subject_name
+        rolling.scripted.worker.stop()
+        rolling.scripted.worker.start()
+        rolling.held.add(name)
+        pods.allow("quorum", 1)
+        wait_for(lambda: rolling.polls[name], "the reboot to begin")
+        assert pods.names() == []
+
+        rolling.held.clear()
+        rolling.reaches(blocked, "running", "gate")
+        assert pods.cordoned() == [name]
+        workload.report(name, ahead=timedelta(hours=1))
+
+        rolling.reaches(blocked, "succeeded")
+        assert (rolling.rebooted, pods.cordoned()) == ([name], [])
+        shown = RolloutHostSerializer(blocked.hosts.get()).data
+        assert (shown["node"], shown["cordoned"], shown["node_note"]) == (name, False, "")
+
+    def test_a_pause_a_timeout_and_a_cancel_each_uncordon_and_touch_no_machine(
+        self, blocked, rolling, pods, monkeypatch
+    ):
+        requests.pause_rollout(SYSTEM, blocked.pk)
+        wait_for(blocked.hosts.filter(stage="pending").exists, "the host to give up its place")
+        assert pods.cordoned() == []
+
+        with monkeypatch.context() as patched:
+            patched.setattr(eviction, "DRAIN_SECONDS", -1)
+            requests.resume_rollout(SYSTEM, blocked.pk)
+            assert "was not drained" in rolling.reaches(blocked, "waiting", "too_many_failures").note
+            wait_for(blocked.hosts.filter(stage="done", error_code="drain_failed").exists, "the host to end")
+        assert pods.cordoned() == []
+
+        requests.retry_failed(SYSTEM, blocked.pk)
+        self.waits_for_the_budget(blocked)
+        assert pods.cordoned()
+        requests.cancel_rollout(SYSTEM, blocked.pk)
+
+        rolling.reaches(blocked, "cancelled")
+        assert (pods.cordoned(), pods.names(), Operation.objects.exists()) == ([], ["db"], False)

@@ -25,8 +25,8 @@ from workflows.workload.reconcile import NODES, ClusterReconciler
 class Workload:
     """A cluster whose kubeconfig has exactly the rights that the docs ask for."""
 
-    def __init__(self, kube):
-        self.kube, self.records, self._client = kube, Records(), None
+    def __init__(self, kube, records=None):
+        self.kube, self.records, self._client = kube, records or Records(), None
         docs = (Path(__file__).parents[2] / "docs/clusters.md").read_text()
         self.role = yaml.safe_load(re.search(r"```yaml\n(.*?kind: ClusterRole\n.*?)```", docs, re.S)[1])
         self._grant(self.role, "User", "ironyard")

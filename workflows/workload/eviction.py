@@ -8,15 +8,17 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+from django.db.models import Exists
+
 from inventory.base.errors import IronyardError, OperationFailed
 from inventory.machine.hardware import storable
-from inventory.models import Cluster, Host, RolloutHost
-from inventory.models.rollouts import HostStage
+from inventory.models import Cluster, Host, HostStage, OperationState, Rollout, RolloutHost, RolloutHostState
 from inventory.policy.actions import ACTIONS
 from inventory.policy.restore_pause import PAUSED, is_paused
+from inventory.serializers.drains import DRAIN_SECONDS
 from inventory.workload.cordons import is_held_by_another
 from inventory.workload.nodes import KubeNode
-from inventory.workload.pods import DRAIN_SECONDS, tolerates_cordon
+from inventory.workload.pods import tolerates_cordon
 from workflows.kubernetes.client import Kube, KubernetesError
 from workflows.workload import draining
 
@@ -47,7 +49,9 @@ def drain_host(row: RolloutHost) -> str:
     except KubernetesError as error:
         wait = f"Its Node cannot be drained. {draining.explained(error)}"
     wait, limit = storable(wait), rollout.drain.get("timeout_seconds", DRAIN_SECONDS)
-    if wait and _waited(row, "drain") > limit:
+    # It is recorded even with no wait, which has `uncordon_host` clear what a later attempt must not inherit.
+    waited = _waited(row, "drain") if wait or row.drain else 0
+    if wait and waited > limit:
         raise OperationFailed(
             f"Its Node was not drained within {limit} seconds, so the machine was not touched. {wait} "
             "Fix the cause and retry the failed hosts, or skip this one.",
@@ -117,7 +121,9 @@ def _cordon(kube: Kube, row: RolloutHost, cluster: Cluster, node: KubeNode) -> s
     note = f"Someone else cordoned Node {node.name}, so it stays cordoned." if theirs else ""
     drain = row.drain | {"cluster": cluster.pk, "node": node.name, "note": note}
     cordoned = not theirs or node.marked_by == str(row.rollout_id)
-    due = RolloutHost.objects.filter(pk=row.pk, stage=HostStage.DRAINING, rollout__ending="")
+    # With a join, PostgreSQL would not check the stage again after it has waited for the row's lock.
+    running = Exists(Rollout.objects.filter(pk=row.rollout_id, state=OperationState.RUNNING, ending=""))
+    due = RolloutHost.objects.filter(running, pk=row.pk, stage=HostStage.DRAINING, state=RolloutHostState.RUNNING)
     if not due.update(cordoned=cordoned, drain=drain):
         return _STOPPED
     row.cordoned, row.drain = cordoned, drain
@@ -128,6 +134,10 @@ def _cordon(kube: Kube, row: RolloutHost, cluster: Cluster, node: KubeNode) -> s
             if error.status not in (404, 409):
                 raise
             return f"Node {node.name} changed while it was being cordoned."
+        if not due.exists():
+            # A pass that another worker has taken over may get here after that worker found nothing to uncordon.
+            _uncordon(kube, row)
+            return _STOPPED
     return ""
 
 

@@ -12,7 +12,7 @@ _STOPPED = "Ironyard was restored from a backup in which this was open. Its host
 def stop_restored_rollouts(code: str, detail: str) -> None:
     """Fail each open rollout for good, and its open hosts with this error. Any of them may have run since.
 
-    Their `cordoned` stays, so that a cluster can name the Nodes that are left cordoned.
+    Their Nodes stay cordoned, and the rollout names them.
     """
     for rollout in Rollout.objects.filter(state__in=OPEN_STATES):
         now = timezone.now()
@@ -23,6 +23,13 @@ def stop_restored_rollouts(code: str, detail: str) -> None:
         rollout.hosts.exclude(stage=HostStage.DONE).update(stage=HostStage.DONE)
         rollout.waves.filter(state__in=OPEN_STATES).update(state=OperationState.FAILED, finished_at=now)
         rollout.state, rollout.ending, rollout.finished_at = OperationState.FAILED, OperationState.FAILED, now
-        rollout.waits_for, rollout.note, rollout.cancelled_by = "", _STOPPED, SYSTEM.name
+        rollout.waits_for, rollout.note, rollout.cancelled_by = "", _note(rollout), SYSTEM.name
         rollout.revision += 1
         announce(SYSTEM, "failed", rollout)
+
+
+def _note(rollout: Rollout) -> str:
+    drains = rollout.hosts.filter(cordoned=True).order_by("pk").values_list("drain", flat=True)
+    if not (nodes := " ".join(drain["node"] for drain in drains if "node" in drain)):
+        return _STOPPED
+    return f"{_STOPPED} Nodes may still be cordoned. Check their machines, then run: kubectl uncordon {nodes}"
