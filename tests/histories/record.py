@@ -7,7 +7,11 @@ import json
 from datetime import timedelta
 from pathlib import Path
 
+import pytest
+
+from inventory.policy.access import SYSTEM
 from inventory.services.operations import progress
+from inventory.services.rollouts.rollout_requests import confirm_rollout
 from tests.support.waiting import wait_for
 
 FOLDER = Path(__file__).parent
@@ -28,7 +32,10 @@ def keep(fleet, name, operation, suffix=""):
         handle = client.get_workflow_handle(f"{operation.pk}{suffix}")
         return (await handle.describe()).close_time and await handle.fetch_history()
 
-    history = wait_for(lambda: fleet.temporal(closed_history))
+    store(name, wait_for(lambda: fleet.temporal(closed_history)))
+
+
+def store(name, history):
     if not (path := FOLDER / f"{name}.json").exists():
         events = ",\n".join(json.dumps(event) for event in scrubbed(history.to_json_dict())["events"])
         path.write_text(f'{{"events": [\n{events}\n]}}\n')
@@ -101,3 +108,21 @@ def test_record_a_wait_that_times_out(scripted, monkeypatch):
     scripted.host()
     failover = scripted.reaches(scripted.records.request_of("failover", scripted.main), "failed")
     keep(scripted, "failover-unconfirmed", failover)
+
+
+@pytest.mark.timings(rollout_history_events=80)
+def test_record_a_rollout(rolling):
+    rolling.held.add("b1")
+    rollout = rolling.start(rolling.hosts("a1", "b1"), soak_seconds=2, approve="canary")
+    rolling.reaches(rollout, "waiting", "approval")
+    rolling.sleeps_in(rollout, "finish_wave")
+    confirm_rollout(SYSTEM, rollout.pk)
+    wait_for(lambda: rolling.polls["b1"])
+    for signal, state, waits_for in [("pause", "waiting", "paused"), ("resume", "running", "")]:
+        rolling.workflow(rollout, lambda workflow: workflow.signal(signal))  # noqa: B023
+        rolling.reaches(rollout, state, waits_for)
+    wait_for(lambda: len(rolling.runs(rollout)) == 2)
+    rolling.workflow(rollout, lambda workflow: workflow.cancel())
+    assert rolling.final_status(rollout) == "CANCELED"
+    for name, history in zip(("rollout-continued", "rollout-cancelled"), rolling.runs(rollout), strict=True):
+        store(name, history)

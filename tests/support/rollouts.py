@@ -1,6 +1,7 @@
 """Rollouts on the `scripted` worker, whose operations a test can hold or fail host by host."""
 
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -10,6 +11,12 @@ from inventory.policy.access import SYSTEM
 from inventory.services.rollouts.rollout_requests import request_rollout
 from tests.support.waiting import wait_for
 from workflows.steps.step_run import Pending
+
+
+def closed_window():
+    """Return a change window that opens in about six hours."""
+    start, end = (datetime.now(UTC) + timedelta(hours=hours) for hours in (6, 7))
+    return {"start": f"{start:%H:%M}", "end": f"{end:%H:%M}", "time_zone": "UTC"}
 
 
 class Rolling:

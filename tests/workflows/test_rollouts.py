@@ -4,14 +4,21 @@ from datetime import UTC, datetime
 
 import pytest
 
+from inventory.base.errors import Conflict
 from inventory.models import Event, Host, Operation, Rollout, Wave
 from inventory.policy.access import SYSTEM
+from inventory.services.backup.restores import begin_restore
 from inventory.services.hosts import ownership
 from inventory.services.operations import progress as operation_progress
 from inventory.services.operations.confirm import confirm_operation
 from inventory.services.rollouts import progress
 from inventory.services.rollouts import rollout_requests as requests
+from tests.support.builders.clustered import as_running, hosts_of
+from tests.support.rollouts import closed_window
 from tests.support.waiting import wait_for
+from tests.workflows import workload_cluster
+from tests.workflows.pods import Pods
+from workflows.workload.reconcile import NODES
 
 
 def signal(rolling, rollout, name):
@@ -135,6 +142,50 @@ def test_rule_7_a_terminated_workflow_fails_its_rollout_and_starts_no_other_host
     assert "terminated in Temporal" in rolling.reaches(rollout, "failed").note
     assert rolling.states(rollout) == {"a1": "cancelled", "a2": "cancelled"}
     assert list(Operation.objects.values_list("state", flat=True)) == ["cancelled"]
+    with pytest.raises(Conflict, match="was stopped"):
+        requests.retry_failed(SYSTEM, rollout.pk)
+
+
+def test_rule_1_a_restore_ends_the_workflow_that_waits(rolling):
+    rollout = rolling.start(rolling.hosts("a1"), window=closed_window())
+    rolling.reaches(rollout, "running", "window")
+    assert "change window" in rolling.sleeps_in(rollout, "run_wave")["waits_for"]
+
+    begin_restore(datetime.now(UTC))
+
+    assert rolling.final_status(rollout) == "FAILED"
+    assert not Operation.objects.exists()
+
+
+def test_a_node_is_drained_first_and_uncordoned_on_a_pause_and_on_a_cancel(rolling, kube, monkeypatch, request):
+    monkeypatch.setattr(workload_cluster, "Records", lambda: rolling.scripted.records)
+    workload, pods = workload_cluster.Workload(kube), Pods(kube)
+    request.addfinalizer(pods.close)
+    (host,) = hosts_of(cluster := as_running(workload.cluster(control_plane=1, workers=1)), "worker")
+    for each in cluster.hosts.all():
+        kube.create(NODES, {"metadata": {"name": each.name, "labels": {"kubernetes.io/os": "linux"}}})
+        workload.report(each.name)
+    pods.run("db", host.name)
+    pods.budget("quorum", "db")
+    rolling.held.add(host.name)
+
+    rollout = rolling.start([host])
+    wait_for(Rollout.objects.filter(waits_for="drain", note__contains="disruption budget quorum").exists)
+    assert (pods.cordoned(), pods.names()) == ([host.name], ["db"])
+
+    requests.pause_rollout(SYSTEM, rollout.pk)
+    rolling.sleeps_in(rollout, "run_wave")
+    assert (pods.cordoned(), rolling.states(rollout)) == ([], {host.name: "queued"})
+    assert not Operation.objects.exists()
+
+    pods.allow("quorum", 1)
+    requests.resume_rollout(SYSTEM, rollout.pk)
+    wait_for(lambda: rolling.polls[host.name])
+    assert (pods.cordoned(), pods.names()) == ([host.name], [])
+
+    requests.cancel_rollout(SYSTEM, rollout.pk)
+    rolling.reaches(rollout, "cancelled")
+    assert (pods.cordoned(), rolling.final_status(rollout)) == ([], "CANCELED")
 
 
 def test_rule_3_no_host_is_lost_or_repeated_when_the_worker_stops_or_temporal_loses_the_workflow(rolling, monkeypatch):

@@ -14,7 +14,6 @@ from temporalio import activity
 
 from inventory.base.errors import IronyardError
 from inventory.models import OperationState, Rollout, RolloutHost, WaitsFor
-from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.rollouts import gates
 from inventory.services.operations.finish import describe_bug
 from inventory.services.rollouts import endings, progress, rollout_requests, running_waves
@@ -32,8 +31,6 @@ from workflows.workload.eviction import drain_host, uncordon_host
 
 logger = logging.getLogger(__name__)
 
-# Temporal does not say who sent a signal. No user can have this name.
-TEMPORAL = Actor("(temporal)", SYSTEM.grants)
 UNKNOWN = Outcome("failed", "restored", "The database was restored from a backup that is older than this rollout.")
 # A stage that keeps breaking is tried again this often, also while its rollout is ending and so cannot pause.
 BUG_RETRY_SECONDS = 600
@@ -205,5 +202,5 @@ def _record_request(rollout_id: str, verb: str) -> str:
         "resume": rollout_requests.resume_rollout,
         "cancel": rollout_requests.cancel_rollout,
     }
-    rollout = requests[verb](TEMPORAL, rollout_id)
+    rollout = requests[verb](endings.TEMPORAL, rollout_id)
     return rollout.note or f"The rollout is {rollout.state}."

@@ -5,12 +5,16 @@ from typing import NamedTuple
 from uuid import UUID
 
 from django.conf import settings
+from django.db.models import Q
+from django.utils import timezone
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from inventory.models import OPEN_STATES, Rollout, Site
+from inventory.policy.access import SYSTEM
 from inventory.services.rollouts import endings
+from inventory.services.rollouts.progress import REREAD
 from workflows.contracts import ROLLOUT, ROLLOUT_CHANGED, RolloutPosition
 from workflows.runtime.threads import Threads
 from workflows.runtime.timings import Timings
@@ -30,7 +34,7 @@ class RolloutWorkflows:
 
     async def keep_running(self, client: Client) -> None:
         """Start and signal what is due. A rollout that fails holds up no other, and its error is raised afterwards."""
-        rollouts = await self._threads.on_database(_open_rollouts)
+        rollouts = await self._threads.on_database(_followed_rollouts)
         self._checked = {each.pk: self._checked[each.pk] for each in rollouts if each.pk in self._checked}
         failure = None
         for rollout in rollouts:
@@ -84,8 +88,10 @@ async def _status_of(handle: WorkflowHandle) -> WorkflowExecutionStatus | None:
         return None
 
 
-def _open_rollouts() -> list[Rollout]:
-    rollouts = Rollout.objects.filter(state__in=OPEN_STATES).order_by("created_at")
+def _followed_rollouts() -> list[Rollout]:
+    """Return the open rollouts, and those that a restore has closed while their workflows may still be waiting."""
+    restored = Q(cancelled_by=SYSTEM.name, finished_at__gt=timezone.now() - REREAD)
+    rollouts = Rollout.objects.filter(Q(state__in=OPEN_STATES) | restored).order_by("created_at")
     return list(rollouts.only("kind", "actor", "site_ids", "revision"))
 
 

@@ -6,10 +6,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from inventory.models import HostStage, OperationState, Rollout, RolloutHostState, WaveStage
-from inventory.policy.access import SYSTEM
+from inventory.policy.access import SYSTEM, Actor
 from inventory.services.rollouts.host_stages import UNFINISHED
 from inventory.services.rollouts.rollout_rows import announce, locked_rollout, recount
 
+# Temporal does not say who made a request. No user can have this name.
+TEMPORAL = Actor("(temporal)", SYSTEM.grants)
 TERMINATED = "Its workflow was terminated in Temporal. Ask again for the hosts that are left, if they are still wanted."
 
 
@@ -19,8 +21,8 @@ def end_as_terminated(rollout_id: UUID) -> None:
     rollout = locked_rollout(rollout_id)
     if rollout.is_open and not rollout.ending:
         rollout.state, rollout.ending = OperationState.RUNNING, OperationState.FAILED
-        rollout.waits_for, rollout.note = "", TERMINATED
-        announce(SYSTEM, "updated", rollout)
+        rollout.waits_for, rollout.note, rollout.cancelled_by = "", TERMINATED, TEMPORAL.name
+        announce(TEMPORAL, "cancelling", rollout)
 
 
 @transaction.atomic
@@ -44,6 +46,7 @@ def end_rollout(rollout_id: str) -> Rollout:
     rollout.finished_at, rollout.waits_for = now, ""
     if not rollout.ending:
         rollout.note = f"Hosts that failed: {failures}. Retry them once the cause is fixed." if failures else ""
-    if rollout.state != OperationState.FAILED:
+    # Only a retry of failed hosts could still need them.
+    if rollout.ending or not failures:
         rollout.secret_params = {}
     return announce(SYSTEM, rollout.state, rollout)
