@@ -46,7 +46,7 @@ def filtered(
 ) -> QuerySet[Any]:
     """Return the rows that match the query. With an actor, a filter that takes a host's id takes its name too."""
     if issubclass(filter_set, HostListFilters):
-        refuse_mistaken_filters(query, filter_set.base_filters, HostFilters.base_filters)
+        refuse_mistaken_filters(query, filter_set.base_filters, HOST_FILTERS)
     given = QueryDict(mutable=True)
     for name, values in query.lists():
         # A form sends its empty fields too.
@@ -54,7 +54,7 @@ def filtered(
             given.setlist(name, values)
     for name in _naming_a_host(filter_set, given):
         if actor and name in given:
-            given[name] = str(host_ids(actor, [given[name].strip()], name)[0])
+            given[name] = str(host_ids(actor, [given.getlist(name)[-1].strip()], name)[0])
     chosen = filter_set(given, queryset=rows)
     if not chosen.is_valid():
         raise InvalidInput({name: list(messages) for name, messages in chosen.errors.items()})
@@ -235,6 +235,9 @@ class HostFilters(HostListFilters):
 
     def is_healthy(self, hosts: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
         return hosts.filter(health_problems=[]) if wanted else hosts.exclude(health_problems=[])
+
+
+HOST_FILTERS = tuple(HostFilters.declared_filters)
 
 
 class OperationFilters(filters.FilterSet):

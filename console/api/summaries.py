@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 from django.http import QueryDict
 from rest_framework import serializers
 
-from console.filters import HostFilters
+from console.filters import HOST_FILTERS
 from console.mistaken_filters import refuse_mistaken_filters
 from inventory.base.errors import InvalidInput
 from inventory.machine.macs import parse_mac
@@ -33,7 +33,7 @@ class LookupSerializer(serializers.Serializer):
 
 
 def look_up(actor: Actor, query: QueryDict) -> list[dict[str, Any]]:
-    refuse_mistaken_filters(query, ("mac", "serial"), HostFilters.base_filters)
+    refuse_mistaken_filters(query, ("mac", "serial"), HOST_FILTERS)
     mac, serial = query.get("mac", "").strip(), query.get("serial", "").strip()
     if bool(mac) == bool(serial):
         raise InvalidInput({"mac": ["Give either mac or serial. For part of one, use hosts/?q=."]})
