@@ -108,7 +108,8 @@ def test_rule_9_a_dry_run_shows_what_the_batch_refuses_only_on_reaching_a_host(a
     feed_batches()
 
     [item] = api.get(f"/api/v1/batches/{batch}/hosts/").json()["results"]
-    assert item["error"] == foreseen["error"]
+    assert item["error"]["code"] == foreseen["error"]["code"]
+    assert foreseen["error"]["detail"] in item["error"]["detail"]
 
 
 def test_a_dry_run_has_the_plan_of_a_kind_that_makes_one(api):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from inventory import events
 from inventory.models import Batch, Host
 from tests.support.builders import fleet
 from tests.support.web.clients import client_for, problem
@@ -54,6 +55,14 @@ def test_each_filter_by_host_takes_a_name_and_refuses_one_that_is_unknown_or_sha
         assert api.get(f"/api/v1/{query}=db-1").status_code == 200
         for name in ("web-1", "nobody", "%00", "+"):
             problem(api.get(f"/api/v1/{query}={name}"), 400, "invalid")
+
+
+def test_events_are_filtered_by_a_hosts_name(api, ids):
+    events.number_events()
+
+    found = api.get("/api/v1/events/?object=host&id=fra/web-1").json()["results"]
+
+    assert {each["id"] for each in found} == {ids["fra/web-1"]}
 
 
 def test_a_list_of_hosts_mixes_ids_and_names_and_takes_each_host_once(api, admin_client, ids):

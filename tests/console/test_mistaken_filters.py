@@ -12,6 +12,7 @@ from inventory.policy.access import SYSTEM
 from inventory.policy.selectors import KEYS
 from inventory.serializers.hosts import HostSerializer
 from inventory.services.batches.batch_requests import request_batch
+from inventory.services.rollouts.rollout_requests import request_rollout
 from tests.support.builders import fleet
 from tests.support.web.clients import problem
 
@@ -74,9 +75,11 @@ def test_other_lists_ignore_a_hosts_field(api):
 
 
 def test_every_list_and_export_of_hosts_refuses(api, admin_client):
-    batch = request_batch(SYSTEM, {"kind": "enroll", "hosts": [str(fleet.make_host().pk)]})
+    batch = request_batch(SYSTEM, {"kind": "enroll", "hosts": [fleet.make_host().name]})
+    rollout = request_rollout(SYSTEM, {"kind": "verify_bmc_password", "hosts": ["web-1"]})
+    parts = (f"batches/{batch.pk}/hosts", f"rollouts/{rollout.pk}/hosts")
 
-    for route in ("hosts", "hosts/summaries", "hosts/lookup", "exports", "compliance", f"batches/{batch.pk}/hosts"):
+    for route in ("hosts", "hosts/summaries", "hosts/lookup", "exports", "compliance", *parts):
         assert list(problem(api.get(f"/api/v1/{route}/?stat=failed"), 400, "invalid")["errors"]) == ["stat"], route
     for page in ("hosts/?", "inbox/?", "compliance/?", f"batches/{batch.pk}/?", "hosts/bulk/clean/?matching="):
         answer = admin_client.get(f"/{page}stat=failed")

@@ -123,7 +123,7 @@ def test_rule_10_a_deployment_or_a_move_that_would_fail_is_refused_at_the_start(
 
     assert refusals_of(REBUILD | site) == {"ams-r1-1": "preflight_failed"}
     assert refusals_of(site | {"kind": "rebuild", "params": {"image": "os", "skip_checks": True}}) == {}
-    assert refusals_of(site | {"kind": "migrate", "params": {"target": "ams-2"}}) == {"ams-r2-0": "wrong_state"}
+    assert refusals_of(site | {"kind": "migrate", "params": {"target": "ams-2"}}) == {"ams-r2-0": "invalid"}
 
 
 @pytest.mark.parametrize(

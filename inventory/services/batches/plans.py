@@ -12,8 +12,9 @@ from inventory.serializers.base import validate
 from inventory.serializers.batches import BatchSerializer
 from inventory.serializers.operations import OperationSerializer
 from inventory.services.batches.batch_requests import checked_batch
+from inventory.services.batches.foreseen_failures import foreseen_failures
 from inventory.services.hosts.host_records import get_host
-from inventory.services.operations.operation_requests import checked_plan, params_refusal, validate_params
+from inventory.services.operations.operation_requests import checked_plan, validate_params
 
 
 def _planned_action(kind: str) -> Action:
@@ -53,13 +54,14 @@ def dry_run_batch(actor: Actor, data: Any) -> dict[str, Any]:
     """Return the hosts of a batch of any kind, with the refusals that it would meet at once or on reaching a host."""
     actor.require_anywhere(Role.OPERATOR)
     action, params, verdicts = checked_batch(actor, validate(BatchSerializer, data))
-    rows = []
+    accepted = [host for host, verdict in verdicts.items() if not isinstance(verdict, IronyardError)]
+    failures, rows = foreseen_failures(action, accepted, params), []
     for host, verdict in verdicts.items():
         row: dict[str, Any] = {"host": host.pk, "name": host.name, "site": host.site.name, "error": None, "plan": None}
         if isinstance(verdict, IronyardError):
             row["error"] = verdict
-        elif refused := params_refusal(action, host, params):
-            row["error"] = refused
+        elif host.pk in failures:
+            row["error"] = failures[host.pk]
         elif action.freeze:
             row["plan"] = verdict | {"host": host.pk}
         rows.append(row)

@@ -14,7 +14,19 @@ from inventory.base import context
 from inventory.base.encryption import MASK
 from inventory.base.errors import InvalidInput, IronyardError, NotFound
 from inventory.base.locks import Channel, notify
-from inventory.models import OPEN_STATES, Cluster, Drift, Host, Ironic, Operation, OperationState, Role, Site, Step
+from inventory.models import (
+    OPEN_STATES,
+    Cluster,
+    Drift,
+    Host,
+    HostArchive,
+    Ironic,
+    Operation,
+    OperationState,
+    Role,
+    Site,
+    Step,
+)
 from inventory.nodes.instance_claims import is_claimed_elsewhere
 from inventory.policy.access import Actor
 from inventory.policy.actions import ACTIONS, planned_steps
@@ -201,13 +213,15 @@ def accept_for_host(
     return operation
 
 
-def params_refusal(action: Action, host: Host, params: dict[str, Any]) -> IronyardError | None:
+def params_refusal(
+    action: Action, host: Host, params: dict[str, Any], archive: HostArchive | None
+) -> IronyardError | None:
     """Return what `accept_for_host` would raise for a host that has passed `checked_plan`. Nothing is changed."""
     try:
         if action.registers_node and not host.ironic:
             _discovered_node(host, params.get("ironic"))
         _refuse_wrong_ironic(action, host, params)
-        _checked_deployment(action, host, params)
+        _checked_deployment(action, host, params, archive)
     except IronyardError as refused:
         return refused
     return None
@@ -224,13 +238,15 @@ def _refuse_wrong_ironic(action: Action, host: Host, params: dict[str, Any]) -> 
         raise refused
 
 
-def _checked_deployment(action: Action, host: Host, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _checked_deployment(
+    action: Action, host: Host, params: dict[str, Any], archive: HostArchive | None = None
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the params with those that a cluster's member needs, and what to deploy, which is empty for most kinds."""
     if action.keeps_deployment and "user_data" not in params:
         params = params | rejoining_params(host)
-    deployment = plan_deployment(host, action.kind, params) if "image" in params else {}
+    deployment = plan_deployment(host, action.kind, params, archive) if "image" in params else {}
     if deployment and not params.get(SKIP_CHECKS):
-        refuse_foreseen_failure(host, deployment)
+        refuse_foreseen_failure(host, deployment, archive)
     return params, deployment
 
 

@@ -19,6 +19,7 @@ from inventory.policy.refusals import refusal
 from inventory.preflight.findings import SKIP_CHECKS
 from inventory.serializers.base import validate
 from inventory.serializers.cluster_updates import ClusterUpdateSerializer
+from inventory.services.batches.foreseen_failures import foreseen_failures
 from inventory.services.clusters.cluster_records import busy_refusal, get_cluster, require_operator
 from inventory.services.clusters.cluster_requests import require_ignition
 from inventory.services.clusters.machine_updates import joining_drives
@@ -27,7 +28,6 @@ from inventory.services.hosts.deployments import stored_deployment
 from inventory.services.hosts.host_records import find_hosts
 from inventory.services.idempotency import earlier_request
 from inventory.services.operations.operation_requests import validate_params
-from inventory.services.rollouts.foreseen_failures import foreseen_failures
 from inventory.services.rollouts.planning import RolloutPlan, arrange
 from inventory.services.rollouts.rollout_requests import open_rollout
 

@@ -14,11 +14,11 @@ from inventory.policy.rollouts.waves import PlannedWave, plan_cluster_waves, pla
 from inventory.serializers.base import validate
 from inventory.serializers.rollouts import RolloutRequestSerializer
 from inventory.services.batches.batch_requests import plans_or_refusals
+from inventory.services.batches.foreseen_failures import foreseen_failures
 from inventory.services.clusters.cluster_records import get_cluster
 from inventory.services.hosts.host_choice import chosen_hosts
 from inventory.services.hosts.host_records import find_hosts
 from inventory.services.operations.operation_requests import validate_params
-from inventory.services.rollouts.foreseen_failures import foreseen_failures
 
 
 class Refusal(NamedTuple):
