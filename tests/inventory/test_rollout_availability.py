@@ -9,7 +9,17 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from inventory.base.errors import Conflict
-from inventory.models import Batch, Cluster, ClusterConnection, HealthRecord, Host, Ironic, Operation, Rollout, RolloutHost
+from inventory.models import (
+    Batch,
+    Cluster,
+    ClusterConnection,
+    HealthRecord,
+    Host,
+    Ironic,
+    Operation,
+    Rollout,
+    RolloutHost,
+)
 from inventory.policy.access import SYSTEM
 from inventory.policy.rollouts import gates
 from inventory.services.batches import batch_requests
@@ -188,6 +198,7 @@ def test_a_claim_makes_as_many_queries_for_a_large_wave_as_for_a_small_one(recor
         with CaptureQueriesContext(connection) as queries:
             claim(wave.pk)
         counts.append(len(queries))
+        Rollout.objects.update(state="cancelled")
     assert counts[0] == counts[1]
 
 
@@ -383,3 +394,19 @@ def test_a_canary_that_failed_fails_the_gate_although_its_host_is_up(records):
     operate(wave, "a", fail)
 
     assert (results(wave)["canary"], results(wave)["power"]) == ("failed", "passed")
+
+
+def test_the_page_of_a_waves_batch_sends_people_to_the_rollout(records, admin_client):
+    wave_of(serving(records, "a"))
+
+    page = admin_client.get(f"/batches/{Batch.objects.get().pk}/")
+
+    assert page.text.count("It is a wave of a rollout.") == 3
+
+
+def test_a_control_plane_goes_one_at_a_time_whatever_the_budget(records):
+    wave = wave_of(serving(records, "ab"), wave={"control_plane": True}, max_unavailable=2)
+
+    claim(wave.pk)
+
+    assert at_stage(wave, "draining") == "a"

@@ -31,6 +31,8 @@ def obstacles(actor: Actor, batch: Batch) -> dict[str, str | None]:
     for site in Site.objects.filter(pk__in=batch.site_ids):
         if lacking := actor.lacks(Role.OPERATOR, site):
             return dict.fromkeys(CONTROLS, lacking.detail)
+    if batch.wave_id:
+        return dict.fromkeys(CONTROLS, "It is a wave of a rollout. Do this on the rollout's page.")
     over = "The batch has ended." if not batch.is_open else "The batch is stopping." if batch.ending else None
     paused = batch.state == OperationState.WAITING
     return {

@@ -65,8 +65,8 @@ def holding_places() -> QuerySet[RolloutHost]:
 
 def with_hosts(members: QuerySet[RolloutHost]) -> list[RolloutHost]:
     """Read the rows with what the checks need. Hosts of one cluster share one reading of its Nodes."""
-    rows = members.select_related("host__ironic", "host__site", "host__operation", "operation")
-    return list(rows.defer("host__hardware").prefetch_related("rollout", "host__cluster__connection"))
+    rows = members.select_related("host__operation", "operation").defer("host__hardware")
+    return list(rows.prefetch_related("rollout", "host__ironic", "host__site", "host__cluster__connection"))
 
 
 def unavailable_hosts(rollout: Rollout, cluster_ids: Collection[int]) -> dict[UUID, Down]:
@@ -99,7 +99,7 @@ def _down_among(hosts: QuerySet[Host]) -> dict[UUID, Down]:
     stale = [ironic.pk for ironic in Ironic.objects.all() if ironic.stale]
     suspects = hosts.filter(_MAY_BE_DOWN | Q(ironic__in=stale) | Q(pk__in=doubts))
     down = {}
-    for host in suspects.select_related("ironic", "operation").defer("hardware"):
+    for host in suspects.prefetch_related("ironic", "operation").defer("hardware").order_by("name"):
         if host.cluster_id and clusters[host.cluster_id].state == ClusterState.STOPPED and host.power == "off":
             continue
         if why := _why_down(host) or doubts.get(host.pk, ""):

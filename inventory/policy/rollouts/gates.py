@@ -48,9 +48,7 @@ def why_not_back(member: RolloutHost) -> str:
 def is_unknown(member: RolloutHost) -> bool:
     """Return whether only a current reading is missing, as during a failover. That is no failure of the host."""
     faults = _current_faults(member)
-    return any(not fault.known and fault.check == HEALTH for fault in faults) or (
-        bool(faults) and not any(fault.known for fault in faults)
-    )
+    return bool(faults) and not any(fault.known for fault in faults)
 
 
 def check_wave(wave: Wave) -> list[Check]:

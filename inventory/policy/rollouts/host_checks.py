@@ -8,7 +8,6 @@ from inventory.models import Cluster, Host, HostState, RolloutHost
 from inventory.policy.actions import ACTIONS, RECOVERY_MOVES
 from inventory.policy.clusters.node_readiness import why_not_ready
 from inventory.policy.clusters.quorum import BOOTING, STALE_IRONIC, booting_hosts, why_not_up
-from inventory.policy.moves.deferral import recovery_of
 
 POWER, HEALTH, NODES = "power", "health", "nodes"
 STALE_NODES = "may be down, since its cluster's Nodes cannot be read"
@@ -42,9 +41,8 @@ def has_node(member: RolloutHost) -> bool:
 
 def why_unknown(host: Host) -> str:
     """Say why the record of the host is only last known, or return ""."""
-    moving = host.operation is not None and host.operation.kind in RECOVERY_MOVES
-    if (moving or host.stale) and (recovery := recovery_of(host)):
-        return f"waits for the {ACTIONS[recovery.kind].name} of {recovery.subject_name}"
+    if host.operation and host.operation.kind in RECOVERY_MOVES:
+        return "is being moved by a failover or a recovery"
     return STALE_IRONIC if host.stale else ""
 
 

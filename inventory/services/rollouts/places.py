@@ -1,5 +1,6 @@
 """Gives a wave's pending hosts their places among the `max_unavailable` hosts that may be down."""
 
+from itertools import islice
 from typing import NamedTuple
 from uuid import UUID
 
@@ -12,7 +13,7 @@ from inventory.policy.actions import ACTIONS
 from inventory.policy.clusters.quorum import quorum_wait
 from inventory.policy.rollouts import availability
 from inventory.policy.rollouts.availability import LEFT_ALONE, Down
-from inventory.policy.rollouts.gates import first_few
+from inventory.policy.rollouts.gates import NAMED_HOSTS
 from inventory.policy.rollouts.host_checks import STALE_NODES
 from inventory.policy.routing import unavailable
 from inventory.services.batches.changed_hosts import actor_of, changed_since_rollout
@@ -80,7 +81,8 @@ class _Places:
         if self._action.takes_host_down(rollout.params):
             clusters = wave.hosts.exclude(host__cluster=None).values_list("host__cluster", flat=True).distinct()
             self.down = availability.unavailable_hosts(rollout, list(clusters))
-        self._own = set(rollout.hosts.filter(host__in=self.down).values_list("host", flat=True))
+        self._own = set(rollout.hosts.values_list("host", flat=True)) if self.down else set()
+        self._counted: dict[tuple[int | None, int | None], dict[UUID, Down]] = {}
         self._held = set(availability.holding_places().values_list("host", flat=True))
 
     def take(self, member: RolloutHost) -> Wait | None:
@@ -101,6 +103,7 @@ class _Places:
         _save(member, "was_up")
         self._own.add(host.pk)
         self._held.add(host.pk)
+        self._counted.clear()
         if member.was_up and availability.takes_down(member):
             self.down[host.pk] = Down(host, "is draining in this rollout")
         return None
@@ -111,7 +114,8 @@ class _Places:
             return Wait(WaitsFor.AVAILABILITY, f"Waiting for another rollout to finish with {host}.")
         takes_down = availability.takes_down(member) and not availability.is_known_down(host)
         # This needs no query, and holds back most of a large wave.
-        if takes_down and len(counted := self._counted_for(host)) >= rollout.max_unavailable:
+        counted = self._counted_for(host) if takes_down else {}
+        if takes_down and len(counted) - (host.pk in counted) >= rollout.max_unavailable:
             return Wait(WaitsFor.AVAILABILITY, self._too_many(counted))
         if busy := why_busy(host):
             return Wait(WaitsFor.AVAILABILITY, busy)
@@ -124,23 +128,24 @@ class _Places:
             return Wait(WaitsFor.QUORUM, note)
         return None
 
-    def _counted_for(self, host: Host) -> list[Down]:
-        """Return the others that count: the rollout's, its cluster's, and those that rollouts hold in its domain."""
+    def _counted_for(self, host: Host) -> dict[UUID, Down]:
+        """Return those that count: the rollout's, its cluster's, and those that rollouts hold in its domain."""
 
         def counts(other: Host) -> bool:
             same_cluster = host.cluster_id is not None and other.cluster_id == host.cluster_id
             same_domain = host.failure_domain_id is not None and other.failure_domain_id == host.failure_domain_id
             return other.pk in self._own or same_cluster or (same_domain and other.pk in self._held)
 
-        return [down for down in self.down.values() if down.host != host and counts(down.host)]
+        if (key := (host.cluster_id, host.failure_domain_id)) not in self._counted:
+            self._counted[key] = {pk: down for pk, down in self.down.items() if counts(down.host)}
+        return self._counted[key]
 
-    def _too_many(self, counted: list[Down]) -> str:
+    def _too_many(self, counted: dict[UUID, Down]) -> str:
         # Whoever sees the rollout may not see the other sites of a cluster.
-        named = sorted(f"{host} {why}." for host, why in counted if host.site_id in self._rollout.site_ids)
-        return (
-            f"Waiting for hosts to come back: max_unavailable is {self._rollout.max_unavailable}, and {len(counted)} "
-            f"may be down. {first_few(named)}"
-        ).strip()
+        seen = (down for down in counted.values() if down.host.site_id in self._rollout.site_ids)
+        named = "".join(f" {host} {why}." for host, why in islice(seen, NAMED_HOSTS))
+        limit = self._rollout.max_unavailable
+        return f"Waiting for hosts to come back: max_unavailable is {limit}, and {len(counted)} may be down.{named}"
 
 
 def _end(member: RolloutHost, refused: IronyardError) -> None:

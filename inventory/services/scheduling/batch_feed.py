@@ -131,7 +131,7 @@ def _due_stop(batch: Batch, tally: Tally) -> _Stop | None:
     if (parent := batch.works_for) and (parent.ending or not parent.is_open):
         return _Stop(cancelled, cancelled, "cancelled", f"The {parent.kind} has ended.")
     if batch.wave and (batch.wave.rollout.ending or not batch.wave.rollout.is_open):
-        return _Stop(cancelled, cancelled, "cancelled", "The rollout has ended.")
+        return _Stop(cancelled, cancelled, "cancelled", "Its rollout was stopped.")
     # A rollout counts its own failures, and has its own deadlines.
     if batch.ending or batch.wave:
         return None
@@ -147,10 +147,11 @@ def _cancel_open_operations(batch: Batch) -> None:
     # that waits at its fence has no node yet.
     cancellable = Q(state__in=["queued", "running"]) | Q(state=OperationState.WAITING, kind__in=RECOVERY_MOVES)
     operations = Operation.objects.filter(cancellable, item__batch=batch, ending="", committed=False)
+    person = batch.wave.rollout.cancelled_by if batch.wave else batch.cancelled_by
     for operation_id in operations.values_list("pk", flat=True):
         with suppress(Conflict), transaction.atomic():
             if try_lock_host_of(operation_id):
-                cancel_operation(Actor(batch.cancelled_by or SYSTEM.name, SYSTEM.grants), operation_id)
+                cancel_operation(Actor(person or SYSTEM.name, SYSTEM.grants), operation_id)
 
 
 def _start_next(batch: Batch) -> str | None:
