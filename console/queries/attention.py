@@ -17,6 +17,7 @@ from console.queries.dead_links import dead_links
 from console.queries.failing_webhooks import webhook_concerns
 from console.queries.freshness import is_silent
 from console.queries.split_brain import split_brains
+from console.queries.waiting_rollouts import rollout_concerns
 from inventory.metal3.domains import domain_report
 from inventory.metal3.management_clusters import visible_management_clusters, visible_resources
 from inventory.models import (
@@ -59,6 +60,7 @@ def concerns(actor: Actor, census: Census) -> list[Concern]:
         *_unreconciled(actor),
         *_quorums(actor),
         *_waiting(actor),
+        *rollout_concerns(actor),
         *_failed(actor),
         *_hosts(actor),
         *_failing_resources(actor),

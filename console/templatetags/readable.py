@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from inventory.models import Batch, Operation
+from inventory.models import Batch, Operation, Rollout
 from inventory.policy.actions import ACTIONS
 from inventory.policy.kinds import Action
 
@@ -59,6 +59,11 @@ def duration(start: datetime | None, end: datetime | None) -> str:
     return "<1 s" if words == "0 s" else words
 
 
+@register.filter
+def in_units(seconds: int) -> str:
+    return _span(seconds, 2)
+
+
 def _clock(kind: str, moment: datetime, words: str) -> SafeString:
     stamp = moment.isoformat(timespec="milliseconds")
     return format_html('<time data-clock="{}" datetime="{}" title="{}">{}</time>', kind, stamp, exact(moment), words)
@@ -102,7 +107,7 @@ def action_of(kind: str) -> Action:
 
 
 @register.filter
-def full_title(request: Operation | Batch) -> str:
+def full_title(request: Operation | Batch | Rollout) -> str:
     return ACTIONS[request.kind].title_for(request.params)
 
 

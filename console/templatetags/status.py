@@ -41,6 +41,16 @@ _STYLES = {
     "compliant": ("good", "check-circle"),
     "differs": ("warning", "exclamation-triangle"),
     "held": ("warning", "pause-circle"),
+    # A rollout, its waves, its hosts and the checks of its gates.
+    "awaits approval": ("warning", "hand-raised"),
+    "stopping": ("neutral", "no-symbol"),
+    "at the gate": ("info", "shield-check"),
+    "gate failed": ("bad", "shield-exclamation"),
+    "soaking": ("info", "clock"),
+    "draining": ("violet", "arrow-right-start-on-rectangle"),
+    "returning": ("teal", "arrow-uturn-left"),
+    "passed": ("good", "check-circle"),
+    "not checked": ("neutral", "minus-circle"),
     # The rest of a BareMetalHost's states.
     "unmanaged": ("neutral", "minus-circle"),
     "externally provisioned": ("good", "flag"),

@@ -5,13 +5,15 @@ from typing import Any
 from django import template
 from django.urls import reverse
 
-from inventory.models import Batch, Event
+from console.queries.wave_drawing import DrawnWave
+from inventory.models import Batch, Event, Rollout
 
 register = template.Library()
 
 # From what has ended to what has not begun.
-_BAR_ORDER = ("succeeded", "failed", "cancelled", "running", "waiting", "queued")
-_PAGES = {name: name for name in ("host", "cluster", "operation", "batch", "site", "ironic", "profile")}
+_ENDED = ("succeeded", "failed", "cancelled", "skipped")
+_BAR_ORDER = (*_ENDED, "running", "waiting", "queued")
+_PAGES = {name: name for name in ("host", "cluster", "operation", "batch", "rollout", "site", "ironic", "profile")}
 _PAGES |= {"image": "image-edit", "discovery_rule": "rule-edit", "management_cluster": "management"}
 
 
@@ -25,14 +27,14 @@ def sort_header(context: template.Context, column: str, title: str) -> dict[str,
 
 
 @register.inclusion_tag("console/batches/progress.html")
-def batch_progress(batch: Batch, brief: bool = False) -> dict[str, Any]:
+def batch_progress(batch: Batch | Rollout | DrawnWave, brief: bool = False) -> dict[str, Any]:
     total, start, segments = sum(batch.counts.values()), 0, []
     for state in _BAR_ORDER:
         if count := batch.counts.get(state, 0):
             place = {"x": f"{start / total:.3%}", "width": f"{count / total:.3%}"}
             segments.append({"state": state, "count": count, **place})
             start += count
-    ended = sum(batch.counts.get(state, 0) for state in _BAR_ORDER[:3])
+    ended = sum(batch.counts.get(state, 0) for state in _ENDED)
     return {"segments": segments, "total": total, "ended": ended, "failed": batch.counts.get("failed"), "brief": brief}
 
 

@@ -18,12 +18,14 @@ from tests.support.builders.erased import erasure_of
 from tests.support.builders.files import row, table
 from tests.support.builders.managed import troubled_management
 from tests.support.builders.shown_clusters import free_hosts, running
+from tests.support.builders.shown_rollouts import after_canary, racked_hosts, rolling_reboot
 from tests.support.builders.troubled_fleet import troubled_site
 from tests.support.web.clients import make_user
 
 NOT_PAGES = {"host-by-name", "sign-out", "sso", "sso-callback", "search", "inbox-count", "worker-status"}
 # With these, a page shows its most.
 QUERIES = {
+    "rollout-start": "?selector=site%3Dlon",
     "cluster": "?lose=failure_domain:fra/rack-1",
     "cluster-scale": "?control_plane=1&workers=4",
     "cluster-delete": "?deprovision=true",
@@ -69,7 +71,12 @@ def fill():
     endpoints.send_test(SYSTEM, "on-call")
     profile = profiled.profile(selector="site=ams", burn_in={"cpu_seconds": 600})
     profiled.read(host, version="2.4.1", sriov="Disabled", raid=())
+    rollout = after_canary(rolling_reboot(racked_hosts(2, 2, fleet.make_ironic("lon-1", "lon")), approve="canary"))
     return {
+        "rollout": [rollout.pk],
+        "rollout-control": [rollout.pk, "confirm"],
+        "rollout-skip": [rollout.pk, rollout.hosts.last().subject_id],
+        "rollout-start": ["rebuild"],
         "erasure": [erasure_of(host).pk],
         "webhook": ["on-call"],
         "cluster": [cluster.name],

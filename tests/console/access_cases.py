@@ -118,6 +118,7 @@ KUBECONFIG = {"kubeconfig": managed.kubeconfig({"server": "https://127.0.0.1:1/n
 UPLOAD = {"file": HOSTS_FILE, "site": SITE}
 CREDENTIALS = {"bmc_username": "root", "bmc_password": "new"}
 CLUSTER_DIALOG = {"typed_name": CLUSTER, "deprovision": "false", "force": "false", "take": "false"}
+ROLLOUT_FORM = {"host": "{serving}", "action": "reboot"}
 MOVE = Case(VIEWER, OPERATOR, IRONIC, {"typed_name": IRONIC, "target": STANDBY}, f"target={STANDBY}", shows_a_plan=True)
 # What it shows depends on the grants, and MARK is looked for in it.
 FILTERED = Case(SIGNED_IN)
@@ -302,6 +303,13 @@ CASES = {
     "operation-cancel": Case(VIEWER, OPERATOR, "{waiting}"),
     "operation-confirm": Case(VIEWER, OPERATOR, "{waiting}", {"typed_name": STANDBY}),
     "operation-retry": Case(VIEWER, OPERATOR, "{failed}"),
+    "rollouts": FILTERED,
+    "rollout": Case(VIEWER, at="{rollout}"),
+    "rollout-new": Case(SIGNED_IN, OPERATOR, body={"kind": "power", "selector": f"site={SITE}"}),
+    "rollout-start": Case(SIGNED_IN, OPERATOR, "power", ROLLOUT_FORM, "host={serving}"),
+    "rollout-control": Case(VIEWER, OPERATOR, "{rollout} pause"),
+    "rollout-retry": Case(VIEWER, OPERATOR, "{rollout}"),
+    "rollout-skip": Case(VIEWER, OPERATOR, "{rollout} {serving}"),
     "batches": FILTERED,
     "batch": Case(VIEWER, at="{batch}"),
     "batch-retry": Case(VIEWER, OPERATOR, "{ended}"),

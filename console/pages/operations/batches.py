@@ -10,7 +10,7 @@ from console.pages.common.dialog import Dialog
 from console.pages.common.failure_groups import causes_in
 from console.pages.common.forms import ConfirmationForm
 from console.pages.common.listing import ListPage, Menu
-from console.pages.operations.operation_pages import KIND_NAMES
+from console.pages.operations.operation_pages import KIND_NAMES, wave_of
 from inventory.base.errors import NotFound
 from inventory.models import Batch, BatchItem, Host, OperationState, Role, Site
 from inventory.policy.access import Actor
@@ -92,6 +92,7 @@ class BatchDetail(ListPage):
             "batch": batch,
             "action": ACTIONS[batch.kind],
             "causes": causes_in(batch),
+            "wave": wave_of(self.actor, batch),
             "purpose": batch.works_for,
             "retry_of": batch_requests.visible_batches(self.actor).filter(retry=batch).first(),
             "params": {name: value for name, value in batch.params.items() if value not in (None, "")},

@@ -12,7 +12,7 @@ from console.pages.common.listing import ListPage, Menu
 from console.queries.quorum_risk import for_people
 from console.queries.unfenced_hosts import unfenced_by_cause
 from inventory.base.errors import IronyardError
-from inventory.models import Operation, OperationState
+from inventory.models import Batch, Operation, OperationState, Wave
 from inventory.policy.access import Actor
 from inventory.policy.actions import ACTIONS, CLUSTER_ACTIONS
 from inventory.policy.clusters.quorum import quorum_refusal
@@ -26,6 +26,7 @@ from inventory.services.operations.cancel import cancel_refusal
 from inventory.services.operations.confirm import confirm_refusal
 from inventory.services.operations.operation_requests import get_operation, visible_operations
 from inventory.services.operations.retry import retry_refusal
+from inventory.services.rollouts.rollout_requests import visible_rollouts
 from inventory.services.sites import visible_sites
 
 # A failover and the move of one of its hosts have the same title.
@@ -64,13 +65,15 @@ class OperationDetail(Page):
         if operation.subject_type == "cluster":
             params = _with_host_names(self.actor, params)
         of_step = {each.step: each for each in batches.filter(cluster_operation=operation)}
+        part_of = batches.filter(items__operation=operation).first()
         return {
             "operation": operation,
             "batch": batch,
             "causes": [cause for each in (batch, *of_step.values()) if each for cause in causes_in(each)],
             "drill_causes": failures_by_cause(operation, self.actor) if ACTIONS[operation.kind].rehearses else [],
             "unfenced": unfenced_by_cause(operation),
-            "part_of": batches.filter(items__operation=operation).first(),
+            "part_of": part_of,
+            "wave": wave_of(self.actor, part_of) if part_of else None,
             "action": ACTIONS[operation.kind],
             "steps": [(step, of_step.get(step.name)) for step in steps if not step.undo],
             "undo_steps": [step for step in steps if step.undo],
@@ -78,8 +81,13 @@ class OperationDetail(Page):
             "cannot_cancel": why_not_cancel(self.actor, operation),
             "cannot_confirm": why_not_confirm(self.actor, operation),
             "cannot_retry": why_not_retry(self.actor, operation),
-            "workflow_url": _workflow_url(operation),
+            "workflow_url": workflow_url(str(operation.pk)) if operation.started_at else None,
         }
+
+
+def wave_of(actor: Actor, batch: Batch) -> Wave | None:
+    """Return the wave that the batch works for, if the actor may see its rollout."""
+    return Wave.objects.filter(pk=batch.wave_id, rollout__in=visible_rollouts(actor)).first() if batch.wave_id else None
 
 
 def why_not_cancel(actor: Actor, operation: Operation) -> str | None:
@@ -120,7 +128,7 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _workflow_url(operation: Operation) -> str | None:
-    if not (settings.TEMPORAL_UI_URL and operation.started_at):
+def workflow_url(workflow_id: str) -> str | None:
+    if not settings.TEMPORAL_UI_URL:
         return None
-    return f"{settings.TEMPORAL_UI_URL}/namespaces/{quote(settings.TEMPORAL_NAMESPACE)}/workflows/{operation.pk}"
+    return f"{settings.TEMPORAL_UI_URL}/namespaces/{quote(settings.TEMPORAL_NAMESPACE)}/workflows/{workflow_id}"

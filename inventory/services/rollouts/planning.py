@@ -48,7 +48,7 @@ def plan_rollout(actor: Actor, data: Any) -> RolloutPlan:
 def build_plan(actor: Actor, request: dict[str, Any]) -> RolloutPlan:
     """Find and check the hosts of a validated request."""
     action, cluster = ACTIONS[request["kind"]], _named_cluster(actor, request)
-    hosts = _machines(actor, cluster) if cluster else chosen_hosts(actor, request)
+    hosts = hosts_of(actor, request)
     actor.require_each(action.role, cluster.sites if cluster else {host.site for host in hosts})
     params = validate_params(actor, action, request.get("params", {}))
     verdicts = plans_or_refusals(actor, action, hosts, params, one_at_a_time=True)
@@ -75,6 +75,12 @@ def arrange(
     split = plan_cluster_waves if cluster else plan_waves
     waves = split([host for host, _ in judged if host.pk in plans], canary=request["canary"], by=request["by"])
     return RolloutPlan(action, request, params, cluster, waves, plans, refused)
+
+
+def hosts_of(actor: Actor, request: dict[str, Any]) -> list[Host]:
+    """Return the hosts that a validated request names, whether or not they would accept it."""
+    cluster = _named_cluster(actor, request)
+    return _machines(actor, cluster) if cluster else chosen_hosts(actor, request)
 
 
 def _named_cluster(actor: Actor, request: dict[str, Any]) -> Cluster | None:

@@ -1,0 +1,1 @@
+"""These pages list, show, start and control rollouts."""
