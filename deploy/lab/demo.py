@@ -19,6 +19,7 @@ from deploy.lab.demo_fleet import (
     demo_images,
     demo_ironics,
     demo_profiles,
+    demo_rollout,
     demo_rules,
     demo_sites,
 )
@@ -123,6 +124,8 @@ def populate(lab: Lab, url: str, token: str, stop: threading.Event) -> None:
             ]
             wait([drive for host, drive in drives if host.for_cluster])
             _form_cluster(api, progress, demo_cluster(lab))
+            wait([drive for host, drive in drives if host.for_rollout])
+            _start_rollout(api, progress, [host for host in hosts if host.for_rollout])
         for _, drive in drives:
             drive.result()
 
@@ -138,6 +141,32 @@ def _form_cluster(api: Api, progress: Progress, cluster: dict[str, Any]) -> None
         if refusal.status not in (400, 409):
             raise
     progress.set("cluster")
+
+
+def _start_rollout(api: Api, progress: Progress, hosts: list[DemoHost]) -> None:
+    if progress.get("rollout"):
+        return
+    ids = [progress.get(f"hosts/{host.name}") for host in hosts if _is_as_left(api, progress, host)]
+    try:
+        api.call("POST", "rollouts/", demo_rollout(ids), key="demo-rollout")
+    except Refused as refusal:
+        # A visitor has taken all of its hosts.
+        if refusal.status not in (400, 409):
+            raise
+    progress.set("rollout")
+
+
+def _is_as_left(api: Api, progress: Progress, host: DemoHost) -> bool:
+    """Return whether the host has had all of the demo's operations, and nothing from a visitor."""
+    if progress.get(f"sent/{host.name}") != len(host.operations):
+        return False
+    try:
+        host_id = progress.get(f"hosts/{host.name}")
+        return not _visitor_has_touched(api, host, host_id, len(host.operations), protected=host.protect)
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+        return False
 
 
 def _create_once(api: Api, progress: Progress, collection: str, records: list[dict[str, Any]]) -> None:
@@ -225,9 +254,9 @@ def _run_operations(api: Api, progress: Progress, host: DemoHost, host_id: str) 
     return True
 
 
-def _visitor_has_touched(api: Api, host: DemoHost, host_id: str, own_operations: int) -> bool:
+def _visitor_has_touched(api: Api, host: DemoHost, host_id: str, own_operations: int, protected: bool = False) -> bool:
     current = api.call("GET", f"hosts/{host_id}/")
-    if current["protected"] or any(
+    if current["protected"] != protected or any(
         current[key] != value for key, value in host.record.items() if key != "bmc_password"
     ):
         return True

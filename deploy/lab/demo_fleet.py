@@ -31,6 +31,7 @@ class DemoHost:
     for_cluster: bool = False
     # Its machine has older firmware and other BIOS settings than its profile.
     outdated: bool = False
+    for_rollout: bool = False
 
     @property
     def name(self) -> str:
@@ -107,6 +108,19 @@ def demo_cluster(lab: Lab) -> dict[str, Any]:
         # From a range reserved for documentation. Nothing connects to it.
         "api_vip": "192.0.2.5",
         "boot_seconds": 30,
+    }
+
+
+def demo_rollout(host_ids: list[str]) -> dict[str, Any]:
+    """Return a rolling reboot that stops after its canary, until a visitor approves it."""
+    return {
+        "kind": "power",
+        "params": {"action": "reboot"},
+        "hosts": host_ids,
+        "approve": "canary",
+        # Its host in maintenance counts as one.
+        "max_unavailable": 2,
+        "soak_seconds": 5,
     }
 
 
@@ -201,4 +215,6 @@ def _host(machine: LabMachine, story: str) -> DemoHost:
         story == "storage",
         for_cluster,
         story == "outdated",
+        # The tour fails the other site over, and counts the boots there.
+        for_rollout=machine.site != SITE_BEHIND_LINK and story in ("storage", "worker", "maintenance"),
     )
