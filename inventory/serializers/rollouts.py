@@ -10,7 +10,8 @@ from rest_framework import serializers
 from inventory.models import Approval, HostStage, OperationState, Rollout, RolloutHostState, WavesBy, WaveStage
 from inventory.policy.actions import HOST_ACTIONS, kinds_where
 from inventory.policy.rollouts import estimate
-from inventory.serializers.base import ErrorField, ErrorSerializer, StrictSerializer
+from inventory.serializers.base import ErrorField, StrictSerializer
+from inventory.serializers.configure_params import PlanErrorSerializer
 from inventory.serializers.drains import DrainSerializer
 from inventory.serializers.host_references import HostReference, SelectorField
 from inventory.serializers.hosts import MAX_HOSTS_A_REQUEST, HostIds
@@ -206,7 +207,7 @@ class PlannedWaveSerializer(_WaveLocationSerializer):
 class RolloutRefusalSerializer(serializers.Serializer):
     host = serializers.UUIDField(source="host.pk")
     name = serializers.CharField(source="host.name")
-    error = ErrorSerializer()
+    error = PlanErrorSerializer()
 
 
 class RolloutPlanSerializer(serializers.Serializer):
