@@ -311,6 +311,15 @@ def test_rule_10_a_host_that_would_be_refused_fails_before_it_is_drained(records
     assert Batch.objects.get().items.get(subject_name="a").state == "cancelled"
 
 
+def test_rule_10_a_host_that_the_params_no_longer_fit_fails_before_it_is_drained(records):
+    wave = wave_of(serving(records, "a"), "migrate", {"target": "ams-1"})
+
+    claim(wave.pk)
+
+    assert at_stage(wave, "done") == "a"
+    assert "in ams-1 already" in wave.hosts.get(state="failed").error_detail
+
+
 def test_rule_1_a_host_that_was_erased_since_the_rollout_began_is_left_alone(records):
     a, b, _ = hosts = serving(records, "abc")
     wave = wave_of(hosts, max_unavailable=1)

@@ -17,6 +17,8 @@ from inventory.policy.rollouts.gates import NAMED_HOSTS
 from inventory.policy.rollouts.host_checks import STALE_NODES
 from inventory.policy.routing import unavailable
 from inventory.services.batches.changed_hosts import actor_of, changed_since_rollout
+from inventory.services.batches.foreseen_failures import foreseen_failures
+from inventory.services.clusters.machine_updates import own_params
 from inventory.services.operations.operation_requests import checked_plan, validate_params
 from inventory.services.rollouts.wave_batches import hold_of, why_busy
 
@@ -28,11 +30,6 @@ class Wait(NamedTuple):
     # One of `WaitsFor`, or empty if the hosts wait only for the rollout's own work.
     code: str = ""
     note: str = ""
-
-
-def claim_places(wave_id: int) -> str:
-    """Claim as `claim` does, and return only the words of the wait."""
-    return claim(wave_id).note
 
 
 @transaction.atomic
@@ -93,10 +90,7 @@ class _Places:
             raise Conflict(f"{member} was forgotten, so it was left alone.", code="not_found")
         if wait := self._wait_of(member, host):
             return wait
-        if changed := changed_since_rollout(self._rollout, host):
-            raise changed
-        params = validate_params(self._actor, self._action, self._rollout.params | self._rollout.secret_params)
-        checked_plan(self._actor, self._action, host, params, plan=member.plan)
+        self._check_request(member, host)
 
         member.stage, member.state = HostStage.DRAINING, RolloutHostState.RUNNING
         member.was_up = not availability.is_known_down(host)
@@ -107,6 +101,17 @@ class _Places:
         if member.was_up and availability.takes_down(member):
             self.down[host.pk] = Down(host, "is draining in this rollout")
         return None
+
+    def _check_request(self, member: RolloutHost, host: Host) -> None:
+        """Raise what the feed would raise on creating the host's operation."""
+        rollout = self._rollout
+        if changed := changed_since_rollout(rollout, host):
+            raise changed
+        given = rollout.params | rollout.secret_params | own_params(rollout, host)
+        params = validate_params(self._actor, self._action, given)
+        checked_plan(self._actor, self._action, host, params, plan=member.plan)
+        if failure := foreseen_failures(self._action, [host], params).get(host.pk):
+            raise failure
 
     def _wait_of(self, member: RolloutHost, host: Host) -> Wait | None:
         rollout = self._rollout
