@@ -150,3 +150,10 @@ groups:
         annotations:
           summary: "Webhook messages that were given up: {{ $value }}."
           description: "Fix the receiver, then choose Send again on /webhooks/."
+      - alert: IronyardRolloutWaits
+        expr: max by (waits_for) (ironyard_rollouts_waiting) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rollout waits for a person: {{ $labels.waits_for }}."
+          description: "/rollouts/ shows the cause. Resume, confirm or cancel it."

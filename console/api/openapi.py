@@ -19,7 +19,7 @@ _REASON = OpenApiParameter(
     HEADER,
     {"type": "string", "maxLength": MAX_LENGTH},
     OpenApiParameter.HEADER,
-    description="Why, for the audit log. An operation or a batch keeps it, and its children inherit it.",
+    description="Why, for the audit log. An operation, a batch or a rollout keeps it, and its children inherit it.",
 )
 
 

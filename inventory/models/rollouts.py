@@ -132,8 +132,8 @@ class WaveQuerySet(models.QuerySet["Wave"]):
             f"hosts_{state}": models.Count("hosts", filter=models.Q(hosts__state=state))
             for state in RolloutHostState.values
         }
-        timed = models.Q(hosts__state=RolloutHostState.SUCCEEDED, hosts__operation__finished_at__isnull=False)
-        took = models.F("hosts__operation__finished_at") - models.F("hosts__operation__created_at")
+        timed = models.Q(hosts__state=RolloutHostState.SUCCEEDED, hosts__returned_at__gte=models.F("hosts__started_at"))
+        took = models.F("hosts__returned_at") - models.F("hosts__started_at")
         counted = self.annotate(
             **counts, timed_hosts=models.Count("hosts", filter=timed), host_time=models.Sum(took, filter=timed)
         )
@@ -227,6 +227,9 @@ class RolloutHost(models.Model):
     operation = models.ForeignKey(Operation, models.SET_NULL, null=True, related_name="+")
     error_code = models.CharField(max_length=50, blank=True)
     error_detail = models.TextField(blank=True)
+    # When it last left `pending`, and when it was back after its operation had succeeded.
+    started_at = models.DateTimeField(null=True)
+    returned_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["rollout", "subject_id"], name="host_once_in_rollout")]

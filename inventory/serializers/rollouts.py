@@ -193,6 +193,8 @@ class RolloutHostSerializer(serializers.Serializer):
     node_note = serializers.CharField(source="drain.note", default="", help_text="Why its Node stays cordoned.")
     operation = serializers.UUIDField(source="operation_id", allow_null=True)
     error = ErrorField()
+    started_at = serializers.DateTimeField(allow_null=True, help_text="When it last left `pending`.")
+    returned_at = serializers.DateTimeField(allow_null=True, help_text="When it was back, if it succeeded.")
 
 
 class PlannedHostSerializer(serializers.Serializer):

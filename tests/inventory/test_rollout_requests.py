@@ -282,12 +282,10 @@ def test_webhooks_are_told_once_of_each_brake_and_of_a_failure_but_not_of_a_pers
     assert not down
 
 
-def test_the_estimate_follows_the_hosts_so_far_the_soaks_and_the_window(records, hosts):
+def test_the_estimate_follows_the_hosts_so_far_the_soaks_and_the_window(hosts):
     rollout = started(max_unavailable=2, soak_seconds=600)
     assert estimated_end(rollout, rollout.shown_waves, MONDAY_NOON) is None
-    operation = records.request("power", hosts[0], action="reboot")
-    Operation.objects.update(created_at=MONDAY_NOON - timedelta(minutes=30), finished_at=MONDAY_NOON)
-    move(hosts[0], state="succeeded", stage="done", operation=operation)
+    move(hosts[0], state="succeeded", started_at=MONDAY_NOON - timedelta(minutes=30), returned_at=MONDAY_NOON)
     Wave.objects.filter(number=1).update(stage="soak", soak_until=MONDAY_NOON + timedelta(minutes=5))
 
     rollout = changed(rollout, window={"start": "22:00", "end": "23:00", "time_zone": "UTC"})

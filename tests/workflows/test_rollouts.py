@@ -34,6 +34,7 @@ def test_a_rollout_goes_rack_by_rack_and_its_history_has_nothing_for_a_host(roll
     assert rolling.rebooted[:2] == ["a1", "a2"] and sorted(rolling.rebooted[2:]) == ["b1", "b2", "b3"]
     assert (ended.counts["succeeded"], ended.note) == (5, "")
     assert list(ended.waves.values_list("state", "stage")) == [("succeeded", "done")] * 3
+    assert [wave.timed_hosts for wave in ended.shown_waves] == [1, 1, 3]
     assert rolling.final_status(rollout) == "COMPLETED"
     wave = ["begin_wave", "run_wave", "check_gate", "finish_wave"]
     assert rolling.activities(rollout) == [*wave * 3, "begin_wave", "end_rollout"]

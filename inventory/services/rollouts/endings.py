@@ -46,6 +46,8 @@ def end_rollout(rollout_id: str) -> Rollout:
     rollout.finished_at, rollout.waits_for = now, ""
     if not rollout.ending:
         rollout.note = f"Hosts that failed: {failures}. Retry them once the cause is fixed." if failures else ""
+        if skipped := rollout.counts[RolloutHostState.SKIPPED]:
+            rollout.note = f"{rollout.note} Hosts that were refused or skipped: {skipped}.".strip()
     # Only a retry of failed hosts could still need them.
     if rollout.ending or not failures:
         rollout.secret_params = {}

@@ -17,7 +17,7 @@ RETURN_TIMEOUT = timedelta(minutes=1)
 # A cluster's machine has this long after its boot time, and so has a host of which there is no current reading.
 SLOW_RETURN_TIMEOUT = timedelta(minutes=20)
 UNFINISHED = (RolloutHostState.QUEUED, RolloutHostState.RUNNING, RolloutHostState.WAITING)
-_MOVED = ("stage", "stage_since", "state", "error_code", "error_detail")
+_MOVED = ("stage", "stage_since", "returned_at", "state", "error_code", "error_detail")
 
 
 class NodeWork(Enum):
@@ -61,7 +61,7 @@ def follow(rollout: Rollout, row: RolloutHost, item: BatchItem | None, held: boo
         if not_back := "" if rollout.ending else gates.why_not_back(row):
             row.stage_since = row.stage_since or (None if rollout.state == OperationState.WAITING else timezone.now())
         else:
-            row.state = RolloutHostState.SUCCEEDED
+            row.state, row.returned_at = RolloutHostState.SUCCEEDED, timezone.now()
     if row.stage != HostStage.OPERATING and not not_back and not node_work(row, held):
         if row.state in UNFINISHED:
             row.stage, row.state = HostStage.PENDING, RolloutHostState.QUEUED

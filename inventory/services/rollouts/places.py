@@ -5,6 +5,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
+from django.utils import timezone
 
 from inventory.base.errors import Conflict, IronyardError
 from inventory.base.locks import Channel, Lock, hold_until_commit, notify
@@ -93,8 +94,8 @@ class _Places:
         self._check_request(member, host)
 
         member.stage, member.state = HostStage.DRAINING, RolloutHostState.RUNNING
-        member.was_up = not availability.is_known_down(host)
-        _save(member, "was_up")
+        member.was_up, member.started_at = not availability.is_known_down(host), timezone.now()
+        _save(member, "was_up", "started_at")
         self._own.add(host.pk)
         self._held.add(host.pk)
         self._counted.clear()

@@ -6,7 +6,7 @@ from uuid import uuid4
 from django.db import transaction
 from django.utils import timezone
 
-from inventory.models import Batch, BatchItem, Operation
+from inventory.models import Batch, BatchItem
 from inventory.policy.access import SYSTEM
 from inventory.services.rollouts.rollout_requests import request_rollout
 from inventory.services.rollouts.rollout_rows import announce
@@ -52,10 +52,9 @@ def after_canary(rollout):
     """Its canary has taken four minutes, and it waits for approval."""
     row, now = rollout.hosts.filter(wave__number=1).first(), timezone.now()
     operation = fleet.run_steps(fleet.ask(rollout.kind, row.host, **rollout.params))
-    Operation.objects.filter(pk=operation.pk).update(created_at=now - timedelta(minutes=4), finished_at=now)
     ended = {"state": "succeeded", "finished_at": now}
     batch = Batch.objects.create(kind=rollout.kind, wave=row.wave, site_ids=rollout.site_ids, concurrency=1, **ended)
     subject = {"host": row.host, "subject_id": row.subject_id, "subject_name": row.subject_name}
     BatchItem.objects.create(batch=batch, operation=operation, state="succeeded", **subject)
-    set_hosts(rollout, 1, "succeeded", operation=operation)
+    set_hosts(rollout, 1, "succeeded", operation=operation, started_at=now - timedelta(minutes=4), returned_at=now)
     return wait_at(rollout, 1, "approval", "approval", "The canary has passed its gate. Approve it to go on.")
