@@ -9,6 +9,7 @@ from inventory.base.errors import OperationFailed
 from inventory.models import Host, Rollout
 from inventory.policy.access import SYSTEM
 from inventory.services.rollouts.rollout_requests import request_rollout
+from tests.support.builders.waves import keep_fresh
 from tests.support.waiting import wait_for
 from workflows.steps.step_run import Pending
 
@@ -41,6 +42,7 @@ class Rolling:
         records, main = self.scripted.records, self.scripted.main
         made = [records.host(name, state="provisioned", ironic=main, failure_domain=name[0]) for name in names]
         Host.objects.filter(name__in=names).update(power="on")
+        keep_fresh()
         return made
 
     def start(self, hosts, actor=SYSTEM, **options):
@@ -73,6 +75,10 @@ class Rolling:
             return found[::-1]
 
         return self.scripted.temporal(fetch)
+
+    def history(self, rollout):
+        """Return every event as bytes, in which payloads can be read. In JSON they are Base64."""
+        return b"".join(event.SerializeToString() for run in self.runs(rollout) for event in run.events)
 
     def activities(self, rollout):
         scheduled = (

@@ -14,6 +14,7 @@ from inventory.services.operations.confirm import confirm_operation
 from inventory.services.rollouts import progress
 from inventory.services.rollouts import rollout_requests as requests
 from tests.support.builders.clustered import as_running, hosts_of
+from tests.support.proxy import Proxy
 from tests.support.rollouts import closed_window
 from tests.support.waiting import wait_for
 from tests.workflows import workload_cluster
@@ -38,7 +39,7 @@ def test_a_rollout_goes_rack_by_rack_and_its_history_has_nothing_for_a_host(roll
     assert rolling.final_status(rollout) == "COMPLETED"
     wave = ["begin_wave", "run_wave", "check_gate", "finish_wave"]
     assert rolling.activities(rollout) == [*wave * 3, "begin_wave", "end_rollout"]
-    assert not any(str(host.pk) in run.to_json() for host in hosts for run in rolling.runs(rollout))
+    assert not any(str(host.pk).encode() in rolling.history(rollout) for host in hosts)
 
     def count(query):
         return rolling.scripted.temporal(lambda client: client.count_workflows(query)).count
@@ -81,6 +82,27 @@ def test_the_soak_is_a_timer_and_what_fails_during_it_fails_the_gate(rolling):
     Host.objects.filter(name="a1").update(power="on")
     requests.resume_rollout(SYSTEM, rollout.pk)
     rolling.reaches(rollout, "succeeded")
+
+
+def test_rule_6_a_failed_http_check_pauses_it_and_no_secret_reaches_temporal(rolling, request):
+    service = Proxy(upstream=None)
+    request.addfinalizer(service.close)
+    service.meddle = lambda call: (503, b"marker-body")
+    rollout = rolling.start(
+        rolling.hosts("a1"),
+        kind="rebuild",
+        params={"image": "os", "user_data": "marker-data"},
+        http_check={"url": f"{service.url}/health?token=marker-token"},
+    )
+    assert "HTTP 503" in rolling.reaches(rollout, "waiting", "gate_failed").note
+
+    service.meddle = lambda call: (200, b"")
+    requests.resume_rollout(SYSTEM, rollout.pk)
+
+    assert rolling.reaches(rollout, "succeeded").secret_params == {}
+    assert rolling.final_status(rollout) == "COMPLETED"
+    history = rolling.history(rollout)
+    assert b"HTTP 503" in history and b"marker-" not in history
 
 
 def test_a_failed_canary_stops_it_until_the_host_is_retried(rolling):

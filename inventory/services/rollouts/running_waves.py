@@ -38,6 +38,7 @@ from inventory.services.rollouts.wave_batches import hold_of
 
 # A wave in which no host could start for this long pauses its rollout.
 STALL_TIMEOUT = timedelta(hours=6)
+_FOR_AN_ITEM = ("rollout", "subject_id", "subject_name", "plan", "host__site")
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Pass:
     # What the workflow does next. While it is None, the wave needs another pass.
     next: Next | None = None
     work: list[tuple[RolloutHost, NodeWork]] = field(default_factory=list)
-    # It names the threads that may wait for the API server of each host's cluster.
+    # The cluster of each host that has work, by row. Each cluster's API server is called on threads of its own.
     clusters: dict[int, int | None] = field(default_factory=dict)
 
 
@@ -136,7 +137,7 @@ def _open_batch(rollout: Rollout, wave: Wave, rows: QuerySet[RolloutHost]) -> No
     lacking = rows.exclude(Exists(unstarted.filter(subject_id=OuterRef("subject_id"))))
     items = [
         BatchItem(host=row.host, subject_id=row.subject_id, subject_name=row.subject_name, plan=row.plan)
-        for row in lacking.select_related("host").defer("host__hardware").order_by("pk")
+        for row in lacking.select_related("host").only(*_FOR_AN_ITEM).order_by("pk")
     ]
     if items:
         batch = Batch(kind=rollout.kind, params=rollout.params, wave=wave, concurrency=rollout.max_unavailable)
