@@ -2,7 +2,7 @@
 
 from inventory.base.errors import OperationFailed
 from inventory.models import HostState, ImageFormat
-from inventory.nodes import automated_clean
+from inventory.nodes import automated_clean, fast_track
 from inventory.nodes.deploy_interfaces import can_deploy, interface_in_use
 from inventory.nodes.instance_claims import claiming, other_claimant, releasing
 from inventory.nodes.node_fields import Node
@@ -116,12 +116,16 @@ def deploy(run: StepRun) -> str:
         # This writes nothing, unless `set_image` was run by an earlier release, or someone has undone its work.
         is_set = can_deploy(interface_in_use(node), deployment)
         node = _claim(run, node, {} if is_set else deployment_settings(deployment, node, run.ironic))
+        if fast_track.remembers_agent(node) and not run.host.agent_only:
+            node = run.patch(node, fast_track.overriding(node, enabled=False))
         if may_unprotect(run, node):
             # Ironic rebuilds no protected node. The host stays protected, so the node is protected again afterwards.
             node = run.patch(node, {"protected": False})
     drive = config_drive(deployment, run.host)
     steps = _WITHOUT_REBOOT if run.host.agent_only else None
     run.transition(node, verb, "active", erases=True, configdrive=drive, deploy_steps=steps)
+    if earlier := fast_track.restoring(node):
+        node = run.patch(node, earlier)
     if (interface := interface_in_use(node)) and not can_deploy(interface, deployment):
         raise OperationFailed(
             f"{run.ironic} deployed through the {interface} interface, which does not write {deployment['image']}. "
