@@ -284,6 +284,7 @@ CASES = {
     "cluster-edit": Case(VIEWER, OPERATOR, CLUSTER, CLUSTER_FORM),
     "cluster-kubeconfig": Case(VIEWER, ADMIN, CLUSTER, KUBECONFIG),
     "cluster-templates": Case(VIEWER, OPERATOR, CLUSTER),
+    "cluster-update": Case(VIEWER, OPERATOR, CLUSTER, CLUSTER_DIALOG),
     "cluster-provision": Case(VIEWER, OPERATOR, CLUSTER, CLUSTER_DIALOG),
     "cluster-scale": Case(VIEWER, OPERATOR, CLUSTER, CLUSTER_DIALOG | {"control_plane": 3, "workers": 1}),
     "cluster-replace": Case(VIEWER, OPERATOR, CLUSTER, CLUSTER_DIALOG | {"host": "{machine}"}),

@@ -17,11 +17,13 @@ from inventory.models import Cluster, ClusterState, Role
 from inventory.policy.access import Actor
 from inventory.policy.actions import CLUSTER_ACTIONS, CLUSTER_VERBS
 from inventory.policy.clusters import topology
+from inventory.policy.clusters.outdated import UpdateState
 from inventory.policy.kinds import Action
 from inventory.services.batches.batch_requests import visible_batches
 from inventory.services.clusters import cluster_records
 from inventory.services.clusters.cluster_requests import cluster_refusal
 from inventory.services.operations.operation_requests import visible_operations
+from inventory.services.rollouts.cluster_updates import cluster_obstacle
 from inventory.services.sites import visible_sites
 
 # The last part of each action's address.
@@ -55,6 +57,11 @@ def why_not_create(actor: Actor) -> str | None:
 def why_not_edit(actor: Actor, cluster: Cluster) -> str | None:
     refused = actor.lacks_any(Role.OPERATOR, cluster.sites) or cluster_records.busy_refusal(cluster)
     return refused.detail if refused else None
+
+
+def _why_no_update_is_due(summary: ClusterSummary) -> str:
+    due = summary.updates[UpdateState.OUTDATED] or summary.updates[UpdateState.UNKNOWN]
+    return "" if due else f"Every machine of {summary.cluster} runs its image and templates already."
 
 
 class ClusterList(ListPage):
@@ -102,7 +109,7 @@ class ClusterDetail(OfCluster):
         history = list(visible_operations(self.actor).filter(cluster=cluster)[:HISTORY_LENGTH])
         current = next((each for each in history if each.pk == cluster.operation_id), None)
         batches = visible_batches(self.actor).filter(cluster_operation=current)
-        secrets = cluster.templates
+        secrets, update_obstacle = cluster.templates, cluster_obstacle(self.actor, cluster)
         return {
             "cluster": cluster,
             "summary": summary,
@@ -114,6 +121,8 @@ class ClusterDetail(OfCluster):
             "risks": topology.risks_of(cluster, summary.standings),
             "offers": {CLUSTER_VERBS[kind]: self._offer(action, summary) for kind, action in CLUSTER_ACTIONS.items()},
             "cannot_edit": why_not_edit(self.actor, cluster),
+            "cannot_update": update_obstacle.detail if update_obstacle else _why_no_update_is_due(summary),
+            "rollout": cluster_records.open_update(cluster),
             "history": history,
             "current": current,
             "batch": batches.first() if current else None,

@@ -7,6 +7,7 @@ from console.pages.clusters import (
     cluster_kubernetes,
     cluster_pages,
     cluster_templates,
+    cluster_update,
     install_configs,
 )
 from inventory.policy.actions import CLUSTER_VERBS
@@ -21,6 +22,7 @@ urlpatterns = [
     path("clusters/<str:name>/edit/", cluster_editor.EditCluster.as_view(), name="cluster-edit"),
     path("clusters/<str:name>/kubeconfig/", cluster_kubernetes.EditKubernetes.as_view(), name="cluster-kubeconfig"),
     path("clusters/<str:name>/templates/", cluster_templates.ClusterTemplates.as_view(), name="cluster-templates"),
+    path("clusters/<str:name>/update/", cluster_update.UpdateCluster.as_view(), name="cluster-update"),
     *(
         path(f"clusters/<str:name>/{verb}/", cluster_dialogs.dialog_of(kind).as_view(kind=kind), name=f"cluster-{verb}")
         for kind, verb in CLUSTER_VERBS.items()
