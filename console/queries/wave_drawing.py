@@ -112,5 +112,7 @@ def stages_of(rollout: Rollout, wave: Wave) -> list[tuple[str, str]]:
         state = passed if place < now else at_present if place == now else "pending"
         if stage == WaveStage.GATE and place <= now and any(check["result"] == "failed" for check in wave.gate):
             state = "failed" if state != "running" else state
+        if stage == WaveStage.RUNNING and wave.state == "failed":
+            state = "failed"
         stages.append((stage.value, state))
     return stages

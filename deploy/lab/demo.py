@@ -125,7 +125,7 @@ def populate(lab: Lab, url: str, token: str, stop: threading.Event) -> None:
             wait([drive for host, drive in drives if host.for_cluster])
             _form_cluster(api, progress, demo_cluster(lab))
             wait([drive for host, drive in drives if host.for_rollout])
-            _start_rollout(api, progress, [host for host in hosts if host.for_rollout])
+            start_rollout(api, progress, [host for host in hosts if host.for_rollout])
         for _, drive in drives:
             drive.result()
 
@@ -143,7 +143,8 @@ def _form_cluster(api: Api, progress: Progress, cluster: dict[str, Any]) -> None
     progress.set("cluster")
 
 
-def _start_rollout(api: Api, progress: Progress, hosts: list[DemoHost]) -> None:
+def start_rollout(api: Api, progress: Progress, hosts: list[DemoHost]) -> None:
+    """Start the demo's rollout once, on those of the hosts that no visitor has touched."""
     if progress.get("rollout"):
         return
     ids = [progress.get(f"hosts/{host.name}") for host in hosts if _is_as_left(api, progress, host)]

@@ -7,6 +7,7 @@ from django.utils import timezone
 from console.pages.rollouts import starting
 from console.queries import wave_drawing
 from inventory.models import Batch, Rollout, RolloutHost, Wave
+from inventory.policy.actions import ACTIONS
 from inventory.serializers.rollouts import rollout_kinds
 from inventory.services.rollouts import rollout_requests
 from tests.support.builders import fleet
@@ -48,6 +49,7 @@ def test_a_selector_leads_to_a_dry_run_and_then_to_the_rollout(admin_client, hos
     page, sent = dry_run(admin_client, "power", **REBOOT, **options)
 
     assert "Dry run: 3 hosts in 3 waves" in page.text and "1 would be refused" in page.text
+    assert "1 host counts as down already" in page.text and "takes no running host down" in page.text
     assert not Rollout.objects.exists()
     first, second = (admin_client.post("/rollouts/new/power/", sent) for _ in range(2))
     started = Rollout.objects.get()
@@ -80,11 +82,11 @@ def test_a_cluster_starts_with_its_control_plane(admin_client, db):
     assert Rollout.objects.get().cluster == cluster
 
 
-def test_every_kind_that_rolls_out_has_a_form_with_no_field_of_the_rollouts(admin_client, hosts):
+def test_every_kind_that_rolls_out_has_a_form_whose_params_are_not_named_as_options(admin_client, hosts):
     for kind in rollout_kinds():
-        form = admin_client.get(f"/rollouts/new/{kind}/?selector=site%3Dams").context["form"]
-        assert not set(form.apart) & set(starting.ACTIONS[kind].params().fields)
-        assert dry_run(admin_client, kind)[0].status_code == 200
+        page = send(admin_client, f"/rollouts/new/{kind}/", selector="site=ams", preview="1")
+        assert not set(page.context["form"].apart) & set(ACTIONS[kind].params().fields)
+        assert page.status_code == 200
     assert admin_client.get("/rollouts/new/forget/?selector=site%3Dams").status_code == 404
 
 
@@ -171,6 +173,16 @@ def test_the_page_shows_the_waves_the_gate_and_the_time_left(admin_client, rollo
         assert words in page.text
     assert "Awaits approval" in admin_client.get("/rollouts/").text
     assert "Power rollout of 4 hosts: waiting for approval" in concerns(admin_client)
+
+
+def test_the_hosts_under_way_are_named_with_their_stages(admin_client, rollout):
+    rollout.waves.filter(number=1).update(stage="done")
+    set_hosts(rollout, 2, "running", stage="draining")
+
+    page = admin_client.get(f"/rollouts/{rollout.pk}/")
+
+    assert [row.subject_name for row in page.context["under_way"]] == ["web-1-2"]
+    assert 'aria-label="web-1-2: draining"' in page.text
 
 
 def test_the_hosts_can_be_listed_by_wave_and_by_name(admin_client, rollout):

@@ -14,6 +14,7 @@ from console.pages.operations.action_forms import FORMS, ActionForm
 from inventory.base.errors import IronyardError
 from inventory.models import Approval, Host, HostState, Role, WavesBy
 from inventory.policy.access import Actor
+from inventory.policy.rollouts.availability import Down, down_already
 from inventory.policy.rollouts.window import describe
 from inventory.serializers.rollout_options import DAYS
 from inventory.serializers.rollouts import MAX_SOAK_SECONDS
@@ -21,7 +22,6 @@ from inventory.services.operations.operation_requests import split_params
 from inventory.services.rollouts.planning import RolloutPlan, plan_rollout
 
 APPROVALS = {Approval.CANARY: "After the canary", Approval.EACH_WAVE: "After each wave", Approval.NEVER: "Never"}
-CHANGED = "The hosts or the settings have changed since the dry run, so nothing was started. Read it again."
 
 _PACE = ("canary", "by", "max_unavailable", "max_failures", "soak_minutes", "approve")
 # For each object of the request: its title, and its keys. The field of a key is named `object_key`.
@@ -39,7 +39,7 @@ def _count(label: str, initial: int, help_text: str, most: int | None = None) ->
 
 
 class RolloutForm(ActionForm):
-    """This form is mixed in before a kind's. It starts only what its dry run has shown."""
+    """This form is mixed in before a kind's, and runs the dry run as it validates."""
 
     canary = _count("Canary hosts", 1, "They go first, by themselves.")
     by = menu("A wave is one", choices=[(WavesBy.FAILURE_DOMAIN, "Failure domain"), (WavesBy.SITE, "Site")])
@@ -121,12 +121,15 @@ class RolloutForm(ActionForm):
             self.show_refusal(refusal)
             return
         self.name_to_type = str(len(self.destroyed)) if self.destroyed else None
-        if "preview" in self.data:
+        if "preview" in self.data or not self.was_shown:
             return
-        if self.data.get("shown_waves") != self.waves_digest:
-            self.add_error(None, CHANGED)
-        elif self.name_to_type and self.cleaned_data["typed_name"] != self.name_to_type:
+        if self.name_to_type and self.cleaned_data["typed_name"] != self.name_to_type:
             self.add_error("typed_name", f"Type {self.name_to_type} exactly, to confirm that you mean it.")
+
+    @property
+    def was_shown(self) -> bool:
+        """Return whether the person has seen this very dry run. Nothing may start otherwise."""
+        return self.data.get("shown_waves") == self.waves_digest
 
     @cached_property
     def accepted(self) -> list[Host]:
@@ -140,6 +143,14 @@ class RolloutForm(ActionForm):
     @property
     def running_destroyed(self) -> int:
         return sum(host.state == HostState.PROVISIONED for host in self.destroyed)
+
+    @property
+    def down(self) -> list[Down]:
+        """Return the chosen hosts that count against `max_unavailable` before any has been started."""
+        plan = self.planned
+        if not plan or not plan.action.takes_host_down(plan.params) or plan.action.leaves_down(plan.params):
+            return []
+        return down_already([*self.accepted, *(each.host for each in plan.refused)])
 
     @property
     def facts(self) -> list[str]:

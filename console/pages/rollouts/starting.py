@@ -12,7 +12,7 @@ from django.urls import reverse
 from console.filters import HostFilters, filtered
 from console.pages.common.dialog import Dialog
 from console.pages.common.forms import ConfirmationForm, Line, menu, plain_words
-from console.pages.rollouts.rollout_form import CHANGED, RolloutForm, rollout_form
+from console.pages.rollouts.rollout_form import RolloutForm, rollout_form
 from inventory.base.errors import Conflict, InvalidInput, IronyardError, NotFound
 from inventory.models import Host, Role, Rollout
 from inventory.policy.actions import ACTIONS
@@ -24,6 +24,7 @@ from inventory.services.hosts.host_records import visible_hosts
 from inventory.services.rollouts.planning import hosts_of
 from inventory.services.rollouts.rollout_requests import request_rollout, visible_rollouts
 
+CHANGED = "The hosts or the settings have changed since the dry run, so nothing was started. Read it again."
 # The host list names its selection by these.
 _SELECTION = ("matching", "host")
 
@@ -142,6 +143,8 @@ class StartRollout(_NewRollout):
 
     @transaction.atomic
     def submit(self, form: RolloutForm) -> Rollout:
+        if not form.was_shown:
+            raise Conflict(CHANGED)
         rollout = request_rollout(self.actor, form.request, key=form.cleaned_data["key"])
         # The request has looked for its hosts again, and may have found one that nobody has confirmed.
         stored = dict(rollout.hosts.exclude(wave=None).values_list("host", "plan"))

@@ -90,6 +90,12 @@ def unavailable_hosts(rollout: Rollout, cluster_ids: Collection[int]) -> dict[UU
     return down
 
 
+def down_already(hosts: Collection[Host]) -> list[Down]:
+    """Return those of the hosts that a new rollout of them would find down, by name."""
+    down = _down_among(Host.objects.filter(_EXPECTED_UP, pk__in=[host.pk for host in hosts]))
+    return sorted(down.values(), key=lambda each: each.host.name)
+
+
 def _down_among(hosts: QuerySet[Host]) -> dict[UUID, Down]:
     """Find the hosts that are down. The database leaves out those that are plainly up, which are nearly all."""
     clusters = Cluster.objects.filter(pk__in=hosts.values("cluster")).select_related("connection").in_bulk()

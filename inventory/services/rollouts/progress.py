@@ -186,7 +186,7 @@ def finish_wave(rollout_id: str, number: int) -> Next:
     with changing(rollout, wave):
         if wave.stage != WaveStage.DONE and _needs_approval(rollout, wave):
             wave.stage, wave.state = WaveStage.APPROVAL, OperationState.WAITING
-            question = f"Wave {wave.number} ({wave}) has passed its gate. Confirm the rollout to go on, or cancel it."
+            question = f"Wave {wave.number} ({wave}) has passed its gate. Confirm the rollout to approve, or cancel it."
             pause(rollout, WaitsFor.APPROVAL, question)
             return wait_for_person(rollout)
         failed = wave.hosts.filter(state=RolloutHostState.FAILED).exists()
