@@ -7,7 +7,7 @@ from inventory.models import OperationState, Rollout, RolloutHost, WaitsFor, Wav
 
 register = template.Library()
 
-_WAITS = {
+_WAITS: dict[str, str] = {
     WaitsFor.PAUSED: "Paused",
     WaitsFor.GATE_FAILED: "Paused, because a gate failed",
     WaitsFor.TOO_MANY_FAILURES: "Paused, because too many hosts failed",
@@ -21,7 +21,11 @@ _WAITS = {
     WaitsFor.SOAK: "Soaking",
 }
 _FAULTS = (WaitsFor.GATE_FAILED, WaitsFor.TOO_MANY_FAILURES, WaitsFor.FORBIDDEN)
-_STAGES = {WaveStage.GATE: "at the gate", WaveStage.SOAK: "soaking", WaveStage.APPROVAL: "awaits approval"}
+_STAGES: dict[str, str] = {
+    WaveStage.GATE: "at the gate",
+    WaveStage.SOAK: "soaking",
+    WaveStage.APPROVAL: "awaits approval",
+}
 _CHECKS = {"http": "HTTP check", "nodes": "Nodes"}
 
 

@@ -47,7 +47,7 @@ class _NewRollout(Dialog):
         """Return the ids of the selected hosts."""
         if "matching" not in self.given:
             return self.given.getlist("host")
-        matching = filtered(HostFilters, QueryDict(self.given["matching"]), visible_hosts(self.actor))
+        matching = filtered(HostFilters, QueryDict(self.given.get("matching")), visible_hosts(self.actor))
         ids = matching.order_by("name", "id").values_list("pk", flat=True)[: MAX_HOSTS_A_REQUEST + 1]
         if len(ids) > MAX_HOSTS_A_REQUEST:
             raise InvalidInput({"hosts": [f"Select at most {MAX_HOSTS_A_REQUEST:,}. Add a filter, such as a site."]})
