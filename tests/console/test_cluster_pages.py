@@ -178,7 +178,7 @@ def test_an_override_is_dropped_where_nothing_goes_down(admin_client, edge, kind
 def test_the_hosts_of_a_bulk_action_count_against_the_quorum_together(admin_client, edge, overrides):
     shown = admin_client.get("/hosts/bulk/power/?matching=cluster%3Dedge")
     warned = [name for name, _ in shown.context["form"].quorum.refused]
-    confirm(admin_client, shown, action="reboot", concurrency=1, **(override_in(shown) if overrides else {}))
+    confirm(admin_client, shown, action="reboot", concurrency=2, **(override_in(shown) if overrides else {}))
 
     refused = Batch.objects.get().items.filter(error_code="quorum").order_by("pk")
     assert warned == ["ams-r2-1", "ams-r3-1"]
