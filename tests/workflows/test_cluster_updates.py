@@ -1,11 +1,13 @@
-"""An update of a cluster that goes wrong, on real Ironics. tests/e2e has one that succeeds."""
+"""Updates of a cluster that go wrong, on real Ironics. tests/e2e has one that succeeds."""
 
+from inventory.base.errors import OperationFailed
 from inventory.models import Host, Rollout
 from inventory.policy.access import SYSTEM
 from inventory.services.clusters import cluster_records
 from inventory.services.rollouts.cluster_updates import request_update
 from inventory.services.rollouts.rollout_requests import cancel_rollout
 from tests.support.waiting import wait_for
+from workflows.steps.step_run import StepRun
 
 
 def running_cluster(fleet):
@@ -47,13 +49,32 @@ def test_a_bad_image_stops_at_the_canary_and_the_next_update_repairs_that_machin
     assert [entry.machine for entry in fleet.log(kind="image_write")] == [canary.name]
 
 
-def test_a_node_that_someone_else_protected_is_not_rebuilt(fleet):
+def test_a_node_is_protected_again_if_its_rebuild_never_starts_and_someone_elses_protection_holds(fleet, monkeypatch):
     canary, *_ = running_cluster(fleet)
+
+    def give_up(run, node, *_, **__):
+        raise OperationFailed(f"Protected: {node['protected']}.", code="expired")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(StepRun, "transition", give_up)
+        stopped = reaches(update(), "waiting")
+    assert "Protected: False." in stopped.note
+    wait_for(lambda: fleet.node(canary)["protected"], "the node to be protected again")
+    reaches(cancel_rollout(SYSTEM, stopped.pk), "cancelled")
+
     theirs = [{"op": "add", "path": "/protected_reason", "value": "Ask Ada first."}]
-    fleet.lab.ironics["ams-1"].request("PATCH", f"nodes/{canary.node_uuid}", theirs).raise_for_status()
+    wait_for(lambda: fleet.lab.ironics["ams-1"].request("PATCH", f"nodes/{canary.node_uuid}", theirs).ok)
 
     row = reaches(update(), "waiting").hosts.get(state="failed")
 
     assert row.error_code == "protected" and "Ask Ada first." in row.error_detail
     wait_for(lambda: (host := Host.objects.get(pk=canary.pk)).generation == host.observed_generation)
     assert fleet.node(canary)["protected_reason"] == "Ask Ada first." and fleet.log() == []
+
+
+def test_a_rebuild_soon_after_a_deployment_does_not_take_the_system_for_the_agent_of_a_fast_track(fleet):
+    host = fleet.host_in("available", site="fra")
+    for kind in ("provision", "rebuild"):
+        fleet.run(kind, host, image="debian-12")
+
+    assert len(fleet.log(kind="image_write")) == 2 and "fast_track" not in fleet.node(host)["driver_info"]
