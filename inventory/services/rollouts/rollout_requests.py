@@ -48,7 +48,9 @@ def visible_rollouts(actor: Actor) -> QuerySet[Rollout]:
 
 
 def rollouts_with_waves(actor: Actor) -> QuerySet[Rollout]:
-    return visible_rollouts(actor).prefetch_related(Prefetch("waves", Wave.objects.with_progress(), "shown_waves"))
+    waves = Prefetch("waves", Wave.objects.with_progress(), "shown_waves")
+    # Django fills a cached property of that name, which its type stubs take for a clash.
+    return visible_rollouts(actor).prefetch_related(waves)  # type: ignore[no-redef]
 
 
 def get_rollout(actor: Actor, rollout_id: UUID | str) -> Rollout:
