@@ -39,10 +39,8 @@ def advance(rollout, number=1):
 
 
 def run(rollout, number=1):
-    """Make a pass in which each drain ends at once, and return what the workflow is to do next."""
+    """Make a pass, and return what the workflow is to do next. These hosts have no Nodes to drain."""
     found = advance(rollout, number)
-    for row, _ in found.work:
-        running_waves.record_drained(row)
     dispatch()
     return found.next
 
@@ -92,7 +90,7 @@ def test_grants_are_checked_at_each_wave(start, records):
 def test_a_host_that_is_drained_when_the_window_closes_is_put_back_until_it_opens(start):
     rollout = start("a1")
     progress.begin_wave(str(rollout.pk))
-    running_waves.record_drained(advance(rollout).work[0][0])
+    advance(rollout)
     RolloutHost.objects.update(cordoned=True)
     Rollout.objects.update(window=closed_window())
     dispatch()
@@ -196,7 +194,7 @@ def test_a_retry_at_the_last_moment_keeps_the_rollout_open(start):
 def test_an_operation_that_someone_cancels_counts_as_a_failure(start):
     rollout = start("a1", "a2")
     progress.begin_wave(str(rollout.pk))
-    running_waves.record_drained(advance(rollout).work[0][0])
+    advance(rollout)
     feed_batches()
     cancel_operation(SYSTEM, open_operation("a1").pk)
     dispatch()
@@ -209,8 +207,8 @@ def test_an_operation_that_someone_cancels_counts_as_a_failure(start):
 def test_a_host_whose_drain_fails_is_not_touched_and_keeps_its_place_until_it_is_uncordoned(start):
     rollout = start("a1", "a2", max_failures=1)
     progress.begin_wave(str(rollout.pk))
+    rollout.hosts.filter(subject_name="a1").update(cordoned=True)
     ((row, work),) = advance(rollout).work
-    rollout.hosts.filter(pk=row.pk).update(cordoned=True)
 
     running_waves.record_node_failure(row, work, OperationFailed("Too slow.", code="drain_failed"))
     assert advance(rollout).work == [(row, NodeWork.UNCORDON)]

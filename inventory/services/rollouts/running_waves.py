@@ -59,6 +59,8 @@ class _Places:
     not_back: dict[RolloutHost, str]
     # Whether an operation has been created and has not ended.
     operating: bool
+    # Whether a host was with its batch before this pass, so that the batch's note can be about it.
+    drained: bool
     moved: bool
 
 
@@ -86,9 +88,10 @@ def advance(rollout_id: str, number: int, revision: int | None, node_waits: Mapp
         _pause_if_due(rollout, standing)
         overtaken = wave is None or is_overtaken(wave)
         claimed = places.Wait()
-        if wave and not overtaken and not hold_of(rollout):
+        if wave and not overtaken and not hold_of(rollout) and len(standing.rows) < rollout.max_unavailable:
             claimed = places.claim(wave.pk)
             standing.rows = host_stages.holding_places(rollout)
+            changes.of_hosts |= _hand_over(rollout, [row for row in standing.rows if _needs_no_drain(row)])
             recount(rollout)
         if wave and not rollout.ending:
             _note_wait(rollout, wave, standing, claimed, node_waits)
@@ -113,6 +116,7 @@ def _follow_hosts(rollout: Rollout, held: bool) -> _Places:
         [row for row in rows if row.stage not in (HostStage.PENDING, HostStage.DONE)],
         {row: why for row, why in reasons.items() if why},
         operating=any(item.operation_id and item.state in OPEN_STATES for item in items.values()),
+        drained=any(row.stage == HostStage.OPERATING for row in rows),
         moved=before != [(row.stage, row.state) for row in rows],
     )
 
@@ -181,11 +185,10 @@ def _note_wait(
             rollout.waits_for, rollout.note = hold if pending_hosts(rollout).filter(wave=wave).exists() else ("", "")
         return
     drains = [f"{row}: {node_waits[row.pk]}" for row in standing.rows if node_waits.get(row.pk)]
-    drained = any(row.stage == HostStage.OPERATING for row in standing.rows) and not standing.operating
     notes = wave.batches.filter(state__in=OPEN_STATES).exclude(note="").values_list("note", flat=True)
     if drains:
         code, note = WaitsFor.DRAIN.value, first_few(drains)
-    elif drained and (note := notes.first() or ""):
+    elif standing.drained and not standing.operating and (note := notes.first() or ""):
         code = WaitsFor.AVAILABILITY.value
     elif standing.not_back:
         code, note = WaitsFor.GATE.value, first_few(list(standing.not_back.values()))
@@ -223,13 +226,24 @@ def record_drained(row: RolloutHost) -> None:
     """Hand a drained host to its wave's batch, unless a person has stepped in meanwhile."""
     rollout = locked_rollout(row.rollout_id)
     draining = rollout.hosts.filter(pk=row.pk, stage=HostStage.DRAINING, state=RolloutHostState.RUNNING)
-    if hold_of(rollout) or not draining.exists():
-        return
-    item = host_stages.latest_items([row]).get(row.subject_id)
-    if row.wave and (item is None or item.operation_id or item.state != OperationState.QUEUED):
-        _open_batch(rollout, row.wave, draining)
-    draining.update(stage=HostStage.OPERATING)
-    announce(SYSTEM, "updated", rollout)
+    if not hold_of(rollout) and _hand_over(rollout, list(draining)):
+        announce(SYSTEM, "updated", rollout)
+
+
+def _needs_no_drain(row: RolloutHost) -> bool:
+    starting = (row.stage, row.state) == (HostStage.DRAINING, RolloutHostState.RUNNING)
+    return starting and not (row.cordoned or (row.host and row.host.cluster_id))
+
+
+def _hand_over(rollout: Rollout, rows: list[RolloutHost]) -> bool:
+    """Let the feed create these hosts' operations, and return whether there are any."""
+    items = host_stages.latest_items(rows)
+    for row in rows:
+        item = items.get(row.subject_id)
+        if (item is None or item.operation_id or item.state != OperationState.QUEUED) and row.wave:
+            _open_batch(rollout, row.wave, rollout.hosts.filter(pk=row.pk))
+        row.stage = HostStage.OPERATING
+    return bool(rollout.hosts.filter(pk__in=[row.pk for row in rows]).update(stage=HostStage.OPERATING))
 
 
 @transaction.atomic
