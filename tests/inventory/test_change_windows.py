@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from inventory.base.errors import InvalidInput
-from inventory.policy.rollouts.window import describe, is_open, next_opening, waiting_note
+from inventory.policy.rollouts.window import describe, is_open, next_opening, time_open, waiting_note
 from inventory.serializers.base import validate
 from inventory.serializers.rollout_options import WindowSerializer
 
@@ -77,3 +77,10 @@ def test_a_mistake_in_a_window_is_named(mistake):
     with pytest.raises(InvalidInput) as refused:
         validate(WindowSerializer, window("22:00", "04:00") | mistake)
     assert next(iter(mistake)) in refused.value.detail
+
+
+@pytest.mark.parametrize(("days", "hours"), [(None, 10), (["fri"], 6), (["thu"], 3), (["mon"], 0)])
+def test_the_time_that_a_window_was_open_follows_its_days_and_runs_past_midnight(days, hours):
+    was_open = time_open(window("22:00", "04:00", days), utc("2026-01-09T00:00"), utc("2026-01-10T22:00"))
+
+    assert was_open == timedelta(hours=hours)

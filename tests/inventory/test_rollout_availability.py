@@ -419,3 +419,16 @@ def test_a_control_plane_goes_one_at_a_time_whatever_the_budget(records):
     claim(wave.pk)
 
     assert at_stage(wave, "draining") == "a"
+
+
+def test_a_control_plane_machine_whose_node_is_gone_is_not_counted_towards_the_quorum(records):
+    a, b, _ = machines(records)
+    see_nodes(timezone.now())
+    seen = ClusterConnection.objects.get()
+    del seen.links[str(a.pk)]
+    seen.save()
+
+    wait = claim(wave_of([b], max_unavailable=2).pk)
+    assert wait.code == "quorum" and "a has no Node." in wait.note
+    claim((repair := wave_of([a])).pk)
+    assert at_stage(repair, "draining") == "a"

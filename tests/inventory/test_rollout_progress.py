@@ -1,6 +1,6 @@
 """What a rollout's activities do to the rows, called by hand."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.db import connection
@@ -245,3 +245,37 @@ def test_a_pass_in_which_nothing_moved_writes_nothing_and_has_no_query_for_a_hos
     assert len(open_operations()) == 8 and Event.objects.count() == events
     assert [each["sql"] for each in queries if each["sql"].startswith(("UPDATE", "INSERT", "NOTIFY"))] == []
     assert len(queries) < 18
+
+
+@pytest.mark.parametrize(("by_a_person", "waits_for"), [(False, "approval"), (True, "")])
+def test_a_canary_that_was_left_alone_proves_nothing_so_a_person_decides(start, by_a_person, waits_for):
+    rollout = start("a1", "b1", "b2", canary=1, max_unavailable=2)
+    if by_a_person:
+        requests.skip_host(SYSTEM, rollout.pk, {"host": "a1"})
+    else:
+        rollout.hosts.filter(subject_name="a1").update(host=None)
+    begin(rollout)
+    pass_gate(rollout, 1)
+
+    assert fresh(rollout).waits_for == waits_for
+    if waits_for:
+        assert "No host of the canary was operated on" in fresh(rollout).note
+        requests.confirm_rollout(SYSTEM, rollout.pk)
+        progress.finish_wave(str(rollout.pk), 1)
+    assert (begin(rollout), sorted(open_operations())) == (2, ["b1", "b2"])
+
+
+def test_rule_7_the_hours_in_which_no_host_can_start_add_up_over_short_windows(start, monkeypatch):
+    rollout = start("a1", "b1", window={"start": "01:00", "end": "05:00", "time_zone": "UTC"})
+    Host.objects.filter(name="b1").update(power="off")
+    progress.begin_wave(str(rollout.pk))
+
+    def standing_at(day, hour):
+        monkeypatch.setattr(timezone, "now", lambda: datetime(2020, 1, day, hour, tzinfo=UTC))
+        advance(rollout)
+        return standing(rollout)
+
+    assert standing_at(1, 1) == ("running", "availability")
+    assert standing_at(1, 5) == ("running", "window")
+    assert standing_at(2, 2) == ("running", "availability")
+    assert standing_at(2, 4) == ("waiting", "availability")

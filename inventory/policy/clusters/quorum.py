@@ -55,10 +55,12 @@ def quorum_refusal(
     also_lost: Collection[UUID] = (),
     actor: Actor = SYSTEM,
     plan: dict[str, Any] | None = None,
+    needs_nodes: bool = False,
 ) -> Conflict | None:
     """Return a refusal if the operation would cost the host's cluster its quorum, or else None.
 
     A request counts every open operation as a loss. Admission counts those that were admitted before it.
+    With `needs_nodes`, a machine that has no Node is a loss too, if the host itself has one.
     """
     takes_down = ACTIONS[kind].takes_host_down(params, plan)
     if not host.cluster or host.role != CONTROL_PLANE or params.get(OVERRIDE) or not takes_down:
@@ -77,6 +79,8 @@ def quorum_refusal(
         return None
     booting = booting_hosts(members, cluster.boot_seconds)
     others = {each: _why_down(cluster, each, booting, admitting, also_lost) for each in members if each.pk != host.pk}
+    if needs_nodes and (nodes := cluster.kubernetes) and not nodes.stale and nodes.link_of(host).get("name"):
+        others |= {each: why or "has no Node" for each, why in others.items() if not nodes.link_of(each).get("name")}
     if (left := sum(not why for why in others.values())) >= quorum:
         return None
     seen = {each: why for each, why in others.items() if why and actor.sees_all([each.site_id])}
@@ -108,11 +112,14 @@ def quorum_wait(
     *,
     admitting: bool = False,
     also_lost: Collection[UUID] = (),
+    needs_nodes: bool = False,
 ) -> str:
     """Say what the host waits for to keep its cluster's quorum. Return "" if it may go, or if no wait can help."""
     # The words are stored, for anyone who sees the host's site.
     reader = Actor(SYSTEM.name, frozenset({(Role.VIEWER, host.site_id)}))
-    refused = quorum_refusal(host, kind, params, admitting=admitting, also_lost=also_lost, actor=reader, plan=plan)
+    refused = quorum_refusal(
+        host, kind, params, admitting=admitting, also_lost=also_lost, actor=reader, plan=plan, needs_nodes=needs_nodes
+    )
     if refused is None or not can_wait_for_quorum(host, kind, params, plan):
         return ""
     cause = refused.detail.removesuffix(_WAY_OUT).replace(_SAME_REQUEST, "is taken down by a rollout")

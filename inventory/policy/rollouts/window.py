@@ -45,6 +45,21 @@ def next_opening(window: Window, now: datetime) -> datetime:
     return next(each for each in sorted(candidates) if each > now and is_open(window, each))
 
 
+def time_open(window: Window, since: datetime, until: datetime) -> timedelta:
+    """Return for how long the window was open between these times, by the wall clock."""
+    if not window:
+        return until - since
+    first, last = (each.astimezone(ZoneInfo(window["time_zone"])).replace(tzinfo=None) for each in (since, until))
+    start, end = time.fromisoformat(window["start"]), time.fromisoformat(window["end"])
+    total = timedelta()
+    for offset in range(-1, (last.date() - first.date()).days + 1):
+        day = first.date() + timedelta(days=offset)
+        if DAYS[day.weekday()] in (window.get("days") or DAYS):
+            opens, closes = datetime.combine(day, start), datetime.combine(day + timedelta(days=end <= start), end)
+            total += max(min(closes, last) - max(opens, first), timedelta())
+    return total
+
+
 def describe(window: Window) -> str:
     """Return words such as "22:00 to 04:00 on Mon, Tue (Europe/Amsterdam)"."""
     if not window:

@@ -24,6 +24,7 @@ from inventory.models import (
     WaveStage,
 )
 from inventory.policy.access import SYSTEM
+from inventory.policy.rollouts.availability import LEFT_ALONE
 from inventory.policy.rollouts.gates import Check, Result
 from inventory.services.rollouts.rollout_rows import announce, current_wave, locked_rollout
 
@@ -31,6 +32,7 @@ from inventory.services.rollouts.rollout_rows import announce, current_wave, loc
 REREAD = timedelta(days=1)
 # A gate that gets no current reading for this long fails.
 READING_TIMEOUT = timedelta(minutes=20)
+_NO_CANARY = "No host of the canary was operated on, so the next wave would be the first to get the change."
 _SHOWN = ("state", "waits_for", "note", "counts", "started_at")
 _SHOWN_OF_WAVE = ("state", "stage", "gate", "soak_until", "started_at", "finished_at")
 
@@ -186,8 +188,8 @@ def finish_wave(rollout_id: str, number: int) -> Next:
     with changing(rollout, wave):
         if wave.stage != WaveStage.DONE and _needs_approval(rollout, wave):
             wave.stage, wave.state = WaveStage.APPROVAL, OperationState.WAITING
-            question = f"Wave {wave.number} ({wave}) has passed its gate. Confirm the rollout to approve, or cancel it."
-            pause(rollout, WaitsFor.APPROVAL, question)
+            found = _NO_CANARY if _is_untried_canary(wave) else f"Wave {wave.number} ({wave}) has passed its gate."
+            pause(rollout, WaitsFor.APPROVAL, f"{found} Confirm the rollout to approve, or cancel it.")
             return wait_for_person(rollout)
         failed = wave.hosts.filter(state=RolloutHostState.FAILED).exists()
         wave.stage, wave.state = WaveStage.DONE, OperationState.FAILED if failed else OperationState.SUCCEEDED
@@ -197,11 +199,18 @@ def finish_wave(rollout_id: str, number: int) -> Next:
 
 
 def _needs_approval(rollout: Rollout, wave: Wave) -> bool:
-    """Return whether the rollout asks for an approval that this wave lacks. None is needed if no host is left."""
+    """Return whether this wave lacks an approval that it needs. None is needed if no host is left."""
     if wave.approved_by or not pending_hosts(rollout).exists():
         return False
+    if _is_untried_canary(wave):
+        return True
     # With no canary, the first wave stands in for it.
     return rollout.approve == Approval.EACH_WAVE or (rollout.approve == Approval.CANARY and wave.number == 1)
+
+
+def _is_untried_canary(wave: Wave) -> bool:
+    """Return whether every host of a canary was left alone, without a person having skipped any."""
+    return wave.canary and not wave.hosts.exclude(state=RolloutHostState.SKIPPED, error_code__in=LEFT_ALONE).exists()
 
 
 @transaction.atomic

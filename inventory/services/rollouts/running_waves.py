@@ -36,7 +36,7 @@ from inventory.services.rollouts.progress import Next, changing, is_overtaken, p
 from inventory.services.rollouts.rollout_rows import announce, locked_rollout, recount
 from inventory.services.rollouts.wave_batches import hold_of
 
-# A wave in which no host could start for this long pauses its rollout.
+# A wave in which no host could start for this long, inside its change window, pauses its rollout.
 STALL_TIMEOUT = timedelta(hours=6)
 _FOR_AN_ITEM = ("rollout", "subject_id", "subject_name", "plan", "host__site")
 
@@ -180,8 +180,9 @@ def _note_wait(
     """Show what the wave waits for, and pause the rollout if no host could start for too long."""
     hold, now = hold_of(rollout), timezone.now()
     if hold:
-        wave.stage_since = None
-        if hold.code == WaitsFor.WINDOW:
+        if hold.code != WaitsFor.WINDOW:
+            wave.stage_since = None
+        else:
             rollout.waits_for, rollout.note = hold if pending_hosts(rollout).filter(wave=wave).exists() else ("", "")
         return
     drains = [f"{row}: {node_waits[row.pk]}" for row in standing.rows if node_waits.get(row.pk)]
@@ -200,7 +201,7 @@ def _note_wait(
         wave.stage_since = None
     elif wave.stage_since is None:
         wave.stage_since = now
-    elif now - wave.stage_since > STALL_TIMEOUT:
+    elif window.time_open(rollout.window, wave.stage_since, now) > STALL_TIMEOUT:
         wave.stage_since, hours = None, STALL_TIMEOUT // timedelta(hours=1)
         way_out = "Fix the cause or skip the hosts, then resume the rollout."
         pause(rollout, WaitsFor(code), f"No host could start for {hours} hours. {note} {way_out}")
