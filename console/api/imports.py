@@ -20,6 +20,7 @@ from inventory.base.errors import InvalidInput
 from inventory.formats.exports import FORMATS
 from inventory.models import Host, HostState
 from inventory.policy.access import Actor
+from inventory.policy.selectors import states_asked_for
 from inventory.serializers.base import validate
 from inventory.serializers.imports import ExportOptionsSerializer, ImportOptionsSerializer, ImportReportSerializer
 from inventory.services.hosts.host_records import visible_hosts
@@ -88,7 +89,8 @@ class Exports(_Files):
     def list(self, request: Request) -> HttpResponse:
         name = validate(ExportOptionsSerializer, {"format": request.query_params.get("format") or "csv"})["format"]
         hosts = self.filter_queryset(visible_hosts(self.actor))
-        if HostState.RETIRED not in request.query_params.getlist("state"):
+        selected = map(states_asked_for, request.query_params.getlist("selector"))
+        if HostState.RETIRED not in set(request.query_params.getlist("state")).union(*selected):
             # A file holds no state, so importing it would bring them back as new hosts.
             hosts = hosts.exclude(state=HostState.RETIRED)
         text = export_hosts(hosts, name)

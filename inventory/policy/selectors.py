@@ -43,6 +43,7 @@ _COMPARISON = re.compile(rf"({_KEY})\s*(==|!=|<=|>=|=|<|>)\s*({_VALUE})")
 _SET = re.compile(rf"({_KEY})\s+(in|notin)\s*\((.*)\)", re.DOTALL)
 _PIECES = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
 _NUMBER = re.compile(r"[0-9]{1,12}(\.[0-9]{1,6})?")
+_NEGATIONS = ("!=", "notin")
 _ORDERINGS = {
     "<": lookups.LessThan,
     "<=": lookups.LessThanOrEqual,
@@ -129,6 +130,10 @@ class _Term:
     # As they were written, with any quotes.
     values: list[str]
 
+    @property
+    def unquoted(self) -> list[str]:
+        return [value[1:-1] if value[0] in "\"'" else value for value in self.values]
+
 
 def parse_selector(text: str, field: str = "selector") -> Q:
     """Return the selector's condition on `Host`, which is never null. A mistake raises InvalidInput for `field`."""
@@ -141,6 +146,12 @@ def parse_selector(text: str, field: str = "selector") -> Q:
 def selector_keys(text: str) -> set[str]:
     """Return the keys that a valid selector tests."""
     return {term.key for term in _terms(text)}
+
+
+def states_asked_for(text: str) -> set[str]:
+    """Return the states that a valid selector names with `=` or `in`."""
+    terms = [term for term in _terms(text) if term.key == "state" and term.operator not in _NEGATIONS]
+    return {value.lower() for term in terms for value in term.unquoted}
 
 
 def _terms(text: str) -> list[_Term]:
@@ -193,12 +204,12 @@ def _condition(term: _Term) -> Q:
         raise ValueError(f"In `{term.text}`, {term.key} is not a number. Use =, !=, in or notin.")
     if not (key and key.prose) and any(value[0] not in "\"'" and len(value.split()) > 1 for value in term.values):
         raise ValueError(f"In `{term.text}`, a value holds a space. Join terms with commas, or quote the value.")
-    values = [value[1:-1] if value[0] in "\"'" else value for value in term.values]
+    values = term.unquoted
     if key:
         matches = _has_value(term, key, values)
     else:
         matches = reduce(or_, (Q(labels__contains={label: value}) for value in values))
-    return ~matches if term.operator in ("!=", "notin") else matches
+    return ~matches if term.operator in _NEGATIONS else matches
 
 
 def _has_value(term: _Term, key: Key, values: list[str]) -> Q:

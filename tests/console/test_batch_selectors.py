@@ -142,3 +142,16 @@ def test_an_export_holds_only_the_hosts_that_match(api):
     assert exported("labels.role=none") == []
     for empty in ("", " "):
         assert list(problem(api.get("/api/v1/exports/", {"selector": empty}), 400)["errors"]) == ["selector"]
+
+
+def test_an_export_holds_a_retired_host_only_if_its_selector_asks_for_that_state(api):
+    fleet.make_host("old-1", state="retired")
+
+    for selector, exported in [
+        ("state=retired", True),
+        ('state in (new,"retired")', True),
+        ("state!=new", False),
+        ("name=old-1", False),
+    ]:
+        assert ("old-1" in api.get("/api/v1/exports/", {"selector": selector}).text) == exported, selector
+    problem(api.get("/api/v1/exports/", {"selector": " "}), 400)
