@@ -5,15 +5,19 @@ ignored.
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from functools import cache
+from typing import Any
 
 from inventory.base.errors import MAX_CAUSES, InvalidInput
 from inventory.policy.selectors import KEYS
 from inventory.serializers.hosts import HardwareSerializer, HostSerializer
 
 _OF_ANY_LIST = ("cursor", "limit", "sort", "format")
+# These are spelt much like `site`, `state` and `power`, but are words of their own.
+_PAGING_WORDS = ("size", "start")
+_OTHER_WORDS = ("owner",)
 # One wrong letter in four, or two in eight.
 _SIMILARITY = 0.75
 _LONGEST_NAME = 100
@@ -35,13 +39,15 @@ _MEANS = {
 _EXAMPLES = {"label": "label=role=db", "selector": "selector=site=ams"}
 
 
-def refuse_mistaken_filters(given: Iterable[str], filters: Collection[str], host_filters: Collection[str]) -> None:
+def refuse_mistaken_filters(given: Mapping[str, Any], filters: Collection[str], host_filters: Collection[str]) -> None:
     """Raise InvalidInput for each parameter that is a host's field, or a near miss of a filter.
 
     `filters` are the ones that this list takes, and `host_filters` those of `hosts/`.
     """
     errors: dict[str, list[str]] = {}
-    for name in given:
+    for name, value in given.items():
+        if name in _OTHER_WORDS or (name in _PAGING_WORDS and value.isdecimal()):
+            continue
         if name not in filters and name not in _OF_ANY_LIST and (meant := _meant(name, {*filters, *host_filters})):
             errors[name] = [f"This is not a filter, so it would leave no host out. {_advice(meant, filters)}"]
         if len(errors) == MAX_CAUSES:

@@ -70,6 +70,11 @@ def test_any_other_parameter_is_ignored(api):
     assert [host["name"] for host in answer.json()["results"]] == ["web-1"]
 
 
+def test_a_common_word_that_only_resembles_a_filter_is_ignored(api):
+    assert api.get("/api/v1/hosts/?size=50&start=0&owner=me").status_code == 200
+    assert "Use site." in refusal_of("size=ams")
+
+
 def test_other_lists_ignore_a_hosts_field(api):
     assert api.get("/api/v1/operations/?rack=r1&stat=failed").status_code == 200
 
