@@ -24,6 +24,10 @@ class ClockTimeField(serializers.RegexField):
 
 
 class WindowSerializer(StrictSerializer):
+    default_error_messages = {
+        "invalid": 'Give an object such as {{"start": "22:00", "end": "04:00", "time_zone": "Europe/Amsterdam"}}.'
+    }
+
     start = ClockTimeField(help_text="The local time from which hosts may start, as HH:MM.")
     end = ClockTimeField(help_text="If it is not after `start`, it is on the next day.")
     time_zone = serializers.CharField(max_length=63, help_text="An IANA name, such as Europe/Amsterdam.")

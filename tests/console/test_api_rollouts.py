@@ -81,6 +81,12 @@ def test_bad_input_names_its_field_and_starts_nothing(api, hosts):
     assert not Rollout.objects.exists()
 
 
+def test_a_window_in_another_form_is_refused_with_an_example(api, hosts):
+    refused = problem(api.post(URL, REBOOT | {"window": "22:00-04:00"}), 400)
+
+    assert '{"start": "22:00", "end": "04:00", "time_zone": "Europe/Amsterdam"}' in refused["errors"]["window"][0]
+
+
 def test_rule_6_no_reply_event_or_column_shows_user_data_or_the_url_of_the_http_check(api, hosts):
     secrets = {"kind": "rebuild", "params": {"image": "os", "user_data": "marker-data"}}
 
