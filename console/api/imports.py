@@ -89,8 +89,8 @@ class Exports(_Files):
     def list(self, request: Request) -> HttpResponse:
         name = validate(ExportOptionsSerializer, {"format": request.query_params.get("format") or "csv"})["format"]
         hosts = self.filter_queryset(visible_hosts(self.actor))
-        selected = map(states_asked_for, request.query_params.getlist("selector"))
-        if HostState.RETIRED not in set(request.query_params.getlist("state")).union(*selected):
+        states, selector = request.query_params.getlist("state"), ",".join(request.query_params.getlist("selector"))
+        if HostState.RETIRED not in states and not (selector and HostState.RETIRED in states_asked_for(selector)):
             # A file holds no state, so importing it would bring them back as new hosts.
             hosts = hosts.exclude(state=HostState.RETIRED)
         text = export_hosts(hosts, name)

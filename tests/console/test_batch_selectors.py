@@ -150,6 +150,7 @@ def test_an_export_holds_a_retired_host_only_if_its_selector_asks_for_that_state
     for selector, exported in [
         ("state=retired", True),
         ('state in (new,"retired")', True),
+        (["state in (new", "retired)"], True),
         ("state!=new", False),
         ("name=old-1", False),
     ]:
