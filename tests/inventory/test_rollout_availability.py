@@ -432,3 +432,17 @@ def test_a_control_plane_machine_whose_node_is_gone_is_not_counted_towards_the_q
     assert wait.code == "quorum" and "a has no Node." in wait.note
     claim((repair := wave_of([a])).pk)
     assert at_stage(repair, "draining") == "a"
+
+
+@pytest.mark.parametrize(("max_unavailable", "waits_for"), [(1, "availability"), (3, "quorum")])
+def test_a_machine_whose_reboot_may_have_been_sent_has_its_time_to_boot(records, max_unavailable, waits_for):
+    wave = wave_of(machines(records), max_unavailable=max_unavailable)
+    Cluster.objects.update(boot_seconds=3600)
+    operate(wave, "a", fail)
+    Operation.objects.update(error_code="outcome_unknown")
+
+    wait = claim(wave.pk)
+    assert wait.code == waits_for and "a has just restarted" in wait.note
+    Operation.objects.update(finished_at=LONG_AGO)
+    claim(wave.pk)
+    assert at_stage(wave, "draining") == "b"

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
+from django.db.models import Q
 from django.utils import timezone
 
 from inventory.base.errors import Conflict
@@ -17,6 +18,7 @@ from inventory.policy.clusters.placement import CONTROL_PLANE, quorum_of
 OVERRIDE = "override_quorum"
 STALE_IRONIC = "may be down, since its Ironic does not answer"
 BOOTING = "has just restarted, and may still be booting"
+_MAY_HAVE_BEEN_SENT = ("outcome_unknown", "interrupted", "timeout")
 _SAME_REQUEST = "is taken down by the same request"
 _WAY_OUT = f' Bring them back first, or ask again with "{OVERRIDE}": true.'
 
@@ -55,12 +57,12 @@ def quorum_refusal(
     also_lost: Collection[UUID] = (),
     actor: Actor = SYSTEM,
     plan: dict[str, Any] | None = None,
-    needs_nodes: bool = False,
+    for_rollout: bool = False,
 ) -> Conflict | None:
     """Return a refusal if the operation would cost the host's cluster its quorum, or else None.
 
     A request counts every open operation as a loss. Admission counts those that were admitted before it.
-    With `needs_nodes`, a machine that has no Node is a loss too, if the host itself has one.
+    A rollout also counts a machine that may have restarted, and one that has no Node if the host itself has one.
     """
     takes_down = ACTIONS[kind].takes_host_down(params, plan)
     if not host.cluster or host.role != CONTROL_PLANE or params.get(OVERRIDE) or not takes_down:
@@ -77,9 +79,9 @@ def quorum_refusal(
     quorum = quorum_of(size)
     if cluster.state != ClusterState.RUNNING and sum(map(is_up, members)) < quorum:
         return None
-    booting = booting_hosts(members, cluster.boot_seconds)
+    booting = booting_hosts(members, cluster.boot_seconds, or_maybe=for_rollout)
     others = {each: _why_down(cluster, each, booting, admitting, also_lost) for each in members if each.pk != host.pk}
-    if needs_nodes and (nodes := cluster.kubernetes) and not nodes.stale and nodes.link_of(host).get("name"):
+    if for_rollout and (nodes := cluster.kubernetes) and not nodes.stale and nodes.link_of(host).get("name"):
         others |= {each: why or "has no Node" for each, why in others.items() if not nodes.link_of(each).get("name")}
     if (left := sum(not why for why in others.values())) >= quorum:
         return None
@@ -112,13 +114,13 @@ def quorum_wait(
     *,
     admitting: bool = False,
     also_lost: Collection[UUID] = (),
-    needs_nodes: bool = False,
+    for_rollout: bool = False,
 ) -> str:
     """Say what the host waits for to keep its cluster's quorum. Return "" if it may go, or if no wait can help."""
     # The words are stored, for anyone who sees the host's site.
     reader = Actor(SYSTEM.name, frozenset({(Role.VIEWER, host.site_id)}))
     refused = quorum_refusal(
-        host, kind, params, admitting=admitting, also_lost=also_lost, actor=reader, plan=plan, needs_nodes=needs_nodes
+        host, kind, params, admitting=admitting, also_lost=also_lost, actor=reader, plan=plan, for_rollout=for_rollout
     )
     if refused is None or not can_wait_for_quorum(host, kind, params, plan):
         return ""
@@ -126,10 +128,13 @@ def quorum_wait(
     return f"Waiting for quorum before {host} starts. {cause}"
 
 
-def booting_hosts(members: Iterable[Host], boot_seconds: int) -> set[UUID]:
-    """Return the ids of the hosts that an operation restarted within that time."""
+def booting_hosts(members: Iterable[Host], boot_seconds: int, *, or_maybe: bool = False) -> set[UUID]:
+    """Return the ids of the hosts that an operation restarted within that time, or with `or_maybe` may have."""
     since = timezone.now() - timedelta(seconds=boot_seconds)
-    ended = Operation.objects.filter(host__in=members, state=OperationState.SUCCEEDED, finished_at__gt=since)
+    restarted = Q(state=OperationState.SUCCEEDED)
+    if or_maybe:
+        restarted |= Q(error_code__in=_MAY_HAVE_BEEN_SENT, started_at__isnull=False)
+    ended = Operation.objects.filter(restarted, host__in=members, finished_at__gt=since)
     # A start of the whole cluster is over when its operation is.
     ended = ended.filter(item__batch__cluster_operation=None)
     return {

@@ -125,7 +125,7 @@ def _doubts_in(cluster: Cluster, hosts: QuerySet[Host]) -> dict[UUID, str]:
     seen = cluster.kubernetes
     if seen and seen.stale:
         return dict.fromkeys(hosts.values_list("pk", flat=True), STALE_NODES)
-    booting = booting_hosts(hosts, cluster.boot_seconds)
+    booting = booting_hosts(hosts, cluster.boot_seconds, or_maybe=True)
     if not seen:
         return dict.fromkeys(booting, BOOTING)
     not_ready = [UUID(key) for key, link in seen.links.items() if link.get("ready") is False]

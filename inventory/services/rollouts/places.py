@@ -130,7 +130,7 @@ class _Places:
         if takes_down and host.cluster and (seen := host.cluster.kubernetes) and seen.stale:
             return Wait(WaitsFor.AVAILABILITY, f"Waiting for a reading of the Nodes. {host} {STALE_NODES}.")
         lost = availability.lost_to_rollouts(host) if host.cluster_id else ()
-        if note := quorum_wait(host, rollout.kind, rollout.params, member.plan, also_lost=lost, needs_nodes=True):
+        if note := quorum_wait(host, rollout.kind, rollout.params, member.plan, also_lost=lost, for_rollout=True):
             return Wait(WaitsFor.QUORUM, note)
         return None
 

@@ -55,7 +55,7 @@ def why_held(batch: Batch, host: Host, plan: dict[str, object], *, admitting: bo
     # Those that are only drained are left out, or two of them could wait for each other.
     lost = availability.lost_to_rollouts(host, [HostStage.RETURNING])
     return quorum_wait(
-        host, batch.kind, batch.params, plan, admitting=admitting, also_lost=lost, needs_nodes=bool(batch.wave)
+        host, batch.kind, batch.params, plan, admitting=admitting, also_lost=lost, for_rollout=bool(batch.wave)
     )
 
 
