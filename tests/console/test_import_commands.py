@@ -55,6 +55,8 @@ def test_a_file_goes_in_is_offered_as_batches_and_comes_out(server, token, tmp_p
     run("export", "-o", tmp_path / "hosts.yaml", URL=server.url, TOKEN=token)
     assert "kind: BareMetalHost" in (tmp_path / "hosts.yaml").read_text()
     assert "0 changed, 2 unchanged" in run("import", tmp_path / "hosts.yaml", "--data-dir", tmp_path).stdout
+    chosen = run("export", "--selector", "name=web-2", "--data-dir", tmp_path).stdout
+    assert "web-2" in chosen and "web-1" not in chosen
 
 
 def test_each_failure_is_one_line(server, token):
