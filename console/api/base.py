@@ -9,6 +9,7 @@ from typing import Any, ClassVar, cast
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiParameter
+from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BooleanField, ValidationError
@@ -34,6 +35,14 @@ class Acting(GenericViewSet):
     lookup_field = "name"
     lookup_value_converter = "str"
 
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        """Refuse a dry run in the address. Were it ignored like other unknown parameters, it would be a real run."""
+        super().initial(request, *args, **kwargs)
+        for name, values in request.query_params.lists() if request.method not in SAFE_METHODS else ():
+            if re.fullmatch(r"dry[_-]?run", name, re.I) and not BooleanField.FALSE_VALUES.issuperset(values):
+                self.actor.require_anywhere(Role.OPERATOR)
+                raise InvalidInput({name: ["Send it in the body, if the route has a dry run."]})
+
     @cached_property
     def actor(self) -> Actor:
         return Actor.for_user(cast(User, self.request.user))
@@ -50,10 +59,6 @@ class Acting(GenericViewSet):
     @property
     def dry_run(self) -> bool:
         """Say whether the body asks for a dry run. Any other value than true or false fails the body's validation."""
-        # Were it ignored like other unknown parameters, a dry run would be a real one.
-        if misplaced := [name for name in self.request.query_params if re.fullmatch(r"dry[_-]?run", name, re.I)]:
-            self.actor.require_anywhere(Role.OPERATOR)
-            raise InvalidInput({misplaced[0]: ['Send "dry_run": true in the body, not in the address.']})
         with suppress(ValidationError):
             return isinstance(self.body, Mapping) and BooleanField().run_validation(self.body.get("dry_run", False))
         return False

@@ -133,6 +133,17 @@ def test_rule_1_a_dry_run_that_is_asked_for_wrongly_starts_nothing(api):
     assert not Batch.objects.exists()
 
 
+def test_rule_1_no_route_takes_a_dry_run_in_the_address_for_a_real_request(api, hosts):
+    request = {"kind": "clean", "host": "db-1"}
+
+    problem(post(api, request, "operations/?dry_run=true"), 400, "invalid")
+    problem(api.patch(f"/api/v1/hosts/{hosts[0].pk}/?dryRun=All", {"protected": False}, format="json"), 400, "invalid")
+
+    assert not Operation.objects.exists()
+    assert api.get(f"/api/v1/hosts/{hosts[0].pk}/").json()["protected"]
+    assert post(api, request, "operations/?dry_run=false").status_code == 202
+
+
 def test_an_export_holds_only_the_hosts_that_match(api):
     def exported(selector):
         text = api.get("/api/v1/exports/", {"selector": selector}).text

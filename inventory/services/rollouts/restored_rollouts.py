@@ -24,7 +24,7 @@ def stop_restored_rollouts(code: str, detail: str) -> None:
         rollout.waves.filter(state__in=OPEN_STATES).update(state=OperationState.FAILED, finished_at=now)
         rollout.state, rollout.ending, rollout.finished_at = OperationState.FAILED, OperationState.FAILED, now
         rollout.waits_for, rollout.note, rollout.cancelled_by = "", _note(rollout), SYSTEM.name
-        rollout.revision += 1
+        rollout.revision, rollout.secret_params = rollout.revision + 1, {}
         announce(SYSTEM, "failed", rollout)
 
 
