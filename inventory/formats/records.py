@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 Severity = Literal["error", "warning"]
 Role = Literal["control_plane", "worker"]
+# What an asset register says of a machine is kept in these labels, by the record's field.
+ASSET_LABELS = {"serial": "serial-number", "asset_tag": "asset-tag", "tenant": "tenant", "device_role": "device-role"}
 
 
 @dataclass(slots=True)
@@ -27,6 +29,14 @@ class HostRecord:
     protected: bool | None = None
     running: bool | None = None
     role: Role | None = None
+    # As the API takes them. See `inventory.machine.interfaces`.
+    interfaces: list[dict[str, Any]] | None = None
+    # The serial number as it is stated. Only the one that inspection reads identifies a machine.
+    serial: str | None = None
+    asset_tag: str | None = None
+    tenant: str | None = None
+    # What the machine is for, in its register's words. `role` is its part in a cluster.
+    device_role: str | None = None
     # An nmstate mapping, which can hold 802.1X secrets.
     network_config: dict[str, Any] | None = field(default=None, repr=False)
     # False where the format lets a host go unnamed, and `name` was made from its MAC or its BMC.
@@ -37,6 +47,12 @@ class HostRecord:
     @property
     def called(self) -> str:
         return self.name if self.name.isprintable() else repr(self.name)
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        """Return the labels that its host gets: its own, and those of `ASSET_LABELS`."""
+        stated = {label: value for name, label in ASSET_LABELS.items() if (value := getattr(self, name))}
+        return (self.labels or {}) | stated
 
     def as_json(self) -> dict[str, Any]:
         # The user name stays out too: on many BMCs it is also the password.
@@ -55,6 +71,8 @@ class HostRecord:
             "labels": self.labels,
             "protected": self.protected,
             "role": self.role,
+            "interfaces": self.interfaces,
+            **{name: getattr(self, name) for name in ASSET_LABELS},
             "where": self.where,
         }
 

@@ -19,7 +19,8 @@ _FIELDS = (*(column for column in COLUMNS if column != "site"), "bmc_password")
 
 def said_by(record: HostRecord) -> dict[str, Any]:
     """Return the fields that the row sets, in the form that the API takes."""
-    return {field: value for field in _FIELDS if (value := getattr(record, field)) not in (None, "", {})}
+    values = {field: getattr(record, field) for field in _FIELDS} | {"labels": record.all_labels}
+    return {field: value for field, value in values.items() if value not in (None, "", {}, [])}
 
 
 def wanted_changes(record: HostRecord, host: Host, warn: Warn) -> dict[str, Any]:
