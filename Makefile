@@ -61,6 +61,7 @@ pins: | .venv/dev.installed
 		--output-file deploy/lab/vm/guest/agent-requirements.txt $(ARGS)
 	$(COMPILE) deploy/lab/pins/ironic-2023.1.in --exclude-newer 2025-02-01T00:00:00Z \
 		--output-file deploy/lab/pins/ironic-2023.1.txt $(ARGS)
+	$(COMPILE:3.11=3.12) deploy/lab/pins/netbox.in --no-emit-package psycopg-c --output-file deploy/lab/pins/netbox.txt $(ARGS)
 
 openapi: .venv/dev.installed
 	$(BIN)/python manage.py spectacular --validate --fail-on-warn --format openapi-json --file docs/openapi.json
