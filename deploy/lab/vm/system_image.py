@@ -12,6 +12,7 @@ PACKAGES = (
     *KERNEL_PACKAGES,
     *("systemd-sysv", "systemd-boot-efi", "cloud-init", "ifupdown", "netbase", "iputils-ping", "qemu-guest-agent"),
     "dbus",  # Without it, nothing answers the power button.
+    "ifenslave",  # Without it, ifupdown makes no bond.
     *("busybox-static", "mdadm"),  # The initramfs is made of these.
 )
 # The initramfs holds these, and the modules for booting. The libraries are mdadm's.
