@@ -5,6 +5,7 @@ import math
 import re
 from typing import Any
 
+from inventory.machine.infiniband import client_id_of, infiniband_address, reported_client_id
 from inventory.machine.macs import reported_mac
 
 Json = dict[str, Any]
@@ -146,13 +147,20 @@ def _nic(nic: Json, boot_mac: str | None, switch_ports: Json) -> Json:
         "boot": mac is not None and mac == boot_mac,
         "switch": _text(switch.get("switch_system_name")) or _text(switch.get("switch_chassis_id")),
         "switch_port": _text(switch.get("switch_port_id")),
-    }
+    } | _infiniband(nic)
+
+
+def _infiniband(nic: Json) -> Json:
+    """Return what only an InfiniBand NIC has. The agent gives a Mellanox one a MAC, and any other its whole address."""
+    address = infiniband_address(nic.get("mac_address"))
+    client_id = reported_client_id(nic.get("client_id")) or (address and client_id_of(address))
+    return {"infiniband_address": address, "client_id": client_id} if client_id else {}
 
 
 def _boot_mac(reported: object) -> str | None:
-    # PXELINUX puts the hardware type in front: 01-52-54-00-12-34-56.
+    # PXELINUX puts the hardware type in front: 01-52-54-00-12-34-56, or 20 for InfiniBand.
     if isinstance(reported, str) and len(reported) == 20:
-        reported = reported.removeprefix("01-")
+        reported = re.sub("^(01|20)-", "", reported)
     return reported_mac(reported)
 
 

@@ -94,6 +94,8 @@ class NicSerializer(serializers.Serializer):
     boot = serializers.BooleanField(read_only=True)
     switch = _reported(serializers.CharField)
     switch_port = _reported(serializers.CharField)
+    client_id = serializers.CharField(required=False, help_text="Only an InfiniBand NIC has it.")
+    infiniband_address = serializers.CharField(required=False, allow_null=True, help_text="All 20 bytes, if reported.")
 
 
 class HardwareSerializer(serializers.Serializer):
