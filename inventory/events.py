@@ -25,6 +25,7 @@ from inventory.models import (
     Image,
     Ironic,
     ManagementCluster,
+    Network,
     Operation,
     Profile,
     Resource,
@@ -45,6 +46,7 @@ from inventory.serializers.hosts import HostSerializer
 from inventory.serializers.images import ImageSerializer
 from inventory.serializers.ironics import ConductorSerializer, DriftSerializer, IronicSerializer
 from inventory.serializers.management import ManagementClusterSerializer, ResourceSerializer
+from inventory.serializers.networks import NetworkSerializer
 from inventory.serializers.operations import OperationSerializer
 from inventory.serializers.profiles import ProfileSerializer
 from inventory.serializers.restores import RestoreSerializer
@@ -60,6 +62,7 @@ _SERIALIZERS: dict[type[Model], tuple[Any, str]] = {
     Drift: (DriftSerializer, "node_uuid"),
     Image: (ImageSerializer, "name"),
     Profile: (ProfileSerializer, "name"),
+    Network: (NetworkSerializer, "name"),
     Host: (HostSerializer, "id"),
     DiscoveryRule: (DiscoveryRuleSerializer, "name"),
     FormerHost: (IgnoredMachineSerializer, "id"),

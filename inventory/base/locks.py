@@ -37,6 +37,8 @@ class Lock(IntEnum):
     PROFILES = 0x1A0020
     # One rollout at a time counts the hosts that are down and takes more. Take it after the rollout's row.
     UNAVAILABLE_HOSTS = 0x1A0021
+    # It guards one site's addresses and networks. Take it after the hosts' rows.
+    ADDRESSES = 0x1A0030
 
 
 # Each guards the names of one kind of record, and what those records refer to. They are taken in this order.

@@ -23,6 +23,7 @@ from inventory.models.ironics import Auth, Conductor, Fencing, Ironic, IronicSta
 from inventory.models.logs import HostLog, LogSource
 from inventory.models.metal3 import ManagementCluster, ManagementStatus, Resource
 from inventory.models.monitoring import Delivery, DeliveryState, Heartbeat, Topic, Webhook, WebhookCursor
+from inventory.models.networks import Address, Network
 from inventory.models.operations import OPEN_STATES, Operation, OperationState, Step, StepState
 from inventory.models.ownership import Drift, DriftKind, Tombstone, drift_of
 from inventory.models.profiles import BiosRegistry, Compliance, Profile, Reading
@@ -43,6 +44,7 @@ from inventory.models.sites import FailureDomain, Site
 __all__ = [
     "OPEN_STATES",
     "UNAVAILABLE_STAGES",
+    "Address",
     "Approval",
     "Auth",
     "Batch",
@@ -94,6 +96,7 @@ __all__ = [
     "ManagementCluster",
     "ManagementStatus",
     "Mirror",
+    "Network",
     "Operation",
     "OperationState",
     "Profile",

@@ -92,6 +92,8 @@ class Host(models.Model):
         max_length=20, choices=BootModeSource, default=BootModeSource.DEFAULT, db_default="default"
     )
     root_device = models.JSONField(default=dict)
+    # See `inventory.machine.interfaces`. Each address also has an `Address`, so change them through an `AddressPlan`.
+    interfaces = models.JSONField(default=list, db_default=models.Value([], models.JSONField()))
     conductor_group = models.CharField(max_length=255, blank=True)
     # The node has the latest edits when these two are equal.
     generation = models.PositiveIntegerField(default=0, db_column="settings_edition")

@@ -18,6 +18,7 @@ from inventory.policy.profile_choice import BY_SELECTOR, NAMED, ProfileChoice, c
 from inventory.serializers.base import ByName, ErrorField, NameField, SecretField, StrictSerializer
 from inventory.serializers.host_references import HostReference
 from inventory.serializers.management import ResourceNameSerializer
+from inventory.serializers.networks import InterfacesField
 from inventory.serializers.profiles import ProfileChoiceSerializer, choice_fields
 
 MAX_HOSTS_A_REQUEST = 10_000
@@ -157,6 +158,7 @@ class VisibleClusterName(serializers.CharField):
 
 class HostSerializer(ProfileChoiceSerializer):
     null_as = {"bmc_username": "", "bmc_password": "", "conductor_group": "", "root_device": {}, "labels": {}}
+    null_as |= {"interfaces": []}
 
     id = serializers.UUIDField(read_only=True)
     name = serializers.CharField(max_length=253)
@@ -181,6 +183,7 @@ class HostSerializer(ProfileChoiceSerializer):
         allow_blank=True,
         error_messages={"invalid": "Use letters, digits, '-', '_' and '.'."},
     )
+    interfaces = InterfacesField(required=False)
     labels = LabelsField(required=False)
     protected = serializers.BooleanField(required=False, help_text="Refuses whatever erases disks.")
     running = serializers.BooleanField(

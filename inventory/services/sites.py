@@ -82,6 +82,8 @@ def delete_site(actor: Actor, name: str) -> None:
     site = get_site(actor, name)
     if site.hosts.exists() or site.ironics.exists():
         raise Conflict(f"{site} still has hosts or Ironics. Remove them first.", code="in_use")
+    if network := site.networks.first():
+        raise Conflict(f"{site} still has the network {network}. Delete that first.", code="in_use")
     if cluster := Cluster.objects.filter(site_ids__contains=[site.pk]).first():
         raise Conflict(f"Cluster {cluster} may place machines in {site}. Edit or delete it first.", code="in_use")
     if management := site.management_clusters.first():

@@ -23,6 +23,7 @@ from inventory.serializers.base import validate
 from inventory.serializers.hosts import CredentialsSerializer, HostSerializer
 from inventory.services.editing import Edit
 from inventory.services.hosts.health import note_health
+from inventory.services.networks.addresses import AddressPlan, lock_addresses
 
 EDIT_REFUSED = "edit_refused"
 BMC_FAILED = "bmc_failed"
@@ -133,11 +134,21 @@ def create_host(actor: Actor, data: Any) -> Host:
     values = validate(HostSerializer, data)
     actor.require(Role.OPERATOR, values["site"])
     host = Host()
+    interfaces, addresses = values.pop("interfaces", []), AddressPlan()
     for field, value in _resolved(values, values["site"]).items():
         setattr(host, field, value)
     _refuse_duplicates(actor, host, set(values))
+    if interfaces:
+        lock_addresses([host.site_id])
+        host.interfaces = addresses.resolve(host, interfaces)
     save_host(actor, host, "created")
+    addresses.save([host] if interfaces else [])
     return host
+
+
+def set_interfaces(actor: Actor, host_id: UUID | str, interfaces: Any) -> Host:
+    """Replace the host's interfaces. A running system keeps its own until the host is rebuilt."""
+    return edit_host(actor, host_id, {"interfaces": interfaces})
 
 
 @transaction.atomic
@@ -151,8 +162,11 @@ def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
     if site != host.site:
         actor.require(Role.OPERATOR, site)
         values.setdefault("failure_domain", None)
-    before = copy(host)
+    before, interfaces, addresses = copy(host), values.pop("interfaces", None), AddressPlan()
     edit = apply_edit(host, values, site, for_resource=actor.for_resources)
+    if interfaces is not None or (host.interfaces and edit.assigned & {"site", "failure_domain"}):
+        lock_addresses([before.site_id, host.site_id])
+        apply_interfaces(host, edit, host.interfaces if interfaces is None else interfaces, addresses)
     _refuse_duplicates(actor, host, edit.assigned)
     reaches_a_bmc = "bmc_address" in edit.assigned or (before.agent_only and not host.agent_only)
     if (
@@ -171,6 +185,7 @@ def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
             names = [each.named_profile and each.named_profile.name for each in (before, host)]
             changes["profile"] = {"before": names[0], "after": names[1]}
         save_host(actor, host, "edited", changes)
+        addresses.save([host] if edit.assigned & {"interfaces", "site"} else [])
         notify(Channel.OPERATIONS)
     return host
 
@@ -207,6 +222,11 @@ def apply_edit(host: Host, values: dict[str, Any], site: Site, *, for_resource: 
         # It may correct the mode that the node asks for.
         host.generation += 1
     return edit
+
+
+def apply_interfaces(host: Host, edit: Edit, interfaces: list[Any], addresses: AddressPlan) -> None:
+    """Give the locked host these validated interfaces. The caller saves the host, and then the addresses."""
+    edit.assign({"interfaces": addresses.resolve(host, interfaces)})
 
 
 @transaction.atomic
