@@ -16,7 +16,7 @@ help:
 	@echo "make lint      Check style, types, import rules and migrations"
 	@echo "make install   Only set up .venv, with the development tools"
 	@echo "make pins      Bring requirements/ in line with pyproject.toml (ARGS=--upgrade)"
-	@echo "make openapi   Rewrite docs/openapi.json from the code"
+	@echo "make openapi   Rewrite docs/openapi.json and the command's description from the code"
 
 demo: .venv/demo.installed
 	@exec $(BIN)/ironyard demo --data-dir .data $(ARGS)
@@ -65,6 +65,7 @@ pins: | .venv/dev.installed
 
 openapi: .venv/dev.installed
 	$(BIN)/python manage.py spectacular --validate --fail-on-warn --format openapi-json --file docs/openapi.json
+	$(BIN)/python -m deploy.cli.client.generate
 
 # pip rather than uv, because it follows the index and certificates that the user has already configured.
 .venv/demo.installed: requirements/demo.txt pyproject.toml | $(BIN)/pip

@@ -7,6 +7,8 @@ import click
 
 from deploy.cli.backup import backup, restore
 from deploy.cli.bmc_password import bmc_password
+from deploy.cli.client.completion import completion
+from deploy.cli.client.groups import client_groups
 from deploy.cli.demo import demo
 from deploy.cli.doctor import doctor
 from deploy.cli.export import export
@@ -56,6 +58,7 @@ class OneLineErrors(click.Group):
         doctor,
         manage,
         lab,
+        completion,
     ],
 )
 @click.version_option(package_name="ironyard", prog_name="ironyard", message="%(prog)s %(version)s")
@@ -63,3 +66,7 @@ def main() -> None:
     """Run many OpenStack Ironics as one bare-metal fleet."""
     # Importing makes many objects and little garbage, and at Python's default a sixth of it goes on collecting.
     gc.set_threshold(20_000)
+
+
+for group in client_groups(taken=set(main.commands)):
+    main.add_command(group)

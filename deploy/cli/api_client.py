@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # To connect, and then for the answer to the largest file.
 _TIMEOUTS = (10, 1800)
+_GATEWAY_ERRORS = (502, 503, 504)
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 url_option = click.option(
@@ -30,6 +31,10 @@ class Refused(SetupError):
     def __init__(self, problem: dict[str, Any]) -> None:
         super().__init__(one_line(problem["detail"]))
         self.problem = problem
+
+
+class Unanswered(SetupError):
+    """No answer came from Ironyard, so the request may or may not have reached it."""
 
 
 def one_line(text: str) -> str:
@@ -58,16 +63,19 @@ class Api:
         try:
             host = urlsplit(address).hostname
             options["proxies"] = {"no_proxy": host} if host in _LOOPBACK else {}
-            answer = requests.request(method, address, auth=sign, timeout=_TIMEOUTS, allow_redirects=False, **options)
+            options.setdefault("timeout", _TIMEOUTS)
+            answer = requests.request(method, address, auth=sign, allow_redirects=False, **options)
         except requests.exceptions.SSLError:
             raise SetupError(f"TLS with {self.url} failed. Set REQUESTS_CA_BUNDLE to its authority's file.") from None
         except ValueError:
             raise SetupError(f"{self.url} is not a usable URL. Give one such as https://ironyard.example.") from None
         except requests.RequestException:
-            raise SetupError(f"{self.url} did not answer. Check that Ironyard runs there, and try again.") from None
+            raise Unanswered(f"{self.url} did not answer. Check that Ironyard runs there, and try again.") from None
         content_type = answer.headers.get("Content-Type", "")
         if content_type == "application/problem+json":
             raise Refused(answer.json())
+        if answer.status_code in _GATEWAY_ERRORS:
+            raise Unanswered(f"A proxy at {self.url} answered {answer.status_code}. Check that Ironyard runs there.")
         if answer.status_code >= 300 or content_type.startswith("text/html"):
             raise SetupError(f"{self.url} answered {answer.status_code}, and not as Ironyard does. Check the URL.")
         return answer

@@ -6,6 +6,7 @@ import click
 
 from deploy.cli import options
 from deploy.cli.api_client import Api, Refused, one_line, url_option
+from deploy.cli.client.output import hosts_text
 from deploy.embedded.paths import DataDir
 from deploy.errors import SetupError
 
@@ -105,14 +106,10 @@ def _print_problems(report: dict[str, Any]) -> None:
 def _print_next_steps(api: Api, report: dict[str, Any], asked: dict[str, bool], started: list[dict[str, Any]]) -> None:
     for batch in started:
         click.echo(
-            f"Started to {batch['kind']} {_hosts(sum(batch['counts'].values()))}: {api.url}/batches/{batch['id']}/"
+            f"Started to {batch['kind']} {hosts_text(sum(batch['counts'].values()))}: {api.url}/batches/{batch['id']}/"
         )
     for kind, words in _OFFERS.items():
         if (count := len(report["ready"][kind])) and not asked[kind]:
-            click.echo(f"{_hosts(count)} {words}: run this again with --{kind}.")
+            click.echo(f"{hosts_text(count)} {words}: run this again with --{kind}.")
         elif asked[kind] and not count:
             click.echo(f"No host of this file is ready to {kind}.")
-
-
-def _hosts(count: int) -> str:
-    return f"{count:,} host{'' if count == 1 else 's'}"

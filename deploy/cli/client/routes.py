@@ -1,0 +1,189 @@
+"""This module makes a command of each route of the API."""
+
+import shutil
+import sys
+from typing import Any
+
+import click
+
+from deploy.cli.api_client import Refused
+from deploy.cli.client import common_options as common
+from deploy.cli.client.completion import names_in
+from deploy.cli.client.description import Route, Verb, description
+from deploy.cli.client.exit_codes import Exit, end
+from deploy.cli.client.fields import FieldOptions
+from deploy.cli.client.output import hosts_text, print_json, print_list, print_object, say
+from deploy.cli.client.plans import Plan, confirm, hosts_in_waves, require_same_waves
+from deploy.cli.client.session import Session, address
+from deploy.cli.client.waiting import NOUNS, report
+
+# These routes can lead to erasure or act on many hosts, and the API has no dry run of them.
+_ASKING = ("regroup", "acknowledge", "accept", "accept-moves")
+_STANDARD_HELP = {
+    "list": "List them.",
+    "show": "Show one.",
+    "create": "Create one.",
+    "edit": "Change the fields that you give.",
+    "delete": "Delete one.",
+}
+
+
+def _key_argument(collection: str) -> click.Argument:
+    create = description().routes[collection].get("create")
+    named = create and collection != "tokens" and any(field.name in ("name", "username") for field in create.fields)
+    return click.Argument(["name"], metavar="NAME" if named else "ID", shell_complete=names_in(collection))
+
+
+def route_command(name: str, route: Route) -> click.Command:
+    help_text = route.help
+    if name in _STANDARD_HELP and help_text == description().help[route.collection]:
+        help_text = f"{_STANDARD_HELP[name]}\n\n{help_text}"
+    arguments: list[click.Parameter] = [_key_argument(route.collection)] if route.on_one else []
+    return (_reading if route.method == "GET" else _writing)(name, route, help_text, arguments)
+
+
+def wait_command(collection: str) -> click.Command:
+    def run(given: dict[str, Any]) -> None:
+        session = Session(given | {"wait": True})
+        report(session, collection, session.get(address(f"{collection}/{{}}/", given["name"])))
+
+    help_text = "Show its progress until it ends. The exit code tells how."
+    return common.command("wait", help_text, [_key_argument(collection), common.TIMEOUT], run)
+
+
+def _path(route: Route, given: dict[str, Any]) -> str:
+    return address(route.path, given["name"]) if route.on_one else route.path
+
+
+def _reading(name: str, route: Route, help_text: str, arguments: list[click.Parameter]) -> click.Command:
+    shared = [common.LIMIT, common.COLUMNS] if route.answer == "list" else []
+    filters = FieldOptions(route.filters, "filter", shared)
+
+    def run(given: dict[str, Any]) -> None:
+        query, path = filters.body(given), _path(route, given)
+        # The API ignores an empty filter, so a script whose variable was unset would get every row.
+        if empty := [field for field, value in query.items() if value == "" or value == [""]]:
+            raise click.UsageError(f"--{empty[0].replace('_', '-')} is empty. Give a value, or leave it out.")
+        session = Session(given)
+        if route.answer == "file":
+            download = session.api.call("GET", path, params=query, stream=True)
+            download.raw.decode_content = True
+            shutil.copyfileobj(download.raw, sys.stdout.buffer)
+        elif route.answer == "object":
+            (print_json if session.as_json else print_object)(session.get(path, params=query))
+        else:
+            rows = session.rows(path, query if route.paged else query | {"limit": None}, given["limit"])
+            print_json(rows) if session.as_json else print_list(route.path, rows, given["columns"])
+
+    return common.command(name, help_text, [*arguments, *filters.options, *shared], run)
+
+
+def _writing(name: str, route: Route, help_text: str, arguments: list[click.Parameter]) -> click.Command:
+    names = [field.name for field in route.fields]
+    takes_hosts = "hosts" in names and name != "create" and route.method == "POST"
+    key = next((each for each in ("name", "username") if each in names), None) if name == "create" else None
+    retries = name == "retry" and bool(route.follows)
+    asks = route.method == "DELETE" or name in _ASKING
+    rolls_out = route.follows == "rollouts" and "dry_run" in names
+    wanted = [
+        (common.SELECTOR, takes_hosts),
+        (common.UNSET, route.method == "PATCH"),
+        (common.FILE, names and not route.multipart),
+        (common.DRY_RUN, "dry_run" in names),
+        (common.YES, asks or takes_hosts or retries or rolls_out),
+        (common.WAIT, route.follows),
+        (common.TIMEOUT, route.follows),
+        (common.REASON, True),
+        (common.KEY, route.idempotent),
+    ]
+    shared = [option for option, applies in wanted if applies]
+    own = ["dry_run", *["hosts"] * takes_hosts]
+    options = FieldOptions((field for field in route.fields if field.name not in own), "field", shared)
+    if key:
+        arguments.append(click.Argument(["name"], required=False))
+    if takes_hosts:
+        arguments.append(click.Argument(["names"], nargs=-1, metavar="[NAME]...", shell_complete=names_in("hosts")))
+
+    def run(given: dict[str, Any]) -> None:
+        path, session = _path(route, given), Session(given)
+        if route.method == "PATCH":
+            body = options.edits(given, session.get(path))
+        else:
+            body = options.body(given, {key: given["name"]} if key and given["name"] is not None else {})
+        if takes_hosts:
+            body["hosts"] = _agreed_hosts(session, name, given)
+        if rolls_out:
+            _agree_to_waves(session, path, body)
+        elif retries:
+            _agree_to_retry(session, route.collection, given["name"])
+        elif asks:
+            say(route.help, err=True)
+            confirm(session, f"{name.replace('-', ' ').capitalize()} {given.get('name', '')}?")
+        answer = _send(session, route, path, body | ({"dry_run": True} if session.dry_run else {}))
+        if route.follows and not session.dry_run:
+            report(session, route.follows, answer)
+        elif answer is not None:
+            (print_json if session.as_json else print_object)(answer)
+
+    return common.command(name, help_text, [*arguments, *options.options, *shared], run)
+
+
+def _send(session: Session, route: Route, path: str, body: dict[str, Any]) -> Any:
+    if route.multipart:
+        files = {
+            field.name: body.pop(field.name) for field in route.fields if field.type == "upload" and field.name in body
+        }
+        try:
+            return session.send(route.method, path, data=body, files=files)
+        except Refused as refused:
+            print_object({"problems": refused.problem.get("problems")}, err=True)
+            raise
+    if route.idempotent and not session.dry_run:
+        return session.start(path, body)
+    return session.send(route.method, path, json=body if route.fields else None)
+
+
+def _agreed_hosts(session: Session, name: str, given: dict[str, Any]) -> list[str]:
+    if bool(given["names"]) == (given["selector"] is not None):
+        raise click.UsageError("Say which hosts in one way: by their names, or --selector.")
+    if len(given["names"]) == 1:
+        return list(given["names"])
+    if given["names"]:
+        hosts = [session.get(address("hosts/{}/", each)) for each in given["names"]]
+    elif not (hosts := session.rows("hosts/summaries/", {"selector": given["selector"]})):
+        end(Exit.FAILED, "No host matches the selector. Nothing was changed.")
+    Plan(session, hosts).table(hosts, "name", "site", "state")
+    confirm(session, f"{name.capitalize()}, on {hosts_text(len(hosts))}?")
+    return [host["id"] for host in hosts]
+
+
+def _verb_of(kind: str) -> Verb | None:
+    return next((verb for verbs in description().verbs.values() for verb in verbs.values() if verb.kind == kind), None)
+
+
+def _agree_to_waves(session: Session, path: str, body: dict[str, Any]) -> None:
+    planned = session.plan(path, body)
+    plan = Plan(session, planned)
+    plan.waves(planned)
+    if verb := _verb_of(planned["kind"]):
+        plan.harm(verb, {})
+    if session.dry_run:
+        raise click.exceptions.Exit
+    confirm(session, f"Roll out {planned['kind']} on {hosts_text(len(hosts_in_waves(planned)))}?")
+    require_same_waves(session, path, body, planned)
+
+
+def _agree_to_retry(session: Session, collection: str, key: str) -> None:
+    path = address(f"{collection}/{{}}/", key)
+    work = session.get(path)
+    verb, plan = _verb_of(work["kind"]), Plan(session, work)
+    if "counts" in work:
+        states = ["failed", "cancelled"] if collection == "batches" else ["failed"]
+        plan.table(session.rows(f"{path}hosts/", {"state": states}), "name", "state", "error")
+    elif verb and not (verb.asks or verb.erases_by_plan):
+        return
+    if verb:
+        plan.harm(verb, work["params"])
+    confirm(
+        session, f"Retry {work['kind']} on {work.get('subject_name') or f'these hosts of the {NOUNS[collection]}'}?"
+    )
