@@ -9,11 +9,13 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from inventory.base.error_causes import plain_cause
 from inventory.models import Batch, Operation, Rollout
 from inventory.policy.actions import ACTIONS
 from inventory.policy.kinds import Action
 
 register = template.Library()
+register.filter(plain_cause)
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 _UUID = re.compile(r"\b([0-9a-f]{8})(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
@@ -143,3 +145,9 @@ def pairs(mapping: dict[str, str]) -> list[tuple[str, str]]:
 def short_quotes(text: str) -> str:
     """Shorten what Ironic said, and keep our own advice after it."""
     return re.sub(r'(?<=: ")(.{80}).{20,}(.{110})(?=")', r"\1 … \2", text, flags=re.S)
+
+
+@register.filter
+def cause_first(detail: str) -> str:
+    """Return an error's cause if that is known, or else its text, for a place that has room for one line."""
+    return plain_cause(detail) or detail

@@ -60,6 +60,7 @@ class Host(models.Model):
     site = models.ForeignKey(Site, models.PROTECT, related_name="hosts")
     failure_domain = models.ForeignKey(FailureDomain, models.PROTECT, null=True, related_name="hosts")
     labels = models.JSONField(default=dict)
+    notes = models.TextField(blank=True, default="", db_default="")
     # Without one, it gets the profile whose selector matches. See `inventory.policy.profile_choice`.
     named_profile = models.ForeignKey("Profile", models.PROTECT, null=True, related_name="naming_hosts")
     protected = models.BooleanField(default=False)

@@ -11,6 +11,7 @@ from django.db.models import Model
 from rest_framework import serializers
 from rest_framework.utils.html import is_html_input
 
+from inventory.base.error_causes import plain_cause
 from inventory.base.errors import InvalidInput
 from inventory.serializers.limits import oversized
 
@@ -148,9 +149,14 @@ class ErrorSerializer(serializers.Serializer):
 class ErrorField(ErrorSerializer):
     """The `error_code` and `error_detail` columns as one object, or null."""
 
+    cause = serializers.CharField(allow_null=True, help_text="In plain words, if Ironic's text in `detail` is known.")
+
     def __init__(self, *args: Any, **options: Any) -> None:
         options.update(read_only=True, allow_null=True)
         super().__init__(*args, **options)
 
-    def get_attribute(self, instance: Any) -> dict[str, str] | None:
-        return {"code": instance.error_code, "detail": instance.error_detail} if instance.error_code else None
+    def get_attribute(self, instance: Any) -> dict[str, str | None] | None:
+        if not instance.error_code:
+            return None
+        detail = instance.error_detail
+        return {"code": instance.error_code, "detail": detail, "cause": plain_cause(detail)}

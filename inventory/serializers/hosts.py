@@ -22,6 +22,7 @@ from inventory.serializers.networks import InterfacesField
 from inventory.serializers.profiles import ProfileChoiceSerializer, choice_fields
 
 MAX_HOSTS_A_REQUEST = 10_000
+MAX_NOTES_LENGTH = 4000
 _BOOT_MODE_SPELLINGS = {
     "uefi": BootMode.UEFI,
     "uefisecureboot": BootMode.SECURE,
@@ -157,7 +158,14 @@ class VisibleClusterName(serializers.CharField):
 
 
 class HostSerializer(ProfileChoiceSerializer):
-    null_as = {"bmc_username": "", "bmc_password": "", "conductor_group": "", "root_device": {}, "labels": {}}
+    null_as = {
+        "bmc_username": "",
+        "bmc_password": "",
+        "conductor_group": "",
+        "notes": "",
+        "root_device": {},
+        "labels": {},
+    }
     null_as |= {"interfaces": []}
 
     id = serializers.UUIDField(read_only=True)
@@ -185,6 +193,9 @@ class HostSerializer(ProfileChoiceSerializer):
     )
     interfaces = InterfacesField(required=False)
     labels = LabelsField(required=False)
+    notes = serializers.CharField(
+        max_length=MAX_NOTES_LENGTH, required=False, allow_blank=True, help_text="Plain text for people. Not secret."
+    )
     protected = serializers.BooleanField(required=False, help_text="Refuses whatever erases disks.")
     running = serializers.BooleanField(
         required=False, help_text="Whether it runs a system. A new host that does can only be adopted."

@@ -14,6 +14,8 @@ export function morph(current, wanted) {
 
 function copyAttributes(current, wanted) {
   for (const name of current.getAttributeNames()) {
+    // What the reader has unfolded stays so.
+    if (name === "open" && current.localName === "details") continue;
     if (!wanted.hasAttribute(name)) current.removeAttribute(name);
   }
   for (const { name, value } of wanted.attributes) {

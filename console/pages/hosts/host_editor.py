@@ -11,7 +11,7 @@ from django.urls import reverse
 
 from console.pages.common.dialog import Dialog
 from console.pages.common.editor import Editor, RecordForm
-from console.pages.common.forms import ConfirmationForm, JsonDocument, Labels, Line, Password, menu
+from console.pages.common.forms import ConfirmationForm, Document, JsonDocument, Labels, Line, Password, menu
 from console.queries.resources import SPEC_FIELDS
 from inventory.events import serialize
 from inventory.machine.bmc_from_agent import proposed_address
@@ -27,6 +27,7 @@ class HostForm(RecordForm):
     failure_domain = Line("Failure domain", "Its rack or room. A new name creates one.", example="rack-1")
     conductor_group = Line("Conductor group", "Only an Ironic that has this group takes the host.")
     labels = Labels("One key=value to a line.")
+    notes = Document("Notes", "Shown on its page to everyone who sees the host, so put no secret here.")
     profile = menu("Profile", "The firmware, BIOS settings and RAID that it should have.")
     protected = forms.BooleanField(label="Protected", required=False, help_text="Refuses whatever erases disks.")
     running = forms.BooleanField(

@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,13 +9,12 @@ from django.shortcuts import redirect
 from console.filters import HOST_ORDER, OPERATION_ORDER, HostFilters
 from console.pages.common.base import Page
 from console.pages.common.listing import ListPage, Menu
+from console.pages.hosts.offers import grouped, offers_for
 from console.queries.resources import owned_refusal
-from inventory.base.errors import InvalidInput, IronyardError
+from inventory.base.errors import InvalidInput
 from inventory.models import FailureDomain, Host, HostState, Intake, Role
 from inventory.policy.actions import HOST_ACTIONS
 from inventory.policy.host_references import host_id_in_address
-from inventory.policy.kinds import Action
-from inventory.policy.refusals import ANY_CHOICE, refusal
 from inventory.services.clusters.cluster_records import visible_clusters
 from inventory.services.hosts.compliance import host_compliance
 from inventory.services.hosts.hardware import health_history
@@ -112,12 +110,6 @@ class HostByName(Page):
         return redirect("host", get_host(self.actor, host_id_in_address(self.actor, self.kwargs["name"])).pk)
 
 
-@dataclass(frozen=True)
-class Offer:
-    action: Action
-    refusal: IronyardError | None
-
-
 class HostDetail(Page):
     template = "console/hosts/detail.html"
     section = "hosts"
@@ -127,11 +119,11 @@ class HostDetail(Page):
         operations = visible_operations(self.actor).filter(subject_id=host.pk).order_by(*OPERATION_ORDER)
         history = list(operations[:HISTORY_LENGTH])
         health = list(health_history(self.actor, host.pk)[: HISTORY_LENGTH + 1])
+        offers = offers_for(self.actor, host)
         return {
             "host": host,
-            "offers": [
-                Offer(each, refusal(self.actor, each, host, params=ANY_CHOICE)) for each in HOST_ACTIONS.values()
-            ],
+            "offers": offers,
+            "actions": grouped(offers),
             "cannot_edit": self.actor.lacks(Role.OPERATOR, host.site),
             "owned": owned_refusal(host, "Change the resource, or pause it to act here."),
             "history": history,

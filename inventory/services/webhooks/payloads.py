@@ -80,7 +80,9 @@ _Found = tuple[str, tuple[Topic, ...], str] | None
 
 def _of_operation(event: Event) -> _Found:
     operation, verb = event.data, event.type.removeprefix("operation.")
-    cause = operation["error"]["detail"] if operation["error"] else operation["note"]
+    error = operation["error"]
+    # An event from an earlier release has no `cause`.
+    cause = f"{error.get('cause') or ''} {error['detail']}".strip() if error else operation["note"]
     if operation["kind"] not in _FAILOVERS:
         return event.type, (Topic.FAILURES,), f"{operation['kind']} of {operation['subject_name']} has failed. {cause}"
     topics = (Topic.FAILOVERS, Topic.FAILURES) if verb == "failed" else (Topic.FAILOVERS,)
