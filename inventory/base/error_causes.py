@@ -8,7 +8,9 @@ import re
 
 # How `StepRun.quote_ironic` and `error_of_reply` open a quotation.
 _QUOTATION = re.compile(r'(?:said|answered HTTP \d{3}): "')
-# No phrase is further into a quotation than this, and the limit bounds the time that matching takes.
+# What follows these is not the operation's own cause: it is that of its rollback, or of one host among many.
+_ANOTHERS_ERROR = re.compile(r"The undo step failed too: |The first says: ")
+# Only so much of a quotation is read, which bounds the time that matching takes.
 _MOST_READ = 2000
 _DOWNLOAD = r"(?:Download of image \S+ failed|Failed to download image \S+ reason|image href \S+ failed, reason): "
 _IMAGE_STATUS = _DOWNLOAD + r".{0,200}?(?:status|Got HTTP) code "
@@ -53,7 +55,8 @@ _PATTERNS = [(re.compile(pattern, re.S), cause) for pattern, cause in _CAUSES.it
 
 def plain_cause(detail: str) -> str | None:
     """Return the error's cause as one sentence, or None if its quotations are not known or do not agree."""
-    causes = {_cause_in(quoted[:_MOST_READ]) for quoted in _QUOTATION.split(detail)[1:]}
+    own = _ANOTHERS_ERROR.split(detail)[0]
+    causes = {_cause_in(quoted[:_MOST_READ]) for quoted in _QUOTATION.split(own)[1:]}
     return causes.pop() if len(causes) == 1 else None
 
 

@@ -137,7 +137,7 @@ STEPS = StepDefinitions(
         _harmless("copy_node", "Create the node on the target, in maintenance", on_target=True, group=_BUILD_COPY),
         _harmless("verify_copy", "Verify the BMC from the target", on_target=True, group=_BUILD_COPY),
         _harmless("adopt_copy", "Give the new node the host's state", on_target=True, group=_BUILD_COPY),
-        _harmless("switch_owner", "Change the owner (point of no return)", on_target=True),
+        _harmless("switch_owner", "Switch to the new Ironic (point of no return)", on_target=True),
         _harmless("remove_source", "Remove the old node", group=_FINISH_MOVE),
         _harmless("release", "Take the new node out of maintenance", on_target=True, group=_FINISH_MOVE),
         _harmless("drop_copy", "Remove the new node", MINUTE, on_target=True, undoes=("copy_node",)),

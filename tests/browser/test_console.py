@@ -55,7 +55,11 @@ def test_a_search_lives_in_the_address(visit, page, host):
 
 def test_a_host_is_provisioned_from_its_page_and_followed_to_the_end(visit, page, host):
     visit(f"/hosts/{host.pk}/")
-    page.get_by_role("button", name="Rebuild").click(force=True)
+    rebuild = page.get_by_role("button", name="Rebuild")
+    expect(rebuild).to_be_hidden()
+    page.get_by_text("actions do not apply now").click()
+    expect(rebuild).to_have_accessible_description(re.compile("needs a host that is provisioned"))
+    rebuild.click(force=True)
     page.get_by_role("button", name="Provision", exact=True).click()
     dialog = page.get_by_role("dialog", name="Provision: web-1")
     dialog.get_by_label("Image").select_option("debian-13")
@@ -64,6 +68,7 @@ def test_a_host_is_provisioned_from_its_page_and_followed_to_the_end(visit, page
     fleet.observe_host(host, health="Warning")
     expect(page.locator("#properties")).to_contain_text("Warning")
     expect(dialog.get_by_label("User data")).to_be_focused()
+    expect(page.locator("#action-rebuild")).to_be_visible()
 
     dialog.get_by_label("to confirm").fill("web-1")
     dialog.get_by_role("button", name="Provision this host").click()
@@ -85,6 +90,14 @@ def test_a_host_is_provisioned_from_its_page_and_followed_to_the_end(visit, page
     expect(page.locator("#heading")).to_contain_text("Queued")
     fleet.run_steps(Operation.objects.get(state="queued"))
     expect(page.locator("#heading")).to_contain_text("Succeeded")
+
+
+def test_the_whole_navigation_fits_a_window_that_is_800_px_high(visit, page):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    visit("/sites/")
+
+    expect(page.get_by_role("group", name="Integrations").get_by_role("link", name="Metal3")).to_be_visible()
+    assert page.locator(".sidebar").evaluate("bar => bar.scrollHeight - bar.clientHeight") == 0
 
 
 def test_new_operations_wait_to_be_shown(visit, page, host):

@@ -58,6 +58,7 @@ def no_image(reason):
 )
 def test_a_known_text_has_its_cause(words, cause):
     assert cause in plain_cause(said(words))
+    assert cause in plain_cause(f"{said(words)} The undo step failed too: {said('Gremlins.')}")
     assert cause in plain_cause(f'ams-1 answered HTTP 400: "{words}"')
 
 
@@ -71,6 +72,8 @@ def test_a_known_text_has_its_cause(words, cause):
         f"web-1 is in maintenance ({CHECKSUM}).",
         said(CHECKSUM) + said("IPMI call failed: power status."),
         said(CHECKSUM) + said("Something else."),
+        f"1 of 3 done. Not done: a, b. The first says: {said(CHECKSUM)}",
+        f"It was cancelled. The undo step failed too: {said('IPMI call failed: power off.')}",
     ],
 )
 def test_no_cause_is_claimed_for_an_unknown_text_for_our_own_words_or_for_several_causes(detail):

@@ -50,7 +50,7 @@ def require_current(operation: Operation, host: Host | None, step: Step) -> None
     if not operation.is_open or (operation.ending and not step.undo) or step.finished_at:
         raise OperationOver(operation.error_detail or "The operation has ended.")
     if host and host.epoch != operation.epoch:
-        raise OperationOver(f"{host} has a new owner.")
+        raise OperationOver(f"{host} has moved to another Ironic.")
 
 
 def require_still_current(step: Step) -> None:
