@@ -4,15 +4,14 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('inventory', '0052_networks'),
+        ("inventory", "0052_networks"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='host',
-            name='notes',
-            field=models.TextField(blank=True, db_default='', default=''),
+            model_name="host",
+            name="notes",
+            field=models.TextField(blank=True, db_default="", default=""),
         ),
     ]
