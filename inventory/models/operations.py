@@ -111,6 +111,11 @@ class Operation(models.Model):
         return self.state in OPEN_STATES
 
     @property
+    def user_data(self) -> Any:
+        """Return the user data that it deploys, which a template may have given, or None."""
+        return (self.secret_params.get("deployment", {}).get("config_drive") or {}).get("user_data")
+
+    @property
     def own_batch_id(self) -> uuid.UUID | None:
         """Return the id of the batch that works for it. A host's operation has none, so that needs no query."""
         return self.own_batch.pk if self.subject_type != "host" and hasattr(self, "own_batch") else None

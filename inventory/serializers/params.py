@@ -14,6 +14,7 @@ from inventory.serializers.host_references import HostName, HostReference
 from inventory.serializers.hosts import BootModeField, RootDeviceField
 
 CONFIG_DRIVE_PARTS = ("user_data", "network_data", "meta_data")
+USER_DATA_TEMPLATE = "user_data_template"
 MAX_MACHINES = 5000
 MAX_CONFIG_DRIVE_PART = 1024 * 1024
 
@@ -56,6 +57,16 @@ class UserData(ConfigDrivePart):
             _parsed(text, "YAML")
         elif text.lstrip().startswith("{"):
             _parsed(text, "JSON")
+        return text
+
+
+class UserDataTemplate(ConfigDrivePart):
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, str) or not data.strip():
+            raise serializers.ValidationError("Give the template as text, or leave this out.")
+        return super().to_internal_value(data)
+
+    def read(self, text: str) -> str:
         return text
 
 
@@ -124,13 +135,17 @@ class PreflightParams(StrictSerializer):
 class DeployParams(QuorumParams, PreflightParams):
     image = ByName(Image)
     user_data = UserData(help_text="cloud-init or Ignition. It reaches the machine unchanged.")
+    user_data_template = UserDataTemplate(help_text="A Jinja template that gives each host its own user data.")
     network_data = ConfigDrivePart(help_text="OpenStack's network_data.json.")
     meta_data = ConfigDrivePart(help_text="Added to the host's name and id.")
     root_device = RootDeviceField(required=False, help_text="By default the host's; for a rebuild, the disk in use.")
     boot_mode = BootModeField(required=False, help_text="By default the host's.")
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        if attrs["image"].format == ImageFormat.LIVE_ISO and (given := [p for p in CONFIG_DRIVE_PARTS if attrs.get(p)]):
+        if attrs.get(USER_DATA_TEMPLATE) and attrs.get("user_data"):
+            raise serializers.ValidationError({USER_DATA_TEMPLATE: "Give user data or a template for it, not both."})
+        given = [part for part in (*CONFIG_DRIVE_PARTS, USER_DATA_TEMPLATE) if attrs.get(part)]
+        if given and attrs["image"].format == ImageFormat.LIVE_ISO:
             raise serializers.ValidationError(dict.fromkeys(given, "A live ISO gets no config drive. Leave this out."))
         return attrs
 

@@ -1,5 +1,5 @@
 """Renders templates, as a process of its own: Jinja's sandbox keeps a template from Python, but not from using up
-time or memory. `inventory.templating.render` is its only caller."""
+time or memory. `inventory.templating` is its only caller."""
 
 import functools
 import ipaddress
@@ -85,6 +85,13 @@ def _cause(error: Exception, source: str) -> str:
     return f"{f'line {line}: ' if line else ''}{words.rstrip('.')}"
 
 
+def _rendered_or_cause(template: jinja2.Template, context: dict[str, Any], source: str) -> tuple[str, str | None]:
+    try:
+        return _rendered(template, context), None
+    except Exception as error:
+        return "", _cause(error, source)
+
+
 def main() -> None:
     request = json.load(sys.stdin)
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
@@ -93,16 +100,24 @@ def main() -> None:
     environment, length = _environment(), 0
     compiled = functools.cache(lambda name: environment.from_string(request["templates"][name]))
     texts: list[str] = []
+    causes: list[str | None] = []
     try:
         for name, context in request["jobs"]:
-            texts.append(_rendered(compiled(name), request["common"] | context))
+            text, cause = _rendered_or_cause(compiled(name), request["common"] | context, request["templates"][name])
+            if cause is not None and not request["go_on"]:
+                json.dump({"error": cause, "job": len(texts)}, sys.stdout)
+                return
+            texts.append(text)
+            causes.append(cause)
             if (length := length + len(texts[-1])) > MAX_ALL_TEXTS:
                 raise TooMuch("it gives more than 64 MiB for all machines together")
     except Exception as error:
         job = min(len(texts), len(request["jobs"]) - 1)
-        json.dump({"error": _cause(error, request["templates"][request["jobs"][job][0]]), "job": job}, sys.stdout)
+        cause = _cause(error, request["templates"][request["jobs"][job][0]])
+        line = error.lineno if isinstance(error, jinja2.TemplateSyntaxError) else None
+        json.dump({"error": cause, "job": job, "syntax_line": line}, sys.stdout)
     else:
-        json.dump({"texts": texts}, sys.stdout)
+        json.dump({"texts": texts, "causes": causes}, sys.stdout)
 
 
 if __name__ == "__main__":

@@ -145,6 +145,15 @@ def test_user_data_from_a_browser_gets_unix_line_ends(admin_client, host):
     assert Operation.objects.get().secret_params["params"] == {"user_data": "#!/bin/sh\ntrue\n"}
 
 
+def test_user_data_can_be_a_template_whose_mistakes_are_shown_beside_it(admin_client, host):
+    form = {"key": "k", "image": "debian-13", "typed_name": "web-1", "is_template": "on"}
+    refused = admin_client.post(f"/hosts/{host.pk}/provision/", form | {"user_data": "{{ host.name"})
+    admin_client.post(f"/hosts/{host.pk}/provision/", form | {"user_data": "{{ host.name }}"})
+
+    assert "not valid Jinja" in refused.context["form"].errors["user_data"][0]
+    assert Operation.objects.get().user_data == "web-1"
+
+
 def test_a_viewer_is_told_which_role_an_action_needs(client, host):
     client.force_login(make_user("vera", "viewer"))
     refused = client.post(f"/hosts/{host.pk}/power/", {"key": "k", "action": "off"})

@@ -39,7 +39,7 @@ def lab(tmp_path_factory, kubernetes_manifest, download_port):
     ironics = [*virtual_ironics(), IronicPlan("simulated", "simulated", discovery=True)]
     plan = LabPlan(
         [replace(ironic, options=LOG_AGENT_COMMANDS) for ironic in ironics],
-        [*virtual_machines(3), MachinePlan("simulated-1", "simulated", "rack-1")],
+        [*virtual_machines(4), MachinePlan("simulated-1", "simulated", "rack-1")],
         kvm=os.environ.get("IRONYARD_LAB_KVM") == "1",
         guest_ports=[kubernetes_manifest.ports["api"], download_port],
     )

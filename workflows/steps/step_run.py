@@ -282,4 +282,5 @@ class StepRun:
         return self.operation.secret_params.get("params", {})
 
     def secrets(self) -> list[str]:
-        return [self.host.bmc_password, *(value for value in self.secret_params.values() if isinstance(value, str))]
+        values = [*self.secret_params.values(), self.operation.user_data]
+        return [self.host.bmc_password, *(value for value in values if isinstance(value, str))]

@@ -16,6 +16,7 @@ from inventory.policy.clusters.quorum import OVERRIDE
 from inventory.policy.profile_choice import all_profiles
 from inventory.preflight.findings import SKIP_CHECKS
 from inventory.serializers.base import validate
+from inventory.serializers.params import USER_DATA_TEMPLATE
 from inventory.services.hosts.deployments import failed_config_drive
 from inventory.services.images import visible_images
 from inventory.services.ironics.ironic_records import visible_ironics
@@ -206,6 +207,11 @@ class DeployForm(ActionForm):
 
     image = menu("Image")
     user_data = Document("User data", "Optional. cloud-init or Ignition; stored encrypted and never shown again.", 5)
+    is_template = forms.BooleanField(
+        label="Render the user data for each host, as a Jinja template",
+        help_text="It can use host.name, host.site, host.labels and host.addresses, as in {{ host.name }}.",
+        required=False,
+    )
     root_device = JsonDocument("Root device hints", 'JSON, such as {"deviceName": "/dev/sda"}.', 2)
     boot_mode = menu("Boot mode", choices=[("", "The host's own setting"), *BootMode.choices])
     network_data = Document("Network data", "OpenStack's network_data.json.")
@@ -220,6 +226,17 @@ class DeployForm(ActionForm):
         image.initial = running.pop() if len(running) == 1 else None
         if not images:
             image.help_text = "There is no image yet. An admin adds one on the Images page."
+
+    @property
+    def params(self) -> dict[str, Any]:
+        given = super().params
+        if self.cleaned_data.get("is_template") and "user_data" in given:
+            given[USER_DATA_TEMPLATE] = given.pop("user_data")
+        return given
+
+    def field_of(self, path: str) -> str:
+        name = super().field_of(path)
+        return "user_data" if name == USER_DATA_TEMPLATE else name
 
     def clean_image(self) -> str:
         if not self.cleaned_data["image"]:

@@ -22,6 +22,7 @@ from inventory.policy.refusals import refusal
 from inventory.serializers.base import validate
 from inventory.serializers.batches import BatchSerializer
 from inventory.services.hosts.host_choice import chosen_hosts
+from inventory.services.hosts.user_data_templates import rendered_params
 from inventory.services.idempotency import earlier_request
 from inventory.services.operations.operation_requests import split_params, validate_params
 from inventory.services.operations.retry import escalation_refusal
@@ -59,6 +60,8 @@ def request_batch(actor: Actor, data: Any, *, key: str | None = None) -> Batch:
     if earlier:
         return earlier
     action, params, verdicts = checked_batch(actor, request)
+    accepted = [host for host, verdict in verdicts.items() if not isinstance(verdict, IronyardError)]
+    verdicts |= {host: own for host, own in rendered_params(accepted, params).items() if isinstance(own, IronyardError)}
     shown, secret = split_params(action, params)
     batch = Batch(kind=action.kind, params=shown, actor=actor.name, user_id=actor.user_id, **identity)
     batch.concurrency, batch.max_failures, batch.secret_params = (

@@ -11,6 +11,7 @@ from django.db.models import prefetch_related_objects
 from inventory.base.errors import Conflict, InvalidInput, IronyardError
 from inventory.models import Host, HostArchive
 from inventory.policy.kinds import Action, Params
+from inventory.services.hosts.user_data_templates import rendered_params
 from inventory.services.operations.operation_requests import params_refusal
 
 # Archives are large, so only this many are in memory at a time.
@@ -28,8 +29,12 @@ def foreseen_failures(
     elif action.needs_source or action.registers_node:
         prefetch_related_objects(hosts, "ironic__site")
     failures: dict[UUID, IronyardError] = {}
+    rendered = rendered_params(hosts, params)
     for host, archive in _with_archives(hosts) if deploys else ((host, None) for host in hosts):
-        refused = params_refusal(action, host, params | (own_params or {}).get(host, {}), archive)
+        if isinstance(from_template := rendered.get(host, {}), IronyardError):
+            failures[host.pk] = from_template
+            continue
+        refused = params_refusal(action, host, params | from_template | (own_params or {}).get(host, {}), archive)
         if isinstance(refused, InvalidInput):
             causes = " ".join(cause for each in refused.errors.values() for cause in each)
             refused = Conflict(causes, code=refused.code)

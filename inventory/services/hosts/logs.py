@@ -143,7 +143,7 @@ def _secrets_of(host: Host) -> list[str]:
     values += [value for key, value in (host.ironic.driver_info if host.ironic else {}).items() if is_secret_key(key)]
     operations = Operation.objects.filter(host=host).exclude(secret_params_sealed="").order_by("-created_at")
     for each in operations[:_OPERATIONS_WITH_SECRETS]:
-        values += [*each.secret_params.values(), *each.secret_params.get("params", {}).values()]
+        values += [*each.secret_params.values(), *each.secret_params.get("params", {}).values(), each.user_data]
     return [value for value in values if isinstance(value, str)]
 
 

@@ -49,6 +49,7 @@ from inventory.services.clusters.membership import deployment_record
 from inventory.services.hosts import ownership
 from inventory.services.hosts.deployments import plan_deployment
 from inventory.services.hosts.host_records import get_host, save_host
+from inventory.services.hosts.user_data_templates import rendered_params
 from inventory.services.idempotency import earlier_request
 from inventory.services.ironics.ironic_records import get_ironic
 from inventory.services.operations.finish import close
@@ -242,9 +243,13 @@ def _checked_deployment(
     action: Action, host: Host, params: dict[str, Any], archive: HostArchive | None = None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the params with those that a cluster's member needs, and what to deploy, which is empty for most kinds."""
-    if action.keeps_deployment and "user_data" not in params:
+    rendered = rendered_params([host], params).get(host, {})
+    if isinstance(rendered, IronyardError):
+        raise rendered
+    if action.keeps_deployment and "user_data" not in params | rendered:
         params = params | rejoining_params(host)
-    deployment = plan_deployment(host, action.kind, params, archive) if "image" in params else {}
+    # The operation keeps the template and not its text, so that a retry renders it afresh.
+    deployment = plan_deployment(host, action.kind, params | rendered, archive) if "image" in params else {}
     if deployment and not params.get(SKIP_CHECKS):
         refuse_foreseen_failure(host, deployment, archive)
     return params, deployment
