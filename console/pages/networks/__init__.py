@@ -1,0 +1,1 @@
+"""These are the pages of networks, and of a host's interfaces."""

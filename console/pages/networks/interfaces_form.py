@@ -1,0 +1,136 @@
+"""The form of a host's interfaces has a group of fields for each. It parses, and the host's serializer validates."""
+
+import json
+import re
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from django import forms
+
+from console.pages.common.editor import RecordForm
+from console.pages.common.forms import Document, Line, menu, words_in
+from inventory.base.errors import InvalidInput, IronyardError
+from inventory.machine.interfaces import BOND_MODES, MAX_INTERFACES
+
+SPARE_ROWS = 6
+TYPES = {"ethernet": "Ethernet", "bond": "Bond", "vlan": "VLAN", "infiniband": "InfiniBand"}
+# The keys that only some types have. The page hides the others, and whatever they hold is dropped.
+_OWN_KEYS = {
+    "ethernet": ("mac",),
+    "bond": ("members", "bond_mode", "mac"),
+    "vlan": ("parent", "vlan", "mac"),
+    "infiniband": ("mac", "client_id"),
+}
+_STATIC = re.compile(r"(?P<address>\S+/\d+)(?: via (?P<gateway>\S+))?(?: dns (?P<dns>.+))?")
+_PATH = re.compile(r"interfaces\.(?P<place>\d+)(?:\.(?P<key>\w+))?")
+
+
+class Names(Line):
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        return words_in(super().clean(value))
+
+
+class Addresses(Document):
+    def __init__(self) -> None:
+        forms_of_a_line = "One to a line: dhcp, or network NAME, or 192.0.2.5/24 via 192.0.2.1 dns 192.0.2.53."
+        super().__init__("Addresses", forms_of_a_line, 2)
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(map(_line_of, value)) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[dict[str, Any]]:
+        lines = enumerate(map(words_in, super().clean(value).splitlines()), 1)
+        return [_entry_of(number, words) for number, words in lines if words]
+
+
+def _line_of(entry: dict[str, Any]) -> str:
+    if entry.get("dhcp"):
+        return "dhcp"
+    if entry.get("network"):
+        return f"network {entry['network']}"
+    parts = {"via": entry.get("gateway"), "dns": " ".join(entry.get("dns") or ())}
+    return " ".join([entry["address"], *(f"{word} {text}" for word, text in parts.items() if text)])
+
+
+def _entry_of(number: int, words: list[str]) -> dict[str, Any]:
+    match words:
+        case ["dhcp" | "DHCP"]:
+            return {"dhcp": True}
+        case ["network", name]:
+            return {"network": name}
+    if not (static := _STATIC.fullmatch(" ".join(words))):
+        raise forms.ValidationError(f"Line {number} is not dhcp, network NAME, or an address with its prefix length.")
+    return {key: text.split() if key == "dns" else text for key, text in static.groupdict().items() if text}
+
+
+def _row_fields() -> dict[str, forms.Field]:
+    fields: dict[str, forms.Field] = {
+        "name": Line("Name"),
+        "type": forms.ChoiceField(label="Type", choices=TYPES, required=False),
+        "mtu": forms.IntegerField(label="MTU", required=False),
+        "mac": Line("MAC"),
+        "client_id": Line("Client id"),
+        "members": Names("Members", "The names of its Ethernet interfaces."),
+        "bond_mode": menu("Bond mode", choices=[("", "Choose a mode"), *((mode, mode) for mode in BOND_MODES)]),
+        "parent": Line("Parent", "The name of a bond or an Ethernet interface."),
+        "vlan": forms.IntegerField(label="VLAN id", required=False),
+        "addresses": Addresses(),
+        "remove": forms.BooleanField(label="Remove this interface", required=False),
+    }
+    fields["mac"].widget.attrs["list"] = "inspected-macs"
+    return fields
+
+
+def digest_of(interfaces: list[dict[str, Any]]) -> str:
+    return sha256(json.dumps(interfaces, sort_keys=True).encode()).hexdigest()
+
+
+class Row(NamedTuple):
+    fields: dict[str, forms.BoundField]
+    is_spare: bool
+
+    @property
+    def is_used(self) -> bool:
+        return any(field.errors or field.value() for key, field in self.fields.items() if key != "type")
+
+
+class InterfacesForm(RecordForm):
+    # The list is saved whole, so a save is refused if it is no longer the one that was shown.
+    shown = forms.CharField(widget=forms.HiddenInput, required=False)
+
+    def __init__(self, data: Any, stored: list[dict[str, Any]]) -> None:
+        initial = {f"{row}-{key}": value for row, each in enumerate(stored) for key, value in each.items()}
+        super().__init__(data, initial | {"shown": digest_of(stored)})
+        self.rows = []
+        for row in range(min(len(stored) + SPARE_ROWS, MAX_INTERFACES)):
+            fields = _row_fields()
+            self.fields |= {f"{row}-{key}": field for key, field in fields.items()}
+            self.rows.append(Row({key: self[f"{row}-{key}"] for key in fields}, is_spare=row >= len(stored)))
+
+    def _given(self) -> dict[int, dict[str, Any]]:
+        """Return the interface of each row that has one."""
+        given = {}
+        for number, row in enumerate(self.rows):
+            typed = {key: self.cleaned_data[field.name] for key, field in row.fields.items()}
+            keys = ("name", "type", *_OWN_KEYS.get(typed["type"], ()), "mtu", "addresses")
+            if row.is_used and not typed["remove"]:
+                given[number] = {key: typed[key] for key in keys if typed[key] not in ("", None, [])}
+        return given
+
+    @property
+    def interfaces(self) -> list[dict[str, Any]]:
+        return list(self._given().values())
+
+    def show_refusal(self, refusal: IronyardError) -> None:
+        if not isinstance(refusal, InvalidInput):
+            return super().show_refusal(refusal)
+        rows = list(self._given())
+        for path, words in refusal.errors.items():
+            name = None
+            if found := _PATH.match(path):
+                row = rows[int(found["place"])]
+                name = f"{row}-{found['key']}" if f"{row}-{found['key']}" in self.fields else f"{row}-name"
+            self.add_error(name, forms.ValidationError(words))
