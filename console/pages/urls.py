@@ -12,6 +12,7 @@ urlpatterns = [
     path("", include("console.pages.system.urls")),
     path("", include("console.pages.imports.urls")),
     path("", include("console.pages.hosts.urls")),
+    path("", include("console.pages.networks.urls")),
     path("", include("console.pages.accounts.urls")),
     # These come last, because they take any word after a host's address as a kind of operation.
     path("", include("console.pages.operations.urls")),

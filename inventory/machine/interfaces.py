@@ -22,8 +22,8 @@ PHYSICAL = ("ethernet", "infiniband")
 BOND_MODES = ("balance-rr", "active-backup", "balance-xor", "broadcast", "802.3ad", "balance-tlb", "balance-alb")
 # It needs nothing of the switch.
 DEFAULT_BOND_MODE = "active-backup"
-_COMMON_KEYS = ("name", "type", "mac", "mtu", "addresses")
-_OWN_KEYS = {"ethernet": (), "bond": ("members", "bond_mode"), "vlan": ("parent", "vlan"), "infiniband": ("client_id",)}
+COMMON_KEYS = ("name", "type", "mac", "mtu", "addresses")
+OWN_KEYS = {"ethernet": (), "bond": ("members", "bond_mode"), "vlan": ("parent", "vlan"), "infiniband": ("client_id",)}
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._:/-]{0,63}")
 _LINUX_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,14}")
 _OCTETS = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){7,19}")
@@ -118,7 +118,7 @@ def _interface(given: dict[str, Any]) -> Interface:
     kind = given.get("type", "bond" if "members" in given else "vlan" if "parent" in given else "ethernet")
     if kind not in TYPES:
         raise ValueError(f"Give type as one of {', '.join(TYPES)}.")
-    _refuse_other_keys(given, (*_COMMON_KEYS, *_OWN_KEYS[kind]), f"An interface of type {kind}")
+    _refuse_other_keys(given, (*COMMON_KEYS, *OWN_KEYS[kind]), f"An interface of type {kind}")
     if kind not in PHYSICAL and not _LINUX_NAME.fullmatch(given["name"]):
         raise ValueError("Linux names a bond or a VLAN with at most 15 letters, digits and . _ -. Rename it.")
     interface = {"name": given["name"], "type": kind}

@@ -145,6 +145,19 @@ class Line(forms.CharField):
         super().__init__(label=label, help_text=help_text, required=required, widget=widget)
 
 
+class Words(Line):
+    """This field holds a list on one line, with commas or spaces between its items."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return super().has_changed(self.prepare_value(initial), data)
+
+    def clean(self, value: Any) -> list[str]:
+        return words_in(super().clean(value))
+
+
 class Password(forms.CharField):
     def __init__(self, label: str, help_text: str = "", *, required: bool = False) -> None:
         widget = forms.PasswordInput({"autocomplete": "new-password"})

@@ -3,34 +3,23 @@
 import json
 import re
 from hashlib import sha256
+from itertools import chain
 from typing import Any, NamedTuple
 
 from django import forms
 
 from console.pages.common.editor import RecordForm
-from console.pages.common.forms import Document, Line, menu, words_in
+from console.pages.common.forms import Document, Line, Words, menu, words_in
 from inventory.base.errors import InvalidInput, IronyardError
-from inventory.machine.interfaces import BOND_MODES, MAX_INTERFACES
+from inventory.machine.interfaces import BOND_MODES, COMMON_KEYS, DEFAULT_BOND_MODE, OWN_KEYS
 
 SPARE_ROWS = 6
+# A browser sends ten fields for each, and Django refuses a form with more than a thousand.
+MAX_ROWS = 90
 TYPES = {"ethernet": "Ethernet", "bond": "Bond", "vlan": "VLAN", "infiniband": "InfiniBand"}
-# The keys that only some types have. The page hides the others, and whatever they hold is dropped.
-_OWN_KEYS = {
-    "ethernet": ("mac",),
-    "bond": ("members", "bond_mode", "mac"),
-    "vlan": ("parent", "vlan", "mac"),
-    "infiniband": ("mac", "client_id"),
-}
 _STATIC = re.compile(r"(?P<address>\S+/\d+)(?: via (?P<gateway>\S+))?(?: dns (?P<dns>.+))?")
-_PATH = re.compile(r"interfaces\.(?P<place>\d+)(?:\.(?P<key>\w+))?")
-
-
-class Names(Line):
-    def prepare_value(self, value: Any) -> Any:
-        return ", ".join(value) if isinstance(value, list) else value
-
-    def clean(self, value: Any) -> list[str]:
-        return words_in(super().clean(value))
+# These always have a value, so they do not tell whether a row is in use.
+_MENUS = ("type", "bond_mode")
 
 
 class Addresses(Document):
@@ -73,13 +62,14 @@ def _row_fields() -> dict[str, forms.Field]:
         "mtu": forms.IntegerField(label="MTU", required=False),
         "mac": Line("MAC"),
         "client_id": Line("Client id"),
-        "members": Names("Members", "The names of its Ethernet interfaces."),
-        "bond_mode": menu("Bond mode", choices=[("", "Choose a mode"), *((mode, mode) for mode in BOND_MODES)]),
+        "members": Words("Members", "The names of its Ethernet interfaces."),
+        "bond_mode": menu("Bond mode", choices=[(mode, mode) for mode in BOND_MODES]),
         "parent": Line("Parent", "The name of a bond or an Ethernet interface."),
         "vlan": forms.IntegerField(label="VLAN id", required=False),
         "addresses": Addresses(),
         "remove": forms.BooleanField(label="Remove this interface", required=False),
     }
+    fields["bond_mode"].initial = DEFAULT_BOND_MODE
     fields["mac"].widget.attrs["list"] = "inspected-macs"
     return fields
 
@@ -94,7 +84,11 @@ class Row(NamedTuple):
 
     @property
     def is_used(self) -> bool:
-        return any(field.errors or field.value() for key, field in self.fields.items() if key != "type")
+        return any(field.errors or field.value() for key, field in self.fields.items() if key not in _MENUS)
+
+    @property
+    def is_kept(self) -> bool:
+        return self.is_used and not self.fields["remove"].value()
 
 
 class InterfacesForm(RecordForm):
@@ -105,32 +99,33 @@ class InterfacesForm(RecordForm):
         initial = {f"{row}-{key}": value for row, each in enumerate(stored) for key, value in each.items()}
         super().__init__(data, initial | {"shown": digest_of(stored)})
         self.rows = []
-        for row in range(min(len(stored) + SPARE_ROWS, MAX_INTERFACES)):
+        for row in range(max(len(stored), min(len(stored) + SPARE_ROWS, MAX_ROWS))):
             fields = _row_fields()
             self.fields |= {f"{row}-{key}": field for key, field in fields.items()}
             self.rows.append(Row({key: self[f"{row}-{key}"] for key in fields}, is_spare=row >= len(stored)))
 
-    def _given(self) -> dict[int, dict[str, Any]]:
-        """Return the interface of each row that has one."""
-        given = {}
-        for number, row in enumerate(self.rows):
-            typed = {key: self.cleaned_data[field.name] for key, field in row.fields.items()}
-            keys = ("name", "type", *_OWN_KEYS.get(typed["type"], ()), "mtu", "addresses")
-            if row.is_used and not typed["remove"]:
-                given[number] = {key: typed[key] for key in keys if typed[key] not in ("", None, [])}
-        return given
-
     @property
     def interfaces(self) -> list[dict[str, Any]]:
-        return list(self._given().values())
+        """Return what to save. The page hides the fields of other types, so whatever they hold is dropped."""
+        given = []
+        for row in (row for row in self.rows if row.is_kept):
+            typed = {key: self.cleaned_data[field.name] for key, field in row.fields.items()}
+            given.append({key: typed[key] for key in (*COMMON_KEYS, *OWN_KEYS.get(typed["type"], ()))})
+        return given
+
+    def clean(self) -> None:
+        for row in self.rows:
+            if row.fields["remove"].value():
+                for field in row.fields.values():
+                    self.errors.pop(field.name, None)
+            elif row.is_used and not row.fields["name"].value():
+                self.add_error(row.fields["name"].name, "Give the interface a name, such as eno1 or bond0.")
 
     def show_refusal(self, refusal: IronyardError) -> None:
+        """Put a message that begins with an interface's name beside that name, and any other above the form."""
         if not isinstance(refusal, InvalidInput):
             return super().show_refusal(refusal)
-        rows = list(self._given())
-        for path, words in refusal.errors.items():
-            name = None
-            if found := _PATH.match(path):
-                row = rows[int(found["place"])]
-                name = f"{row}-{found['key']}" if f"{row}-{found['key']}" in self.fields else f"{row}-name"
-            self.add_error(name, forms.ValidationError(words))
+        names = [row.fields["name"] for row in self.rows if row.is_kept]
+        for message in chain(*refusal.errors.values()):
+            about = (each.name for each in names if message.startswith((f"{each.value()}: ", f"{each.value()} is ")))
+            self.add_error(next(about, None), message)

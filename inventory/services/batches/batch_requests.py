@@ -21,8 +21,9 @@ from inventory.policy.kinds import Action, Params
 from inventory.policy.refusals import refusal
 from inventory.serializers.base import validate
 from inventory.serializers.batches import BatchSerializer
+from inventory.serializers.params import USER_DATA_TEMPLATE
+from inventory.services.batches.foreseen_failures import foreseen_failures
 from inventory.services.hosts.host_choice import chosen_hosts
-from inventory.services.hosts.user_data_templates import rendered_params
 from inventory.services.idempotency import earlier_request
 from inventory.services.operations.operation_requests import split_params, validate_params
 from inventory.services.operations.retry import escalation_refusal
@@ -60,8 +61,10 @@ def request_batch(actor: Actor, data: Any, *, key: str | None = None) -> Batch:
     if earlier:
         return earlier
     action, params, verdicts = checked_batch(actor, request)
-    accepted = [host for host, verdict in verdicts.items() if not isinstance(verdict, IronyardError)]
-    verdicts |= {host: own for host, own in rendered_params(accepted, params).items() if isinstance(own, IronyardError)}
+    if params.get(USER_DATA_TEMPLATE):
+        accepted = [host for host, verdict in verdicts.items() if not isinstance(verdict, IronyardError)]
+        failures = foreseen_failures(action, accepted, params)
+        verdicts |= {host: failures[host.pk] for host in accepted if host.pk in failures}
     shown, secret = split_params(action, params)
     batch = Batch(kind=action.kind, params=shown, actor=actor.name, user_id=actor.user_id, **identity)
     batch.concurrency, batch.max_failures, batch.secret_params = (

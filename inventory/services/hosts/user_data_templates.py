@@ -9,6 +9,7 @@ from rest_framework.exceptions import ValidationError
 
 from inventory import templating
 from inventory.base.errors import Conflict, InvalidInput
+from inventory.machine.interfaces import address_entries
 from inventory.models import Host
 from inventory.policy.kinds import Params
 from inventory.serializers.params import USER_DATA_TEMPLATE, UserData
@@ -53,9 +54,8 @@ def _facts(host: Host) -> dict[str, Any]:
     facts = {field: getattr(host, field) for field in ("name", "boot_mac", "macs", "labels", "serial", "interfaces")}
     addresses = [
         _address(interface["name"], entry)
-        for interface in host.interfaces
-        for entry in interface.get("addresses", [])
-        if entry.get("address")
+        for interface, entry in address_entries(host.interfaces)
+        if "address" in entry
     ]
     return facts | place_of(host) | {"id": str(host.pk), "addresses": addresses}
 

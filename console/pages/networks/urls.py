@@ -1,0 +1,12 @@
+from django.urls import path
+
+from console.pages.networks import interfaces_editor, network_pages
+
+urlpatterns = [
+    path("add/network/", network_pages.NetworkEditor.as_view(), name="network-add"),
+    path("networks/", network_pages.NetworkList.as_view(), name="networks"),
+    path("networks/<str:name>/", network_pages.NetworkDetail.as_view(), name="network"),
+    path("networks/<str:name>/edit/", network_pages.NetworkEditor.as_view(), name="network-edit"),
+    path("networks/<str:name>/delete/", network_pages.DeleteNetwork.as_view(), name="network-delete"),
+    path("hosts/<uuid:id>/interfaces/", interfaces_editor.InterfacesEditor.as_view(), name="host-interfaces"),
+]
