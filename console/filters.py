@@ -369,5 +369,9 @@ class SiteFilters(filters.FilterSet):
     site = filters.CharFilter("site__name")
 
 
+class NetworkFilters(SiteFilters):
+    q = filters.CharFilter("name", "icontains", max_length=500)
+
+
 class TokenFilters(filters.FilterSet):
     user = filters.CharFilter("user__username")

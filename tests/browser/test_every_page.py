@@ -13,6 +13,7 @@ from inventory.services.batches import batch_requests
 from inventory.services.discovery import inbox
 from inventory.services.webhooks import endpoints
 from tests.support.builders import fleet, profiled
+from tests.support.builders.bonded import bonded
 from tests.support.builders.discovered import found, inspect_again, make_rule
 from tests.support.builders.erased import erasure_of
 from tests.support.builders.files import row, table
@@ -72,7 +73,9 @@ def fill():
     profile = profiled.profile(selector="site=ams", burn_in={"cpu_seconds": 600})
     profiled.read(host, version="2.4.1", sriov="Disabled", raid=())
     rollout = after_canary(rolling_reboot(racked_hosts(2, 2, fleet.make_ironic("lon-1", "lon")), approve="canary"))
+    bonded(host)
     return {
+        "network": ["servers"],
         "rollout": [rollout.pk],
         "rollout-control": [rollout.pk, "confirm"],
         "rollout-skip": [rollout.pk, rollout.hosts.last().subject_id],

@@ -15,6 +15,7 @@ from inventory.policy.access import SYSTEM, Actor
 from inventory.services.accounts import user_accounts
 from inventory.services.batches import batch_requests
 from inventory.services.discovery import inbox
+from inventory.services.networks.network_records import create_network
 from inventory.services.operations import operation_requests
 from inventory.services.rollouts import rollout_requests
 from inventory.services.webhooks import endpoints
@@ -29,7 +30,7 @@ SITE, IRONIC, CLUSTER, RULE = f"{MARK}-site", f"{MARK}-site-1", f"{MARK}-cluster
 MANAGEMENT, USER = f"{MARK}-management", f"{MARK}-user"
 STANDBY, WEBHOOK = f"{MARK}-site-2", f"{MARK}-webhook"
 OTHER_SITE, IMAGE, SERIAL = "fra", "os", "SN1"
-PROFILE = "compute"
+PROFILE, NETWORK = "compute", f"{MARK}-network"
 
 
 class Need(IntEnum):
@@ -84,6 +85,7 @@ def world(uploader):
     discovered, ignored = found(ironic, 1), found(ironic, 2)
     inbox.ignore_hosts(SYSTEM, {"hosts": [str(ignored.pk)]})
     make_rule(RULE, SITE)
+    create_network(SYSTEM, {"name": NETWORK, "site": SITE, "cidr": "192.0.2.0/24"})
     profiled.profile(PROFILE, selector="state=available")
     profiled.read(host, version=f"{MARK}-version")
     Conductor.objects.create(ironic=ironic, hostname=f"{MARK}-conductor", conductor_group="b", alive=True)
@@ -115,6 +117,7 @@ NEW_CLUSTER = {"name": "new", "sites": [SITE], "image": IMAGE, "control_plane": 
 NEW_RULE = {"name": "new", "site": SITE, "priority": 1, "action": "enroll"}
 CLUSTER_FORM = NEW_CLUSTER | {"spread": "best_effort", "boot_seconds": 0}
 KUBECONFIG = {"kubeconfig": managed.kubeconfig({"server": "https://127.0.0.1:1/new"})}
+NEW_NETWORK = {"name": "new", "site": SITE, "cidr": "198.51.100.0/24"}
 UPLOAD = {"file": HOSTS_FILE, "site": SITE}
 CREDENTIALS = {"bmc_username": "root", "bmc_password": "new"}
 CLUSTER_DIALOG = {"typed_name": CLUSTER, "deprovision": "false", "force": "false", "take": "false"}
@@ -322,6 +325,12 @@ CASES = {
     "profile-edit": Case(ANY_ROLE, ADMIN_OF_ALL, PROFILE, {"name": "new"}),
     "profile-delete": Case(ANY_ROLE, ADMIN_OF_ALL, PROFILE),
     "host-bios": Case(VIEWER, at="{host}"),
+    "networks": FILTERED,
+    "network": Case(VIEWER, at=NETWORK),
+    "network-add": Case(SIGNED_IN, ADMIN, body=NEW_NETWORK),
+    "network-edit": Case(VIEWER, ADMIN, NETWORK, NEW_NETWORK),
+    "network-delete": Case(VIEWER, ADMIN, NETWORK),
+    "host-interfaces": Case(VIEWER, OPERATOR, "{host}", {"0-name": "eno1", "0-type": "ethernet"}, shows_a_plan=True),
     "images": FILTERED,
     "image-new": Case(SIGNED_IN, ADMIN_OF_ALL, body=NEW_IMAGE),
     "image-edit": Case(ANY_ROLE, ADMIN_OF_ALL, IMAGE, NEW_IMAGE),
