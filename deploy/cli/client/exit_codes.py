@@ -17,6 +17,6 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-def end(code: Exit, message: str) -> NoReturn:
-    click.echo(f"Error: {one_line(message)}", err=True)
+def end(code: Exit, *lines: str) -> NoReturn:
+    click.echo("Error: " + "\n  ".join(map(one_line, lines)), err=True)
     raise click.exceptions.Exit(code)

@@ -16,6 +16,7 @@ _COLUMNS = {
     "sites/": "name description",
     "ironics/": "name site status stale url standby status_detail",
     "images/": "name format url",
+    "networks/": "name site failure_domain cidr vlan gateway used free",
     "clusters/": "name state sites control_plane workers image",
     "operations/": "id kind subject_name state actor created_at error",
     "batches/": "id kind state counts actor created_at",
@@ -53,7 +54,9 @@ def cell(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(cell, value))
     if isinstance(value, dict):
-        return str(value.get("detail") or ",".join(f"{key}={cell(each)}" for key, each in value.items()))
+        return str(
+            value.get("cause") or value.get("detail") or ",".join(f"{key}={cell(each)}" for key, each in value.items())
+        )
     return str(value)
 
 

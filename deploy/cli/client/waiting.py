@@ -6,7 +6,7 @@ from typing import Any
 
 from deploy.cli.api_client import Refused, Unanswered
 from deploy.cli.client.exit_codes import Exit, end
-from deploy.cli.client.output import counts_text, print_json, say
+from deploy.cli.client.output import cell, counts_text, print_json, say
 from deploy.cli.client.session import Session, is_transient
 
 NOUNS = {"operations": "operation", "batches": "batch", "rollouts": "rollout"}
@@ -38,8 +38,10 @@ def report(session: Session, collection: str, work: dict[str, Any]) -> None:
     if work["state"] in _OPEN:
         end(Exit.UNKNOWN, f"The wait is over, and it was last seen {work['state']}. {again}")
     _print_failed_hosts(session, collection, work)
-    cause = (work.get("error") or {}).get("detail") or work["note"] or counts_text(work.get("counts", {}))
-    end(Exit.CANCELLED if work["state"] == "cancelled" else Exit.FAILED, cause or f"It ended as {work['state']}.")
+    error = work.get("error") or {}
+    texts = (error.get("cause"), error.get("detail") or work["note"] or counts_text(work.get("counts", {})))
+    code = Exit.CANCELLED if work["state"] == "cancelled" else Exit.FAILED
+    end(code, *(list(filter(None, texts)) or [f"It ended as {work['state']}."]))
 
 
 def _follow(session: Session, collection: str, work: dict[str, Any]) -> dict[str, Any]:
@@ -102,6 +104,6 @@ def _print_failed_hosts(session: Session, collection: str, work: dict[str, Any])
     if not (failed := work.get("counts", {}).get("failed")):
         return
     for row in session.rows(f"{collection}/{work['id']}/hosts/", {"state": "failed"}, _FAILURES_SHOWN):
-        say(f"{row['name']}: {(row['error'] or {}).get('detail', 'It failed.')}", err=True)
+        say(f"{row['name']}: {cell(row['error'])}", err=True)
     if failed > _FAILURES_SHOWN:
         say(f"`ironyard {NOUNS[collection]} hosts {work['id']} --state failed` lists all {failed:,}.", err=True)

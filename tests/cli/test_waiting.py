@@ -1,0 +1,99 @@
+"""`--wait` shows progress, and its exit code tells the outcome. Each pause of the wait moves the work one stage on."""
+
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from deploy.cli.api_client import Api, Unanswered
+from deploy.cli.client import waiting
+from inventory.models import Batch, Operation
+from inventory.policy.access import SYSTEM
+from inventory.services.operations import progress
+from inventory.services.operations.cancel import cancel_operation
+from tests.support.builders import fleet
+
+
+@pytest.fixture
+def stages(monkeypatch):
+    stages = []
+    monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: stages.pop(0)()))
+    return stages
+
+
+def operation():
+    return Operation.objects.get()
+
+
+def first_step():
+    return operation().steps.filter(undo=False).first()
+
+
+def succeed():
+    progress.end_operation(fleet.run_steps(operation()).pk)
+
+
+def test_steps_are_shown_as_they_happen_and_the_json_is_the_ended_operation(shell, hosts, stages):
+    stages += [lambda: fleet.run_steps(operation(), until=first_step().name), lambda: None, succeed]
+
+    result = shell("host reboot web-1 --wait --json")
+
+    assert result.stderr.count(f"{first_step().title}: running") == 1
+    assert f"{first_step().title}: succeeded" in result.stderr and '"state": "succeeded"' in result.stdout
+    assert "succeeded" in shell(f"operation wait {operation().pk}").stdout
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    ("stage", "code", "words"),
+    [
+        (lambda: fleet.fail_at(operation(), first_step().name), 1, "The BMC refused the password."),
+        (lambda: cancel_operation(SYSTEM, operation().pk), 4, "cancelled"),
+        (interrupt, 130, "the work goes on"),
+    ],
+)
+def test_the_exit_code_tells_the_outcome(shell, hosts, stages, stage, code, words):
+    stages.append(stage)
+
+    assert words in shell("host reboot web-1 --wait", code).output
+
+
+def test_a_timeout_ends_the_wait_and_not_the_work(shell, hosts):
+    said = shell("host reboot web-1 --timeout 0", 5).stderr
+
+    assert f"ironyard operation wait {operation().pk}" in said and operation().state == "queued"
+
+
+def test_a_wait_outlasts_a_restart_of_the_server(shell, hosts, stages, monkeypatch):
+    real = Api.call
+
+    def silent(*_, **__):
+        raise Unanswered("No answer.")
+
+    stages += [
+        lambda: monkeypatch.setattr(Api, "call", silent),
+        succeed,
+        lambda: monkeypatch.setattr(Api, "call", real),
+    ]
+
+    assert shell("host reboot web-1 --wait").stderr.count("does not answer") == 1
+
+
+def test_a_failed_batch_names_its_failed_hosts(shell, hosts, stages):
+    def fail():
+        Batch.objects.get().items.filter(subject_name="web-2").update(
+            state="failed", error_code="x", error_detail="Hot"
+        )
+        Batch.objects.update(state="failed", counts={"succeeded": 2, "failed": 1})
+
+    stages.append(fail)
+
+    said = shell("host reboot --selector site=ams --yes --wait", 1).stderr
+
+    assert "Hosts: 3 queued" in said and "Hosts: 2 succeeded, 1 failed" in said.replace(
+        "1 failed, 2 succeeded", "2 succeeded, 1 failed"
+    )
+    assert "web-2: Hot" in said
