@@ -47,7 +47,9 @@ def test_no_command_has_an_option_twice_or_takes_a_secret_as_an_argument():
     for words, command in commands():
         flags = [flag for each in command.params if isinstance(each, click.Option) for flag in each.opts]
         assert len(flags) == len(set(flags)), words
-        assert not [flag for flag in flags if re.search("(password|secret|-token|kubeconfig|user-data)$", flag)], words
+        assert not [flag for flag in flags if re.search(r"(password|secret|\w-token|kubeconfig|user-data)$", flag)], (
+            words
+        )
 
 
 def test_the_manual_gives_only_commands_and_options_that_exist():

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from click.testing import CliRunner
+from django.utils import timezone
 
 from deploy.cli import main
 from deploy.cli.client import session
@@ -48,7 +49,7 @@ def test_a_list_is_one_array_of_all_pages_or_a_table(shell, hosts, monkeypatch):
 
 def test_a_value_from_a_silent_ironic_says_so(shell, hosts):
     fleet.observe_host(hosts[0], power="on")
-    fleet.observe_ironic("ams-1", status="down")
+    fleet.observe_ironic("ams-1", failing_since=timezone.now())
 
     assert "on (last known" in shell("host list").stdout
 

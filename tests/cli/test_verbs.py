@@ -41,7 +41,7 @@ def test_rule_1_without_a_terminal_what_erases_or_touches_many_hosts_is_refused(
         "host clean web-1",
         "host provision web-1 --image debian-13",
         "host forget web-1",
-        "host burn-in web-1 --burn-in '{\"disk\": 60}'",
+        "host burn-in web-1 --burn-in '{\"disk_seconds\": 60}'",
         "host reboot web-1 web-2",
         "host reboot --selector name=web-1",
         "batch create clean web-1",
@@ -102,7 +102,7 @@ def test_a_name_that_passes_to_another_host_meanwhile_does_not_erase_that_one(sh
 
 
 def test_a_plan_that_erases_nothing_forbids_the_request_to_erase(shell, hosts):
-    Profile.objects.create(name="soak", burn_in={"cpu": 60})
+    Profile.objects.create(name="soak", burn_in={"cpu_seconds": 60})
 
     assert shell.json("host burn-in web-1 --profile soak")["params"]["erase"] is False
 

@@ -40,6 +40,11 @@ class Plan:
         if rows:
             print_table(rows, columns, err=self._err)
 
+    def hosts(self, rows: list[dict[str, Any]]) -> None:
+        """Show rows of a batch's dry run, with each host's own plan if the kind has plans."""
+        details = ("erases", "reboots", "changes", "notes") if any(row["plan"] for row in rows) else ()
+        self.table([row | (row["plan"] or {}) for row in rows], "name", "site", *details)
+
     def refusals(self, rows: list[dict[str, Any]]) -> None:
         self.say(f"{hosts_text(len(rows))} would be refused:" if rows else "")
         for row in rows:
@@ -58,6 +63,21 @@ class Plan:
             where = "each host whose plan needs it" if verb.erases_by_plan else "each host that it acts on"
             self.say(f"This {verb.data_loss} of {where}.")
         self.say(verb.warning)
+
+
+def end_if_left_out(count: int) -> None:
+    if count:
+        end(Exit.HOSTS_LEFT_OUT, f"The plan left out {hosts_text(count)} that would be refused.")
+
+
+def agree(session: Session, title: str, accepted: int, refused: int) -> None:
+    """Ask for consent to the hosts that were shown. After a dry run, end the command instead."""
+    if not accepted:
+        end(Exit.FAILED, "No host would accept this. Nothing was changed.")
+    if session.dry_run:
+        end_if_left_out(refused)
+        raise click.exceptions.Exit
+    confirm(session, f"{title}, on {hosts_text(accepted)}?")
 
 
 def hosts_in_waves(planned: dict[str, Any]) -> list[str]:

@@ -1,7 +1,5 @@
 """This module makes a command of each route of the API."""
 
-import shutil
-import sys
 from typing import Any
 
 import click
@@ -13,7 +11,7 @@ from deploy.cli.client.description import Route, Verb, description
 from deploy.cli.client.exit_codes import Exit, end
 from deploy.cli.client.fields import FieldOptions
 from deploy.cli.client.output import hosts_text, print_json, print_list, print_object, say
-from deploy.cli.client.plans import Plan, confirm, hosts_in_waves, require_same_waves
+from deploy.cli.client.plans import Plan, agree, confirm, end_if_left_out, hosts_in_waves, require_same_waves
 from deploy.cli.client.session import Session, address
 from deploy.cli.client.waiting import NOUNS, report
 
@@ -66,9 +64,7 @@ def _reading(name: str, route: Route, help_text: str, arguments: list[click.Para
             raise click.UsageError(f"--{empty[0].replace('_', '-')} is empty. Give a value, or leave it out.")
         session = Session(given)
         if route.answer == "file":
-            download = session.api.call("GET", path, params=query, stream=True)
-            download.raw.decode_content = True
-            shutil.copyfileobj(download.raw, sys.stdout.buffer)
+            _download(session, path, query)
         elif route.answer == "object":
             (print_json if session.as_json else print_object)(session.get(path, params=query))
         else:
@@ -76,6 +72,16 @@ def _reading(name: str, route: Route, help_text: str, arguments: list[click.Para
             print_json(rows) if session.as_json else print_list(route.path, rows, given["columns"])
 
     return common.command(name, help_text, [*arguments, *filters.options, *shared], run)
+
+
+def _download(session: Session, path: str, query: dict[str, Any]) -> None:
+    import requests
+
+    try:
+        for part in session.api.call("GET", path, params=query, stream=True).iter_content(2**16):
+            click.echo(part, nl=False)
+    except requests.RequestException:
+        end(Exit.FAILED, "The connection broke, so the file is not complete. Run this again.")
 
 
 def _writing(name: str, route: Route, help_text: str, arguments: list[click.Parameter]) -> click.Command:
@@ -112,8 +118,11 @@ def _writing(name: str, route: Route, help_text: str, arguments: list[click.Para
             body = options.body(given, {key: given["name"]} if key and given["name"] is not None else {})
         if takes_hosts:
             body["hosts"] = _agreed_hosts(session, name, given)
+        if "dry_run" in body:
+            raise click.UsageError("Leave dry_run out of --file, and give --dry-run.")
+        left_out = 0
         if rolls_out:
-            _agree_to_waves(session, path, body)
+            left_out = _agree_to_waves(session, path, body)
         elif retries:
             _agree_to_retry(session, route.collection, given["name"])
         elif asks:
@@ -122,6 +131,7 @@ def _writing(name: str, route: Route, help_text: str, arguments: list[click.Para
         answer = _send(session, route, path, body | ({"dry_run": True} if session.dry_run else {}))
         if route.follows and not session.dry_run:
             report(session, route.follows, answer)
+            end_if_left_out(left_out)
         elif answer is not None:
             (print_json if session.as_json else print_object)(answer)
 
@@ -161,16 +171,16 @@ def _verb_of(kind: str) -> Verb | None:
     return next((verb for verbs in description().verbs.values() for verb in verbs.values() if verb.kind == kind), None)
 
 
-def _agree_to_waves(session: Session, path: str, body: dict[str, Any]) -> None:
+def _agree_to_waves(session: Session, path: str, body: dict[str, Any]) -> int:
+    """Show a rollout's waves and ask. Return how many hosts it leaves out."""
     planned = session.plan(path, body)
     plan = Plan(session, planned)
     plan.waves(planned)
     if verb := _verb_of(planned["kind"]):
         plan.harm(verb, {})
-    if session.dry_run:
-        raise click.exceptions.Exit
-    confirm(session, f"Roll out {planned['kind']} on {hosts_text(len(hosts_in_waves(planned)))}?")
+    agree(session, f"Roll out {planned['kind']}", len(hosts_in_waves(planned)), len(planned["refused"]))
     require_same_waves(session, path, body, planned)
+    return len(planned["refused"])
 
 
 def _agree_to_retry(session: Session, collection: str, key: str) -> None:

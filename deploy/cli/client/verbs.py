@@ -10,7 +10,7 @@ from deploy.cli.client.description import Verb, description
 from deploy.cli.client.exit_codes import Exit, end
 from deploy.cli.client.fields import FieldOptions
 from deploy.cli.client.output import hosts_text
-from deploy.cli.client.plans import Plan, confirm, hosts_in_waves, require_same_waves
+from deploy.cli.client.plans import Plan, agree, confirm, end_if_left_out, hosts_in_waves, require_same_waves
 from deploy.cli.client.session import Session, address
 from deploy.cli.client.waiting import report
 
@@ -34,17 +34,12 @@ class _Request:
 
     def start(self, collection: str, fields: dict[str, Any], left_out: int = 0) -> None:
         report(self.session, collection, self.session.start(f"{collection}/", self.body | fields))
-        _end_if_left_out(left_out)
+        end_if_left_out(left_out)
 
 
 def _choices(verb: Verb, params: dict[str, Any]) -> list[str]:
     """Return the required params, which a question must name: the image to write, or the way to switch power."""
     return [f"({field.name}: {params[field.name]})" for field in verb.fields if field.required and not field.secret]
-
-
-def _end_if_left_out(count: int) -> None:
-    if count:
-        end(Exit.HOSTS_LEFT_OUT, f"The plan left out {hosts_text(count)} that would be refused.")
 
 
 def _param_options(verb: Verb, taken: list[click.Parameter]) -> FieldOptions:
@@ -92,22 +87,10 @@ def _show_hosts(request: _Request, planned: dict[str, Any]) -> list[str]:
     plan = Plan(request.session, planned)
     if accepted:
         plan.say(f"{request.title}, on {hosts_text(len(accepted))}:")
-        details = ("erases", "reboots", "changes", "notes") if any(row["plan"] for row in accepted) else ()
-        plan.table([row | (row["plan"] or {}) for row in accepted], "name", "site", *details)
+        plan.hosts(accepted)
         plan.harm(request.verb, request.params)
     plan.refusals(planned["refusals"])
     return [row["host"] for row in accepted]
-
-
-def _agree(request: _Request, accepted: list[str], refused: int) -> bool:
-    """Ask for consent to the hosts that were shown. Return false after a dry run."""
-    if not accepted:
-        end(Exit.FAILED, "No host would accept this. Nothing was changed.")
-    if request.session.dry_run:
-        _end_if_left_out(refused)
-        return False
-    confirm(request.session, f"{request.title}, on {hosts_text(len(accepted))}?")
-    return True
 
 
 def _on_one_host(request: _Request, host: str) -> None:
@@ -117,28 +100,27 @@ def _on_one_host(request: _Request, host: str) -> None:
         accepted, host = _show_hosts(request, planned), planned["hosts"][0]["host"]
         # A repeat finds the host busy with the first request. Only the server can tell that it is one.
         may_be_repeat = session.key and session.yes and not session.dry_run
-        if (destroys or session.dry_run or not accepted) and not may_be_repeat and not _agree(request, accepted, 0):
-            return
+        if (destroys or session.dry_run or not accepted) and not may_be_repeat:
+            agree(session, request.title, len(accepted), 0)
     request.start("operations", {"host": host})
 
 
 def _on_many_hosts(request: _Request, chosen: dict[str, Any], options: dict[str, Any]) -> None:
     planned, _ = _dry_run(request, chosen | options)
     accepted, refused = _show_hosts(request, planned), len(planned["refusals"])
-    if _agree(request, accepted, refused):
-        request.start("batches", {"hosts": accepted} | options, refused)
+    agree(request.session, request.title, len(accepted), refused)
+    request.start("batches", {"hosts": accepted} | options, refused)
 
 
 def _roll_out(request: _Request, chosen: dict[str, Any], options: dict[str, Any]) -> None:
     planned = request.session.plan("rollouts/", request.body | chosen | options)
     accepted, refused = hosts_in_waves(planned), len(planned["refused"])
-    if request.verb.erases_by_plan and accepted:
-        _dry_run(request, {"hosts": accepted, "concurrency": 1})
     plan = Plan(request.session, planned)
     plan.waves(planned)
+    if request.verb.erases_by_plan and accepted:
+        plan.hosts(_dry_run(request, {"hosts": accepted, "concurrency": 1})[0]["hosts"])
     plan.harm(request.verb, request.params)
-    if not _agree(request, accepted, refused):
-        return
+    agree(request.session, request.title, len(accepted), refused)
     if not chosen:
         require_same_waves(request.session, "rollouts/", request.body | options, planned)
     request.start("rollouts", ({"hosts": accepted} if chosen else {}) | options, refused)
