@@ -173,6 +173,7 @@ class HostFilters(HostListFilters):
     failure_domain = filters.CharFilter("failure_domain__name")
     cluster = filters.CharFilter("cluster__name")
     management_cluster = filters.CharFilter("resource__management_cluster__name")
+    allocation = filters.CharFilter("allocation__name")
     role = _any_of(ClusterRole.values)
     managed = _TruthFilter(help_text="False for the nodes that are only watched or discovered.")
     recoverable = _TruthFilter(method="can_recover", help_text="False for the managed hosts whose password we lack.")

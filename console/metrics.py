@@ -31,6 +31,7 @@ from inventory.models.recoverability import UNRECOVERABLE
 from inventory.policy.access import Actor
 from inventory.policy.actions import ACTIONS
 from inventory.policy.restore_pause import is_paused
+from inventory.services.capacity.usage import USES, capacity_of
 from inventory.services.failover.drill_results import last_standby_drills
 from inventory.services.ironics.ironic_records import visible_ironics
 from inventory.services.operations.operation_requests import visible_operations
@@ -69,6 +70,7 @@ class FleetMetrics(Collector):
         for part in (self._hosts, self._ironics, self._queue, self._outcomes, self._durations, self._management):
             yield from part()
         yield from self._rollouts()
+        yield from self._capacity()
         if self.actor.may(Role.VIEWER):
             yield from self._webhooks()
 
@@ -90,6 +92,21 @@ class FleetMetrics(Collector):
             unhealthy.add_metric([site], row["sick"])
             unrecoverable.add_metric([site], row["lost"])
         yield from (hosts, unhealthy, unrecoverable)
+
+    def _capacity(self) -> Iterator[Metric]:
+        labels = ("site", "model", "use")
+        hosts = _gauge("capacity_hosts", "Managed hosts that are free, reserved, used or unavailable.", *labels)
+        cores = _gauge("capacity_cores", "The logical cores of those hosts.", *labels)
+        memory = _gauge("capacity_memory_bytes", "The memory of those hosts.", *labels)
+        gpus = _gauge("capacity_gpus", "The GPUs of those hosts.", *labels)
+        for row in capacity_of(self.actor.visible(Host.objects.all())):
+            for use in USES:
+                amounts, series = getattr(row, use), [row.site, row.model or "unknown", use]
+                hosts.add_metric(series, amounts.hosts)
+                cores.add_metric(series, amounts.cores)
+                memory.add_metric(series, amounts.memory_mb * 2**20)
+                gpus.add_metric(series, amounts.gpus)
+        yield from (hosts, cores, memory, gpus)
 
     def _ironics(self) -> Iterator[Metric]:
         status = _gauge("ironic_status", "1 for the status that it has.", "site", "ironic", "status")

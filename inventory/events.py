@@ -14,6 +14,7 @@ from inventory.base.locks import Channel, Lock, hold_until_commit, notify, try_h
 from inventory.base.query_plans import index_scans_only
 from inventory.base.sql import run_sql
 from inventory.models import (
+    Allocation,
     Batch,
     Cluster,
     Conductor,
@@ -39,6 +40,7 @@ from inventory.models import (
 from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.profile_choice import ProfileChoice
 from inventory.serializers.accounts import TokenSerializer, UserSerializer
+from inventory.serializers.allocations import AllocationSerializer
 from inventory.serializers.batches import BatchSerializer
 from inventory.serializers.clusters import ClusterSerializer
 from inventory.serializers.discovery import DiscoveryRuleSerializer, IgnoredMachineSerializer
@@ -70,6 +72,7 @@ _SERIALIZERS: dict[type[Model], tuple[Any, str]] = {
     Batch: (BatchSerializer, "id"),
     Rollout: (RolloutSummarySerializer, "id"),
     Cluster: (ClusterSerializer, "name"),
+    Allocation: (AllocationSerializer, "name"),
     ManagementCluster: (ManagementClusterSerializer, "name"),
     Resource: (ResourceSerializer, "id"),
     Restore: (RestoreSerializer, "id"),
@@ -193,7 +196,7 @@ def _sites_of(subject: Model) -> Sequence[int | None]:
         return [subject.ironic.site_id]
     if isinstance(subject, Drift):
         return [subject.ironic.site_id, *Host.objects.filter(pk=subject.host_id).values_list("site", flat=True)]
-    if isinstance(subject, Batch | Cluster | Rollout):
+    if isinstance(subject, Allocation | Batch | Cluster | Rollout):
         return subject.site_ids
     if isinstance(subject, Operation) and not subject.site_id and subject.cluster:
         return subject.cluster.site_ids

@@ -25,6 +25,7 @@ from workflows.dispatcher import Dispatcher
 from workflows.metal3.controller import controllers
 from workflows.observer.host_logs import LogReader
 from workflows.observer.schedule import Observer
+from workflows.runtime.expiry import keep_expiring
 from workflows.runtime.heartbeat import keep_beating
 from workflows.runtime.probes import serving_probes
 from workflows.runtime.retention import apply_retention
@@ -80,7 +81,13 @@ async def work(stop: asyncio.Event, timings: Timings) -> None:
     dispatcher = Dispatcher(threads, timings, on_cancel=runner.wake, on_fed=rollouts.wake)
     for watcher in watchers:
         watcher.start()
-    loops = (dispatcher.run(), keep_beating(dispatcher.worker_id), apply_retention(threads), keep_settling(timings))
+    loops = (
+        dispatcher.run(),
+        keep_beating(dispatcher.worker_id),
+        apply_retention(threads),
+        keep_expiring(threads),
+        keep_settling(timings),
+    )
     tasks = [asyncio.create_task(loop) for loop in loops]
     for task in tasks:
         task.add_done_callback(lambda _: stop.set())

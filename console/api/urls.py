@@ -12,6 +12,7 @@ from rest_framework.views import APIView
 from console.api import (
     accounts,
     batches,
+    capacity,
     clusters,
     discovery,
     erasures,
@@ -71,6 +72,8 @@ for prefix, collection in {
     "exports": imports.Exports,
     "clusters": clusters.Clusters,
     "placements": clusters.Placements,
+    "allocations": capacity.Allocations,
+    "capacity": capacity.FleetCapacity,
     "install-configs": install_configs.InstallConfigs,
     "management-clusters": management.ManagementClusters,
     "bare-metal-hosts": management.BareMetalHosts,

@@ -7,6 +7,7 @@ urlpatterns = [
     path("", include("console.pages.fleet.urls")),
     path("", include("console.pages.discovery.urls")),
     path("", include("console.pages.clusters.urls")),
+    path("", include("console.pages.capacity.urls")),
     path("", include("console.pages.rollouts.urls")),
     path("", include("console.pages.metal3.urls")),
     path("", include("console.pages.system.urls")),

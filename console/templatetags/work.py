@@ -14,6 +14,7 @@ register = template.Library()
 _ENDED = ("succeeded", "failed", "cancelled", "skipped")
 _BAR_ORDER = (*_ENDED, "running", "waiting", "queued")
 _PAGES = {name: name for name in ("host", "cluster", "operation", "batch", "rollout", "site", "ironic", "profile")}
+_PAGES |= {"allocation": "allocation"}
 _PAGES |= {"image": "image-edit", "discovery_rule": "rule-edit", "management_cluster": "management"}
 
 

@@ -5,6 +5,7 @@ import math
 import re
 from typing import Any
 
+from inventory.machine.accelerators import accelerators_in
 from inventory.machine.infiniband import client_id_of, infiniband_address, reported_client_id
 from inventory.machine.macs import reported_mac
 
@@ -64,6 +65,10 @@ def normal_hardware(report: Json, properties: Json | None = None) -> Json:
         "memory_mb": _number(memory.get("physical_mb")) or _number(properties.get("memory_mb")),
         "disks": [_disk(disk) for disk in _disks(inventory)],
         "nics": [_nic(nic, boot_mac, switch_ports) for nic in _mappings(inventory.get("interfaces"))],
+        "accelerators": accelerators_in(
+            _mappings(plugin_data.get("pci_devices")) or _mappings(inventory.get("pci_devices")),
+            _mappings(properties.get("accelerators")),
+        ),
     }
 
 

@@ -228,6 +228,8 @@ def _attach(actor: Actor, link: Resource, resource: BareMetalHost, inputs: Input
         _require_new_host(link, resource, site)
     elif found.cluster:
         raise Conflict(f"Its host {found} is a machine of Ironyard's cluster {found.cluster}. Release it there first.")
+    elif found.allocation:
+        raise Conflict(f"Its host {found} is in the allocation {found.allocation}. Release it there first.")
     elif found.resource and not _was_moved(found.resource, link, resource):
         raise Conflict(f"Its host {found} belongs to {found.resource}. Delete one of them, or detach the other.")
     hold_until_commit(Lock.HOSTS)
@@ -237,7 +239,7 @@ def _attach(actor: Actor, link: Resource, resource: BareMetalHost, inputs: Input
     if found and found.resource_id:
         links.drop_link(actor, found.resource_id)
     host = lock_host(found.pk) if found else _create(actor, resource, inputs, site)
-    if host is None or host.resource_id or host.cluster_id:
+    if host is None or host.resource_id or host.cluster_id or host.allocation_id:
         raise Conflict("Its host changed while it was being looked up.", code="operation_open")
     before, last = current.seen, current.seen.last_host
     same_machine = last is None or last["bmc"] == host.bmc_identity

@@ -1,6 +1,7 @@
 """The database's tables, as Django models."""
 
 from inventory.models.accounts import Grant, Identity, Role, SignInAttempt, SignInCode, Token
+from inventory.models.allocations import Allocation, AllocationSpread, AllocationState
 from inventory.models.batches import Batch, BatchItem
 from inventory.models.clusters import (
     Cluster,
@@ -45,6 +46,9 @@ __all__ = [
     "OPEN_STATES",
     "UNAVAILABLE_STAGES",
     "Address",
+    "Allocation",
+    "AllocationSpread",
+    "AllocationState",
     "Approval",
     "Auth",
     "Batch",

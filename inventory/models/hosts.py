@@ -68,6 +68,7 @@ class Host(models.Model):
     marked_running = models.BooleanField(default=False)
     cluster = models.ForeignKey("Cluster", models.PROTECT, null=True, related_name="hosts")
     role = models.CharField(max_length=20, choices=ClusterRole, blank=True)
+    allocation = models.ForeignKey("Allocation", models.PROTECT, null=True, related_name="hosts")
     resource = models.OneToOneField("Resource", models.SET_NULL, null=True, related_name="host")
     # Its disks may hold an earlier system, whatever its state.
     uncleaned = models.BooleanField(default=False)

@@ -21,6 +21,8 @@ def plan_erasure(request: Request) -> tuple[str, ...] | list[PlannedStep]:
 def _retirement_refusal(host: Host) -> Conflict | None:
     if host.cluster_id:
         return Conflict(f"{host} is a machine of a cluster. Release it from the cluster first.", code="in_cluster")
+    if host.allocation:
+        return Conflict(f"{host} is in the allocation {host.allocation}. Release it there first.", code="reserved")
     if host.resource_id:
         return Conflict(
             f"{host} belongs to a BareMetalHost, which would want it back. Delete that resource, then add the host "

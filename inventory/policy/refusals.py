@@ -1,7 +1,7 @@
 """These checks say why an action may not be asked of a host or an Ironic now."""
 
 from inventory.base.errors import Conflict, IronyardError
-from inventory.models import OPEN_STATES, Drift, DriftKind, Host, Ironic, Operation, drift_of
+from inventory.models import OPEN_STATES, Drift, DriftKind, Host, Ironic, Operation, Role, drift_of
 from inventory.nodes.node_fields import HELD, MOVING
 from inventory.policy.access import Actor
 from inventory.policy.action_rows import DISCOVERED, FAILED
@@ -34,7 +34,19 @@ def refusal(
         return Conflict(
             f"{host} is reserved for a cluster. Provision the cluster, or release the host.", code="reserved"
         )
-    return refused
+    return refused or _allocated(actor, action, host)
+
+
+def _allocated(actor: Actor, action: Action, host: Host) -> Conflict | None:
+    """Keep an allocated host for its owner, for whoever reserved it, and for its site's admins."""
+    if not (action.takes_free_host and host.allocation) or actor.may(Role.ADMIN, host.site_id):
+        return None
+    if actor.name in (host.allocation.owner, host.allocation.actor):
+        return None
+    return Conflict(
+        f"{host} is reserved by the allocation {host.allocation}. Ask its owner, or choose a free host.",
+        code="reserved",
+    )
 
 
 def _owned(actor: Actor, action: Action, host: Host) -> Conflict | None:

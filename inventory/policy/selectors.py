@@ -50,10 +50,7 @@ _ORDERINGS = {
     ">": lookups.GreaterThan,
     ">=": lookups.GreaterThanOrEqual,
 }
-# The agent gives a PCI class as a number, and Redfish as a word. A BMC's own VGA chip is a display controller too.
-_GPUS = """$.*.pci_devices[*] ? (@.class like_regex "^03(02|80)" || (
-    @.vendor_id like_regex "^(0x)?(10de|1002)$" flag "i"
-    && @.class like_regex "^(03|12|DisplayController|ProcessingAccelerators)"))"""
+_GPUS = '$.accelerators[*] ? (@.kind == "gpu")'
 
 
 @dataclass(frozen=True)
@@ -108,6 +105,7 @@ KEYS = {
     "state": Key(F("state"), HostState.values),
     "failure_domain": Key(F("failure_domain__name")),
     "cluster": Key(F("cluster__name")),
+    "allocation": Key(F("allocation__name")),
     "image": Key(F("image_name")),
     "profile": Key(_profile_name),
     "power": Key(_or_unknown("power"), ("on", "off", "unknown")),
@@ -118,7 +116,7 @@ KEYS = {
     "cpus": Key(KT("hardware__cpu__count"), numeric=True),
     "memory_gb": Key(Cast(KT("hardware__memory_mb"), FloatField()) / 1024, numeric=True),
     "disks": Key(_count("hardware", "$.disks[*]"), numeric=True),
-    "gpus": Key(Coalesce(_count("archive__inventory", _GPUS), 0), numeric=True),
+    "gpus": Key(Coalesce(_count("hardware", _GPUS), 0), numeric=True),
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from rest_framework import serializers
 
 from inventory.base.encryption import MASK
+from inventory.machine.accelerators import KINDS
 from inventory.machine.bmc import parse_bmc
 from inventory.machine.bmc_from_agent import FIELDS, check_template, proposed_address
 from inventory.machine.macs import parse_mac
@@ -100,6 +101,15 @@ class NicSerializer(serializers.Serializer):
     infiniband_address = serializers.CharField(required=False, allow_null=True, help_text="All 20 bytes, if reported.")
 
 
+class AcceleratorSerializer(serializers.Serializer):
+    kind = serializers.ChoiceField(KINDS, read_only=True)
+    vendor = _reported(serializers.CharField)
+    model = _reported(serializers.CharField)
+    vendor_id = _reported(serializers.CharField)
+    device_id = _reported(serializers.CharField)
+    pci_address = _reported(serializers.CharField)
+
+
 class HardwareSerializer(serializers.Serializer):
     hostname = _reported(serializers.CharField)
     manufacturer = _reported(serializers.CharField)
@@ -113,6 +123,9 @@ class HardwareSerializer(serializers.Serializer):
     memory_mb = _reported(serializers.IntegerField)
     disks = DiskSerializer(many=True, read_only=True)
     nics = NicSerializer(many=True, read_only=True)
+    accelerators = AcceleratorSerializer(
+        many=True, read_only=True, allow_null=True, help_text="Null until an inspection has listed its PCI devices."
+    )
 
     def to_representation(self, hardware: dict[str, Any]) -> dict[str, Any]:
         # It is stored in this form.
@@ -243,6 +256,7 @@ class HostSerializer(ProfileChoiceSerializer):
         read_only=True, allow_null=True, help_text=f"`{HIDDEN}` for those who do not see all of the cluster's sites."
     )
     role = serializers.SerializerMethodField(help_text="In its cluster: control_plane or worker.")
+    allocation = serializers.CharField(read_only=True, allow_null=True, help_text="The allocation that holds it.")
     resource = ResourceNameSerializer(read_only=True, allow_null=True, help_text="The BareMetalHost that owns it.")
     uncleaned = serializers.BooleanField(
         read_only=True, help_text="It was released or adopted without being erased, so no cluster gets it."

@@ -10,6 +10,7 @@ from inventory.models import Resource
 from inventory.policy.access import SYSTEM, Actor
 from inventory.services.accounts import user_accounts
 from inventory.services.batches import batch_requests
+from inventory.services.capacity.allocations import create_allocation
 from inventory.services.discovery import inbox
 from inventory.services.webhooks import endpoints
 from tests.support.builders import fleet, profiled
@@ -82,6 +83,7 @@ def fill():
         "rollout-start": ["rebuild"],
         "erasure": [erasure_of(host).pk],
         "webhook": ["on-call"],
+        "allocation": [create_allocation(SYSTEM, {"name": "training", "selector": "site=fra", "count": 1}).name],
         "cluster": [cluster.name],
         "management": [troubled_management().name],
         "resource": [Resource.objects.get(name="free-1").pk],

@@ -14,6 +14,7 @@ from inventory.models import Batch, Conductor, Drift, Host, Operation, Resource,
 from inventory.policy.access import SYSTEM, Actor
 from inventory.services.accounts import user_accounts
 from inventory.services.batches import batch_requests
+from inventory.services.capacity import allocations
 from inventory.services.discovery import inbox
 from inventory.services.networks.network_records import create_network
 from inventory.services.operations import operation_requests
@@ -31,6 +32,7 @@ MANAGEMENT, USER = f"{MARK}-management", f"{MARK}-user"
 STANDBY, WEBHOOK = f"{MARK}-site-2", f"{MARK}-webhook"
 OTHER_SITE, IMAGE, SERIAL = "fra", "os", "SN1"
 PROFILE, NETWORK = "compute", f"{MARK}-network"
+ALLOCATION = f"{MARK}-allocation"
 
 
 class Need(IntEnum):
@@ -71,6 +73,8 @@ def world(uploader):
     fleet.make_site(OTHER_SITE)
     ironic, standby = hosts[0].ironic, fleet.make_ironic(STANDBY, SITE)
     machine = running(CLUSTER, sites=[SITE]).hosts.first()
+    fleet.make_host(f"{MARK}-allocated", SITE, state="available", ironic=ironic)
+    allocations.create_allocation(SYSTEM, {"name": ALLOCATION, "selector": f"name={MARK}-allocated", "count": 1})
     host = fleet.make_host(f"{MARK}-host", SITE, state="available", ironic=ironic)
     busy = fleet.make_host(f"{MARK}-busy", SITE, state="available", ironic=ironic)
     serving = fleet.make_host(f"{MARK}-serving", SITE, state="provisioned", ironic=ironic)
@@ -114,6 +118,7 @@ NEW_IMAGE = {"name": "new", "url": URL, "checksum": "a" * 64, "format": "qcow2"}
 REBOOT = {"kind": "power", "params": {"action": "reboot"}}
 NO_PARTS = {"kind": "configure", "params": {"parts": []}}
 NEW_CLUSTER = {"name": "new", "sites": [SITE], "image": IMAGE, "control_plane": 1, "workers": 0}
+NEW_ALLOCATION = {"name": "new", "selector": "state=available", "count": 1}
 NEW_RULE = {"name": "new", "site": SITE, "priority": 1, "action": "enroll"}
 CLUSTER_FORM = NEW_CLUSTER | {"spread": "best_effort", "boot_seconds": 0}
 KUBECONFIG = {"kubeconfig": managed.kubeconfig({"server": "https://127.0.0.1:1/new"})}
@@ -156,6 +161,9 @@ CASES = {
     "api-images-detail": Case(ANY_ROLE, ADMIN_OF_ALL, IMAGE, {"url": URL}),
     "api-profiles-list": Case(SIGNED_IN, ADMIN_OF_ALL, body={"name": "new"}),
     "api-profiles-detail": Case(ANY_ROLE, ADMIN_OF_ALL, PROFILE, {"selector": "site=fra"}),
+    "api-allocations-list": Case(SIGNED_IN, OPERATOR, body=NEW_ALLOCATION),
+    "api-allocations-detail": Case(VIEWER, OPERATOR, ALLOCATION, {"owner": "new"}),
+    "api-capacity-list": FILTERED,
     "api-compliance-list": FILTERED,
     "api-hosts-compliance": Case(VIEWER, at="{host}"),
     "api-hosts-list": Case(SIGNED_IN, OPERATOR, body={"name": "new", "site": SITE}),
@@ -319,6 +327,12 @@ CASES = {
     "batch-retry": Case(VIEWER, OPERATOR, "{ended}"),
     "batch-steer": Case(VIEWER, OPERATOR, "{batch} pause"),
     "profiles": FILTERED,
+    "capacity": FILTERED,
+    "allocations": FILTERED,
+    "allocation": Case(VIEWER, at=ALLOCATION),
+    "allocation-add": Case(SIGNED_IN, OPERATOR, body=NEW_ALLOCATION),
+    "allocation-edit": Case(VIEWER, OPERATOR, ALLOCATION, {"count": 1}),
+    "allocation-delete": Case(VIEWER, OPERATOR, ALLOCATION),
     "compliance": FILTERED,
     "profile": Case(ANY_ROLE, at=PROFILE),
     "profile-add": Case(SIGNED_IN, ADMIN_OF_ALL, body={"name": "new"}),

@@ -47,6 +47,7 @@ def seeded_fleet(user):
     keys["erasures"] = ids["erasure"]
     keys["rollouts"] = ids["rollout"]
     keys["profiles"] = fleet.PROFILE
+    keys["allocations"] = fleet.ALLOCATION
     keys["bare-metal-hosts"] = ids["resource"]
     keys["former-hosts"] = str(FormerHost.objects.create(name="former", site=Site.objects.get(name=fleet.SITE)).pk)
     references = {"site": fleet.SITE, "sites": [fleet.SITE], "image": fleet.IMAGE, "user": fleet.USER}

@@ -8,6 +8,7 @@ from django.utils.http import urlsafe_base64_encode
 
 from console.api.urls import router
 from inventory.models import (
+    Allocation,
     Batch,
     Cluster,
     Conductor,
@@ -29,7 +30,7 @@ from tests.support.builders.discovered import make_rule
 from tests.support.builders.erased import erasure_of
 from tests.support.web.clients import problem, token_for
 
-NOT_LISTS = ("imports", "exports", "placements", "install-configs", "compliance")
+NOT_LISTS = ("imports", "exports", "placements", "install-configs", "compliance", "capacity")
 COLLECTIONS = [prefix for prefix, _, _ in router.registry if prefix not in NOT_LISTS]
 
 
@@ -55,6 +56,8 @@ def add_one_of_everything(number):
     make_rule(f"rule-{number}", site, action="provision", image=f"image-{number}", erase_disks=True)
     FormerHost.objects.create(name="same-name", site=ironic.site, ignored=True)
     Cluster.objects.create(name=f"cluster-{number}", site_ids=[ironic.site_id])
+    allocation = Allocation.objects.create(name=f"allocation-{number}", count=1, site_ids=[ironic.site_id])
+    fleet.make_host("allocated", site, allocation=allocation)
     management = ManagementCluster.objects.create(name=f"management-{number}", default_site=ironic.site)
     Resource.objects.create(management_cluster=management, namespace="same-name", name="same-name")
     now = timezone.now()

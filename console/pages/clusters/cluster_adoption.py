@@ -28,6 +28,8 @@ class AdoptAsCluster(Bulk):
             return lacking
         if host.cluster_id:
             return Conflict(f"{host} is in a cluster already.")
+        if host.allocation:
+            return Conflict(f"{host} is in the allocation {host.allocation}.")
         if host.resource:
             return Conflict(f"{host} belongs to a BareMetalHost in {host.resource.management_cluster}.")
         if host.operation:

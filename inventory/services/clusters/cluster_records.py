@@ -216,6 +216,8 @@ def _why_not_seated(host: Host | None, running: bool) -> str:
         return "was forgotten"
     if host.cluster_id:
         return "is in a cluster already"
+    if host.allocation:
+        return f"is in the allocation {host.allocation}"
     if host.state == HostState.RETIRED:
         return "is retired"
     if host.resource:

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet
-
 from inventory.base.errors import Conflict
-from inventory.models import BatchItem, Cluster, Drift, DriftKind, Host, HostState, Machine, Spread
+from inventory.models import Cluster, Host, HostState, Machine, Spread
 from inventory.policy.access import Actor
 from inventory.policy.clusters import topology
 from inventory.policy.clusters.placement import (
@@ -26,11 +24,11 @@ from inventory.policy.clusters.placement import (
     place,
 )
 from inventory.policy.clusters.resilience import Standing
+from inventory.services.clusters import free_hosts
 from inventory.services.hosts.deployments import store_deployment, stored_deployment
 from inventory.services.hosts.host_records import all_hosts, lock_hosts, save_host
 
 NAMED_FOR_A_REASON = 20
-RACE_ATTEMPTS = 10
 
 
 @dataclass
@@ -63,17 +61,13 @@ class ReservationPlan:
         return sorted(rows, key=lambda row: -row["count"])
 
     def refusal(self) -> Conflict:
-        passed_over = "; ".join(_passed_over(row["count"], row["reason"]) for row in self.skipped[:5])
+        reasons = "; ".join(free_hosts.passed_over(row["count"], row["reason"]) for row in self.skipped[:5])
         causes = " ".join(shortage.detail for shortage in self.shortages)
         return Conflict(
-            f"{causes}{f' Passed over: {passed_over}.' if passed_over else ''} Nothing was changed. "
+            f"{causes}{f' Passed over: {reasons}.' if reasons else ''} Nothing was changed. "
             "Free more hosts, or ask for other counts, other domains or the best_effort spread.",
             code="placement_refused",
         )
-
-
-def _passed_over(hosts: int, reason: str) -> str:
-    return f"1 host, which {reason}" if hosts == 1 else f"{hosts} hosts, each of which {reason}"
 
 
 def _choice(host: Candidate | Member, role: str, reason: str) -> dict[str, Any]:
@@ -86,51 +80,6 @@ def _why_released(member: Member) -> str:
     return f"No domain has more of {ROLE_WORDS[member.role]} to give up than {member.domain}, and {which}."
 
 
-def _with_claims(hosts: QuerySet[Host]) -> QuerySet[Host]:
-    drift = Drift.objects.filter(host=OuterRef("pk")).exclude(kind__in=(DriftKind.DISCOVERED, DriftKind.NAME_CLASH))
-    batch_items = BatchItem.objects.filter(host=OuterRef("pk"), state="queued")
-    return hosts.annotate(has_drift=Exists(drift), in_batch_queue=Exists(batch_items))
-
-
-def why_unfit(host: Any) -> str:
-    """Say why no cluster may have the host, in words that follow its name. The host comes from `_with_claims`."""
-    obstacles = {
-        "is in another cluster": host.cluster_id,
-        "belongs to a BareMetalHost": host.resource_id,
-        "is not managed": not host.managed,
-        "is retired": host.state == HostState.RETIRED,
-        "is failed": host.state == HostState.FAILED,
-        "runs a system": host.running,
-        "is not enrolled": host.state in (HostState.NEW, HostState.DISCOVERED),
-        "is not cleaned": host.state != HostState.AVAILABLE or host.uncleaned,
-        "has an error from its last operation": host.error_code,
-        "is unhealthy": host.health_problems,
-        "is stale, as its Ironic does not answer": host.stale,
-        "is in maintenance": host.maintenance,
-        "is protected": host.protected,
-        "has an operation open or coming": host.operation_id or host.in_batch_queue,
-        "has drift": host.has_drift or host.twin_id,
-        "has no BMC credentials": host.agent_only,
-    }
-    return next((why for why, holds in obstacles.items() if holds), "")
-
-
-def _candidate(host: Host) -> Candidate:
-    hardware = host.hardware or {}
-    sizes = [disk["size_bytes"] // 10**9 for disk in hardware.get("disks", []) if disk["size_bytes"]]
-    return Candidate(
-        str(host.pk),
-        host.name,
-        topology.domain_of(host),
-        host.labels,
-        cpus=hardware.get("cpu", {}).get("count"),
-        memory_mb=hardware.get("memory_mb"),
-        disk_gb=max(sizes, default=0 if hardware else None),
-        architecture=hardware.get("cpu", {}).get("architecture"),
-        unfit=why_unfit(host),
-    )
-
-
 def _candidates(cluster: Cluster) -> list[Candidate]:
     """Return the hosts that placement considers. Provisioned and retired ones are left out, and need no explanation."""
     idle = (
@@ -138,7 +87,7 @@ def _candidates(cluster: Cluster) -> list[Candidate]:
         .filter(site__in=cluster.site_ids, managed=True)
         .exclude(state__in=(HostState.PROVISIONED, HostState.RETIRED))
     )
-    return [_candidate(host) for host in _with_claims(idle) if not cluster.pk or host.cluster_id != cluster.pk]
+    return free_hosts.candidates_among(idle.exclude(cluster=cluster) if cluster.pk else idle)
 
 
 def _request(cluster: Cluster, add: Mapping[str, int], members: Sequence[Member]) -> Request:
@@ -183,20 +132,18 @@ def plan_replacement(cluster: Cluster, old: Host) -> ReservationPlan:
 
 def reserve(actor: Actor, cluster: Cluster, replacing: Host | None = None) -> ReservationPlan:
     """Take the hosts of the plan, or raise its refusal. An operation may get to one first, so each is checked again."""
-    for _ in range(RACE_ATTEMPTS):
+    for _ in range(free_hosts.RACE_ATTEMPTS):
         plan = plan_replacement(cluster, replacing) if replacing else plan_for(cluster)
         if not plan.possible:
             raise plan.refusal()
         picks = plan.placement.picks
-        locked = {str(host.pk): host for host in lock_hosts([pick.host.id for pick in picks])}
-        now = {str(host.pk): _candidate(host) for host in _with_claims(all_hosts().filter(pk__in=locked))}
-        if all(now.get(pick.host.id) == pick.host for pick in picks):
+        if (locked := free_hosts.lock_if_unchanged(picks, all_hosts())) is not None:
             for machine in enlist(actor, cluster, [(locked[pick.host.id], pick.role) for pick in picks]):
                 if replacing:
                     machine.replaces = replacing
                     machine.save()
             return plan
-    raise Conflict("The free hosts kept changing while they were being chosen. Ask again.", code="placement_raced")
+    raise free_hosts.race_refusal()
 
 
 def enlist(actor: Actor, cluster: Cluster, joining: Iterable[tuple[Host, str]]) -> list[Machine]:

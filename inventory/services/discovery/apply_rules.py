@@ -141,6 +141,8 @@ def _ask_for_next(host: Host, intake: Intake) -> bool:
         raise Conflict(f"{other.actor} has asked for a {other.kind} meanwhile.")
     if host.protected:
         raise Conflict("The host has been protected meanwhile.")
+    if host.allocation:
+        raise Conflict(f"The allocation {host.allocation} has taken the host meanwhile.")
     # A record of the machine may have been entered since it was discovered.
     if duplicates := possible_duplicates(host):
         raise Conflict(duplicates[0])

@@ -21,6 +21,9 @@ def store_inventory(host: Host, report: dict[str, Any] | None, properties: dict[
     if not report:
         # The node's properties do not say which machine this is, so they contradict nothing that did.
         hardware |= {key: known for key in ("product", "serial") if (known := (host.hardware or {}).get(key))}
+    if hardware["accelerators"] is None and host.serial in (None, hardware["serial"]):
+        # An inspection that lists no PCI devices does not show that the GPUs are gone.
+        hardware["accelerators"] = (host.hardware or {}).get("accelerators")
     hardware["system_uuid"] = lasting_uuid(host.hardware, hardware)
     host.hardware, host.serial, host.inspected_at = hardware, hardware["serial"], timezone.now()
     host.macs = macs_in(hardware) or host.macs

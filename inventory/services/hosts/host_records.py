@@ -44,7 +44,9 @@ _IN_A_SPEC = {*_IDENTITY, "bmc_username", "bmc_password", "bmc_verify_tls", "boo
 
 
 def all_hosts() -> QuerySet[Host]:
-    return Host.objects.select_related("site", "ironic", "failure_domain", "cluster", "resource__management_cluster")
+    return Host.objects.select_related(
+        "site", "ironic", "failure_domain", "cluster", "allocation", "resource__management_cluster"
+    )
 
 
 def lock_hosts(host_ids: Collection[UUID | str]) -> list[Host]:

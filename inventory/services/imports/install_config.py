@@ -128,6 +128,8 @@ def _obstacle(host: Host) -> str:
         return "It is someone else's node, which Ironyard only watches. Take it out of the file, or adopt it first."
     if host.cluster_id:
         return "It is in a cluster already. Take it out of the file, or out of that cluster."
+    if host.allocation:
+        return f"It is in the allocation {host.allocation}. Take it out of the file, or delete that allocation."
     if host.protected:
         return "It is protected, and provisioning the cluster would erase it. Take it out of the file, or unprotect it."
     if host.state == HostState.RETIRED:

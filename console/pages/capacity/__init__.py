@@ -1,0 +1,1 @@
+"""The pages of allocations, and of the fleet's capacity."""

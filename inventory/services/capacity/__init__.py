@@ -1,0 +1,1 @@
+"""Allocations, and how much of the fleet is free."""
