@@ -6,7 +6,7 @@ from django.utils.safestring import SafeString
 
 from console.queries.clusters import StatusStyle
 from console.templatetags.status import icon
-from inventory.models import Cluster, ClusterState, Event
+from inventory.models import Allocation, Cluster, ClusterState, Event
 from inventory.policy.access import HIDDEN, Actor
 from inventory.policy.clusters.placement import CONTROL_PLANE
 from inventory.serializers.events import data_for
@@ -48,9 +48,9 @@ def role_mark(role: str, named: bool = True) -> SafeString:
 
 
 @register.filter
-def visible_to(cluster: Cluster, actor: Actor) -> bool:
-    """Return whether the actor sees every site of the cluster. Seeing one of its hosts is not enough."""
-    return actor.sees_all(cluster.site_ids)
+def visible_to(holder: Allocation | Cluster, actor: Actor) -> bool:
+    """Return whether the actor sees every site of the cluster or allocation. Seeing one of its hosts is not enough."""
+    return actor.sees_all(holder.site_ids)
 
 
 @register.simple_tag(takes_context=True)

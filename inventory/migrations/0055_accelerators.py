@@ -15,6 +15,6 @@ def read_kept_reports(apps: Any, _: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("inventory", "0053_allocations")]
+    dependencies = [("inventory", "0054_allocations")]
 
     operations = [migrations.RunPython(read_kept_reports, migrations.RunPython.noop)]

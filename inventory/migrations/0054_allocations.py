@@ -8,7 +8,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("inventory", "0052_networks"),
+        ("inventory", "0053_host_notes"),
     ]
 
     operations = [
