@@ -38,12 +38,13 @@ from inventory.serializers.ironics import (
     RegroupSerializer,
 )
 from inventory.serializers.logs import HostLogsSerializer
+from inventory.serializers.networks import AddressSerializer
 from inventory.serializers.profiles import HostComplianceSerializer
 from inventory.serializers.sites import SiteSerializer
 from inventory.services import images, sites
 from inventory.services.discovery import inbox
 from inventory.services.failover.standby_readiness import get_readiness
-from inventory.services.hosts import board_swap, hardware, host_records, logs
+from inventory.services.hosts import board_swap, hardware, held_addresses, host_records, logs
 from inventory.services.hosts.compliance import host_compliance
 from inventory.services.ironics import ironic_records
 
@@ -224,6 +225,20 @@ class Hosts(Editable):
         """Accept the `hardware_changes`, so that a part that was taken out on purpose no longer counts as lost."""
         self.refuse_any_fields()
         return self.shown(hardware.accept_hardware(self.actor, self.key))
+
+    @extend_schema(responses=AddressSerializer(many=True), filters=False)
+    @action(detail=True, order=("ip",))
+    def addresses(self, request: Request, **_: Any) -> Response:
+        """List the host's addresses, with those that are held because its system may still be using them."""
+        rows = self.paginate_queryset(host_records.get_host(self.actor, self.key).addresses.all())
+        return self.get_paginated_response(AddressSerializer(rows, many=True).data)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True, url_path="release-addresses")
+    def release_addresses(self, request: Request, **_: Any) -> Response:
+        """Free the held addresses. Make sure first that the host's system no longer uses them."""
+        self.refuse_any_fields()
+        return self.shown(held_addresses.release_held_addresses(self.actor, self.key))
 
     @extend_schema(responses=HostLogsSerializer)
     @action(detail=True)

@@ -6,6 +6,7 @@ from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6
 from ipaddress import ip_address as parse_address
 from typing import Any
 
+from inventory.machine.infiniband import infiniband_address, reported_client_id
 from inventory.machine.macs import parse_mac
 
 Interface = dict[str, Any]
@@ -26,8 +27,6 @@ COMMON_KEYS = ("name", "type", "mac", "mtu", "addresses")
 OWN_KEYS = {"ethernet": (), "bond": ("members", "bond_mode"), "vlan": ("parent", "vlan"), "infiniband": ("client_id",)}
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ._:/-]{0,63}")
 _LINUX_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,14}")
-_OCTETS = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){7,19}")
-_INFINIBAND_LENGTH = 59
 _LEAST_IPV6_MTU = 1280
 
 
@@ -133,9 +132,9 @@ def _interface(given: dict[str, Any]) -> Interface:
     if "mtu" in given:
         interface["mtu"] = _number(given, "mtu", 68, 65535)
     if "client_id" in given:
-        interface["client_id"] = str(given["client_id"]).strip().lower()
-        if not _OCTETS.fullmatch(interface["client_id"]):
-            raise ValueError("Give client_id as 8 to 20 pairs of hexadecimal digits, with colons.")
+        interface["client_id"] = reported_client_id(given["client_id"])
+        if not interface["client_id"]:
+            raise ValueError("Give client_id as pairs of hexadecimal digits, with colons.")
     entries = given.get("addresses", [])
     if not isinstance(entries, list) or len(entries) > MAX_ADDRESSES:
         raise ValueError(f"Give addresses as a list of at most {MAX_ADDRESSES}.")
@@ -147,10 +146,8 @@ def _interface(given: dict[str, Any]) -> Interface:
 
 
 def _mac(value: Any, kind: str) -> str | None:
-    text = value.strip().lower() if isinstance(value, str) else "not text"
-    if kind == "infiniband" and len(text) == _INFINIBAND_LENGTH and _OCTETS.fullmatch(text):
-        return text
-    return parse_mac(text)
+    whole = infiniband_address(value) if kind == "infiniband" else None
+    return whole or parse_mac(value if isinstance(value, str) else "not text")
 
 
 def _bond(given: dict[str, Any]) -> dict[str, Any]:

@@ -55,7 +55,9 @@ class Network(models.Model):
 class Address(models.Model):
     """An IP address that one host has. Its constraint is what keeps any other host of the site from having it."""
 
-    host = models.ForeignKey("Host", models.CASCADE, related_name="addresses")
+    # Null if the host was forgotten while it may have run a system. `former_host` is then its name.
+    host = models.ForeignKey("Host", models.CASCADE, null=True, related_name="addresses")
+    former_host = models.CharField(max_length=255, blank=True, default="", db_default="")
     # Empty if the host's interfaces do not list the address, and it is held because a system may be using it.
     interface = models.CharField(max_length=64, blank=True)
     # The network that it lies in, whether it is static or was given by that network.
@@ -69,6 +71,10 @@ class Address(models.Model):
 
     def __str__(self) -> str:
         return self.ip
+
+    @property
+    def host_name(self) -> str:
+        return self.host.name if self.host else self.former_host
 
     @property
     def held(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from inventory.base.errors import InvalidInput
 from inventory.machine.hardware import reporter_of
+from inventory.machine.infiniband import port_mac
 from inventory.machine.root_device import ironic_hints
 from inventory.models import Host, HostArchive, HostState, ImageFormat
 from inventory.nodes.node_fields import Node
@@ -71,12 +72,18 @@ class Records:
         if not config_drive or not (data := config_drive.get("network_data")):
             return []
         in_use = (self._running.get("config_drive") or {}).get("network_data") == data
-        return check_network_data(data, config_drive.get("user_data"), self._macs(), in_use=in_use)
+        return check_network_data(data, config_drive.get("user_data"), self.macs(), in_use=in_use)
 
-    def _macs(self) -> set[str]:
+    @property
+    def nics(self) -> list[dict[str, Any]]:
+        return self._agents_hardware.get("nics") or (self._host.hardware or {}).get("nics") or []
+
+    def macs(self) -> set[str]:
+        """Return all of the machine's MACs, or none if the agent has not listed its NICs."""
         if not self._agents_hardware.get("nics"):
             return set()
-        reported = (nic["mac"] for hardware in self._archive.latest_hardware.values() for nic in hardware["nics"])
+        nics = [nic for hardware in self._archive.latest_hardware.values() for nic in hardware["nics"]]
+        reported = (nic["mac"] or port_mac(nic.get("infiniband_address") or "") for nic in nics)
         return {mac for mac in (*reported, *self._host.macs, self._host.boot_mac) if mac}
 
     @property

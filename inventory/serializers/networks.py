@@ -120,7 +120,7 @@ class NetworkSerializer(StrictSerializer):
 
 class AddressSerializer(serializers.Serializer):
     ip = serializers.CharField()
-    host = serializers.UUIDField(source="host_id")
-    host_name = serializers.CharField(source="host.name")
+    host = serializers.UUIDField(source="host_id", allow_null=True, help_text="Null if it was forgotten while it ran.")
+    host_name = serializers.CharField()
     interface = serializers.CharField(help_text="Empty for a held address.")
     held = serializers.BooleanField(help_text="The host's interfaces do not list it, but its system may be using it.")

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from inventory.machine.network_data import own_address, static_addresses
 from inventory.models import Cluster, Host, HostArchive, Resource
-from inventory.workload.nodes import own_address
 
 
 @dataclass(frozen=True)
@@ -66,25 +65,5 @@ def _addresses(cluster: Cluster, hosts: Sequence[Host]) -> dict[Host, set[str]]:
 
 
 def _inspected_addresses(host: Host) -> set[str]:
-    return _normal([nic.get(family) for nic in _entries(host.hardware, "nics") for family in ("ipv4", "ipv6")])
-
-
-def static_addresses(network_data: Any) -> set[str]:
-    """Return the machine's own addresses in OpenStack's network_data.json or nmstate, without gateways and DNS."""
-    openstack = [network.get("ip_address") for network in _entries(network_data, "networks")]
-    nmstate = [
-        address.get("ip")
-        for interface in _entries(network_data, "interfaces")
-        for family in ("ipv4", "ipv6")
-        for address in _entries(interface.get(family), "address")
-    ]
-    return _normal(openstack + nmstate)
-
-
-def _normal(written: list[Any]) -> set[str]:
+    written = [nic.get(family) for nic in (host.hardware or {}).get("nics") or [] for family in ("ipv4", "ipv6")]
     return set(filter(None, map(own_address, written)))
-
-
-def _entries(parent: Any, key: str) -> list[dict[str, Any]]:
-    listed = parent.get(key) if isinstance(parent, dict) else None
-    return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []

@@ -1,11 +1,12 @@
 """What we read of a Kubernetes Node. Its kubelet writes most of it, but not the name or the time of creation."""
 
-import ipaddress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from django.utils.dateparse import parse_datetime
+
+from inventory.machine.network_data import own_address
 
 Json = dict[str, Any]
 
@@ -79,13 +80,3 @@ def _time(text: str | None) -> datetime | None:
         return parse_datetime(text or "")
     except ValueError:
         return None
-
-
-def own_address(text: object) -> str | None:
-    """Normalise an IP address. Return None for what is no IP address, or is one that any machine may have."""
-    try:
-        address = ipaddress.ip_address(str(text).partition("/")[0].partition("%")[0])
-    except ValueError:
-        return None
-    anyones = address.is_loopback or address.is_link_local or address.is_unspecified or address.is_multicast
-    return None if anyones else str(address)

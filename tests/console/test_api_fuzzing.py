@@ -46,6 +46,7 @@ def seeded_fleet(user):
     keys |= {"batches": ids["batch"], "restores": ids["restore"], "tokens": ids["token"], "webhooks": "hook"}
     keys["erasures"] = ids["erasure"]
     keys["rollouts"] = ids["rollout"]
+    keys["networks"] = fleet.NETWORK
     keys["profiles"] = fleet.PROFILE
     keys["allocations"] = fleet.ALLOCATION
     keys["bare-metal-hosts"] = ids["resource"]

@@ -25,6 +25,7 @@ from inventory.serializers.params import USER_DATA_TEMPLATE
 from inventory.services.batches.foreseen_failures import foreseen_failures
 from inventory.services.hosts.host_choice import chosen_hosts
 from inventory.services.idempotency import earlier_request
+from inventory.services.networks.config_drive import refuse_one_address_for_many
 from inventory.services.operations.operation_requests import split_params, validate_params
 from inventory.services.operations.retry import escalation_refusal
 
@@ -96,6 +97,7 @@ def plans_or_refusals(
     actor: Actor, action: Action, hosts: Sequence[Host], params: Params, *, one_at_a_time: bool = False
 ) -> list[Params | IronyardError]:
     """Return each host's refusal, or else its frozen plan, which is empty for most kinds."""
+    refuse_one_address_for_many(hosts, params)
     plans = action.freeze(hosts, params) if action.freeze else [{} for _ in hosts]
     found = refusals(actor, action, hosts, params, plans, one_at_a_time=one_at_a_time)
     return [refused or plan for refused, plan in zip(found, plans, strict=True)]

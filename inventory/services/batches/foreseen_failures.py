@@ -12,6 +12,8 @@ from inventory.base.errors import Conflict, InvalidInput, IronyardError
 from inventory.models import Host, HostArchive
 from inventory.policy.kinds import Action, Params
 from inventory.services.hosts.user_data_templates import rendered_params
+from inventory.services.networks.address_use import with_addresses
+from inventory.services.networks.addresses import AddressPlan
 from inventory.services.operations.operation_requests import params_refusal
 
 # Archives are large, so only this many are in memory at a time.
@@ -29,18 +31,25 @@ def foreseen_failures(
     elif action.needs_source or action.registers_node:
         prefetch_related_objects(hosts, "ironic__site")
     failures: dict[UUID, IronyardError] = {}
-    rendered = rendered_params(hosts, params)
-    for host, archive in _with_archives(hosts) if deploys else ((host, None) for host in hosts):
+    addresses, addressed = AddressPlan(), []
+    for host in hosts:
+        try:
+            addressed.append(with_addresses(host, addresses) if deploys else host)
+        except InvalidInput as refusal:
+            failures[host.pk] = _as_conflict(refusal)
+    rendered = rendered_params(addressed, params)
+    for host, archive in _with_archives(addressed) if deploys else ((host, None) for host in hosts):
         if isinstance(from_template := rendered.get(host, {}), IronyardError):
             failures[host.pk] = from_template
             continue
-        refused = params_refusal(action, host, params | from_template | (own_params or {}).get(host, {}), archive)
-        if isinstance(refused, InvalidInput):
-            causes = " ".join(cause for each in refused.errors.values() for cause in each)
-            refused = Conflict(causes, code=refused.code)
-        if refused:
-            failures[host.pk] = refused
+        its_params = params | from_template | (own_params or {}).get(host, {})
+        if refused := params_refusal(action, host, its_params, archive, addresses):
+            failures[host.pk] = _as_conflict(refused) if isinstance(refused, InvalidInput) else refused
     return failures
+
+
+def _as_conflict(refusal: InvalidInput) -> Conflict:
+    return Conflict(" ".join(cause for each in refusal.errors.values() for cause in each), code=refusal.code)
 
 
 def _with_archives(hosts: Sequence[Host]) -> Iterator[tuple[Host, HostArchive]]:

@@ -13,6 +13,7 @@ from inventory.base.errors import InvalidInput
 from inventory.formats.documents import load_documents, typed
 from inventory.formats.records import Unreadable
 from inventory.machine.bmc import bracketed
+from inventory.machine.network_data import static_ips
 from inventory.models import Cluster, Host, ImageFormat
 from inventory.policy.clusters import topology
 from inventory.policy.clusters.outdated import sources_of, templates_for
@@ -42,21 +43,28 @@ def config_drives(cluster: Cluster, hosts: Sequence[Host]) -> dict[Host, dict[st
             cause = str(error.detail[0]).replace("This", "it", 1)  # type: ignore[index]
             raise InvalidInput({field: [f"As it comes out for {host}, {cause}"]}) from None
     _refuse_shared_addresses(cluster, drives)
+    if not cluster.render_templates:
+        _refuse_shared_template(cluster, sources, drives)
     return drives
 
 
 def _refuse_shared_addresses(cluster: Cluster, drives: dict[Host, dict[str, Any]]) -> None:
     holders: dict[str, object] = {cluster.api_vip: "the API"}
     for host, drive in drives.items():
-        networks = (drive.get("network_data") or {}).get("networks")
-        listed = (
-            [each.get("ip_address") for each in networks if isinstance(each, dict)]
-            if isinstance(networks, list)
-            else []
-        )
-        for address in (str(each).partition("/")[0] for each in listed if each):
+        for address in static_ips(drive.get("network_data")):
             if (holder := holders.setdefault(address, host)) != host:
                 raise InvalidInput({"templates": [f"They give {host} the same IP address as {holder}."]})
+
+
+def _refuse_shared_template(cluster: Cluster, sources: dict[str, str], drives: dict[Host, dict[str, Any]]) -> None:
+    """Refuse a static address in a template that is not rendered, if a machine that is not in `drives` has it too."""
+    static = [host for host, drive in drives.items() if static_ips(drive.get("network_data"))]
+    users = {field: host for host in static if (field := templates_for(host, sources).get("network_data"))}
+    for other in topology.hosts_of(cluster) if users else []:
+        field = templates_for(other, sources).get("network_data", "")
+        if users.get(field, other) != other:
+            message = f"It is not rendered, so {users[field]} and {other} would get one static address. Use interfaces."
+            raise InvalidInput({field: [message]}, code="shared_address")
 
 
 def _without_templates(cluster: Cluster, host: Host) -> dict[str, Any]:

@@ -71,6 +71,9 @@ def swap_board(actor: Actor, host_id: UUID | str, data: Any) -> Host:
         # The old board may turn up in the inbox, and the edit has not seen to it that it is recognised.
         records.as_former(actor, before).save()
     host.macs, host.serial = macs, None
+    host.interfaces = [
+        each | {"mac": new} if (new := replaced.get(each.get("mac", ""))) else each for each in host.interfaces
+    ]
     _forget_hardware(host, replaced)
     forget_board(host)
     host.logs.filter(source=LogSource.BMC).delete()

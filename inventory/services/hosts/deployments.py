@@ -7,7 +7,10 @@ from inventory.machine.root_device import ironic_hints
 from inventory.models import BootMode, Host, HostArchive, HostState, ImageFormat
 from inventory.nodes.boot_modes import mode_to_ask_for
 from inventory.policy.actions import ACTIONS
+from inventory.preflight.findings import SKIP_CHECKS
 from inventory.serializers.params import CONFIG_DRIVE_PARTS
+from inventory.services.networks.addresses import AddressPlan
+from inventory.services.networks.config_drive import network_data_of, sets_up_network
 
 NO_REBUILD_ONTO_LIVE_ISO = "Ironic cannot rebuild a running host onto a live ISO. Deprovision it, then provision it."
 
@@ -37,12 +40,17 @@ def root_device_for(host: Host, running: dict[str, Any], params: dict[str, Any])
 
 
 def plan_deployment(
-    host: Host, kind: str, params: dict[str, Any], archive: HostArchive | None = None
+    host: Host,
+    kind: str,
+    params: dict[str, Any],
+    archive: HostArchive | None = None,
+    addresses: AddressPlan | None = None,
 ) -> dict[str, Any]:
     """Return what to deploy.
 
-    A rebuild keeps the root device and each part of the config drive that it does not replace. A caller with many
-    hosts reads their archives together, and gives each here.
+    A rebuild keeps the root device and each part of the config drive that it does not replace, but network data that
+    came from the host's interfaces is made from them anew. A caller with many hosts reads their archives together,
+    and gives each here.
     """
     rebuilds = ACTIONS[kind].keeps_deployment
     running = stored_deployment(host, archive) if rebuilds else {}
@@ -54,6 +62,8 @@ def plan_deployment(
         raise InvalidInput({"params.boot_mode": ["IPMI cannot set secure boot. Give the host a Redfish address."]})
 
     kept = failed_config_drive(host, archive) if params.get("keep_config_drive") else running.get("config_drive") or {}
+    if kept and (running or stored_deployment(host, archive)).get("from_interfaces"):
+        kept = {part: value for part, value in kept.items() if part != "network_data"}
     parts = kept | {part: params[part] for part in CONFIG_DRIVE_PARTS if part in params}
     # With none, Ironic reuses the one that it holds for a system that something else installed.
     keeps_ironics = rebuilds and running.get("config_drive") is None and not parts
@@ -64,6 +74,10 @@ def plan_deployment(
         raise InvalidInput(
             {"params.root_device": [f"The node's own hints cannot be used ({error}). Give them here."]}
         ) from None
+    has_drive = not keeps_ironics and image.format != ImageFormat.LIVE_ISO
+    from_interfaces = has_drive and parts.get("network_data") is None and sets_up_network(host)
+    if from_interfaces:
+        parts["network_data"] = network_data_of(host, archive, addresses, checked=not params.get(SKIP_CHECKS))
     return {
         "image": image.name,
         "url": image.url_in(host.site),
@@ -71,5 +85,5 @@ def plan_deployment(
         "format": image.format,
         "boot_mode": boot_mode,
         "root_device": root_device,
-        "config_drive": None if keeps_ironics or image.format == ImageFormat.LIVE_ISO else parts,
-    }
+        "config_drive": parts if has_drive else None,
+    } | ({"from_interfaces": True} if from_interfaces else {})

@@ -23,7 +23,9 @@ from inventory.serializers.base import validate
 from inventory.serializers.hosts import CredentialsSerializer, HostSerializer
 from inventory.services.editing import Edit
 from inventory.services.hosts.health import note_health
+from inventory.services.networks.address_use import outlive
 from inventory.services.networks.addresses import AddressPlan, lock_addresses
+from inventory.services.networks.config_drive import refuse_unknown_nics
 
 EDIT_REFUSED = "edit_refused"
 BMC_FAILED = "bmc_failed"
@@ -99,6 +101,7 @@ def remove_hosts(actor: Actor, hosts: Sequence[Host], *, ignored: bool = False) 
     events.record_many(actor, "deleted", hosts)
     former = [as_former(actor, host, id=host.pk, ignored=ignored) for host in hosts]
     FormerHost.objects.bulk_create(former, batch_size=500)
+    outlive(hosts)
     Host.objects.filter(pk__in=[host.pk for host in hosts]).delete()
 
 
@@ -169,6 +172,8 @@ def edit_host(actor: Actor, host_id: UUID | str, data: Any) -> Host:
     if interfaces is not None or (host.interfaces and edit.assigned & {"site", "failure_domain"}):
         lock_addresses([before.site_id, host.site_id])
         apply_interfaces(host, edit, host.interfaces if interfaces is None else interfaces, addresses)
+    if "interfaces" in edit.assigned:
+        refuse_unknown_nics(host, before.interfaces)
     _refuse_duplicates(actor, host, edit.assigned)
     reaches_a_bmc = "bmc_address" in edit.assigned or (before.agent_only and not host.agent_only)
     if (

@@ -9,6 +9,7 @@ from inventory.models import Host, HostState, Ironic, Tombstone
 from inventory.policy.access import Actor
 from inventory.services.hosts.host_records import remove_hosts
 from inventory.services.hosts.snapshots import drop_snapshot
+from inventory.services.networks.address_use import return_all
 
 
 def next_epoch(host: Host) -> int:
@@ -61,6 +62,7 @@ def release(host: Host) -> None:
 def retire(host: Host) -> None:
     """Give up the node of a host that has been erased, and drop what was said of the machine while it served."""
     release(host)
+    return_all(host)
     host.state, host.image_name, host.uncleaned, host.has_leftovers = HostState.RETIRED, None, False, False
     host.hardware_changes, host.split_brain_at, host.split_brain_with = [], None, ""
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from copy import deepcopy
+from functools import cached_property
 from ipaddress import ip_address, ip_interface
 from typing import Any, NoReturn
 from uuid import UUID
@@ -37,10 +38,15 @@ class SiteAddresses:
             each.name: each for each in Network.objects.filter(site=site_id).select_related("failure_domain")
         }
         self._subnets = [(each.subnet, each) for each in self.networks.values()]
-        self.holders: dict[str, UUID] = dict(Address.objects.filter(site=site_id).values_list("ip", "host"))
+        self._site_id = site_id
         self.set_aside: set[str] = set()
         # For each network, every address below this number is known to be taken.
         self._searched: dict[str, int] = {}
+
+    @cached_property
+    def holders(self) -> dict[str, UUID | None]:
+        """Return each address's host. A forgotten host's is None: no network gives it, but an interface may name it."""
+        return dict(Address.objects.filter(site=self._site_id).values_list("ip", "host"))
 
     def network_of(self, ip: str) -> Network | None:
         address = ip_address(ip)
@@ -69,7 +75,7 @@ class AddressPlan:
 
     def __init__(self) -> None:
         self._sites: dict[int, SiteAddresses] = {}
-        self._planned: dict[UUID, Host] = {}
+        self._planned: dict[UUID | None, Host] = {}
 
     def site(self, site_id: int) -> SiteAddresses:
         if site_id not in self._sites:
@@ -114,7 +120,7 @@ class AddressPlan:
                     )
                 entry["address"] = f"{ip}/{network.subnet.prefixlen}"
                 own.add(ip)
-        site.holders |= dict.fromkeys(own, host.pk)
+        site.holders.update(dict.fromkeys(own, host.pk))
         self._planned[host.pk] = host
         return interfaces
 
@@ -132,7 +138,7 @@ class AddressPlan:
             _refuse(f"{name} is VLAN {interface['vlan']}, and network {network} is VLAN {network.vlan}. Correct one.")
         if ip and network and (ip == network.gateway or ip_address(ip) in reserved_in(network.subnet)):
             _refuse(f"{name}: {ip} is the gateway, network or broadcast address of {network}. Give another.")
-        if ip and site.holders.get(ip, host.pk) != host.pk:
+        if ip and site.holders.get(ip) not in (None, host.pk):
             _refuse(f"{name}: {self.taken(host.site_id, ip)}", ADDRESS_TAKEN)
 
     def taken(self, site_id: int, ip: str) -> str:
@@ -140,9 +146,7 @@ class AddressPlan:
         row = Address.objects.filter(site=site_id, ip=ip).select_related("host").first()
         holder = row.host if row else self._planned.get(self.site(site_id).holders[ip], "another host")
         if row and row.held:
-            return (
-                f"The system on {holder} may be using {ip}. Rebuild or deprovision that host, or give another address."
-            )
+            return f"The system on {holder} may be using {ip}. Rebuild that host, or release its held addresses."
         return f"{holder} has {ip} already. Give another address, or take it from that host."
 
     def save(self, hosts: list[Host]) -> None:
@@ -150,7 +154,7 @@ class AddressPlan:
         if not hosts:
             return
         lock_addresses(host.site_id for host in hosts)
-        rows: dict[UUID, dict[tuple[int, str], Address]] = defaultdict(dict)
+        rows: dict[UUID | None, dict[tuple[int, str], Address]] = defaultdict(dict)
         for row in Address.objects.filter(host__in=hosts):
             rows[row.host_id][row.site_id, row.ip] = row
         now = {site_id: SiteAddresses(site_id) for site_id in {host.site_id for host in hosts}}
@@ -160,8 +164,11 @@ class AddressPlan:
             for interface, entry in address_entries(host.interfaces):
                 if not (ip := ip_of(entry)):
                     continue
-                if site.holders.setdefault(ip, host.pk) != host.pk:
+                if site.holders.get(ip) not in (None, host.pk):
                     raise Conflict(f"{ip} went to another host a moment ago. Ask again.", code=ADDRESS_TAKEN)
+                if site.holders.get(ip, host.pk) is None:
+                    Address.objects.filter(site=host.site_id, ip=ip).delete()
+                site.holders[ip] = host.pk
                 rows[host.pk].pop((host.site_id, ip), None)
                 place = {"interface": interface["name"], "prefix": int(entry["address"].partition("/")[2])}
                 fresh.append(Address(host=host, site_id=host.site_id, ip=ip, network=site.network_of(ip), **place))

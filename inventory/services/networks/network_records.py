@@ -88,6 +88,18 @@ def delete_network(actor: Actor, name: str) -> None:
     network.delete()
 
 
+@transaction.atomic
+def release_forgotten(actor: Actor, name: str) -> Network:
+    """Free the addresses of hosts that were forgotten while they may have run a system."""
+    network = _locked(actor, name)
+    lock_addresses([network.site_id])
+    rows = network.addresses.filter(host=None).order_by("ip")
+    if ips := [row.ip for row in rows]:
+        rows.delete()
+        events.record(actor, "edited", network, {"held_addresses": {"before": ips, "after": []}})
+    return network
+
+
 def deletion_refusal(network: Network) -> Conflict | None:
     hosts = hosts_naming(network)
     if not (count := hosts.count()):
@@ -121,9 +133,9 @@ def _save(network: Network) -> None:
             raise InvalidInput({"cidr": [message]}, code="duplicate")
     within = Address.objects.filter(site=network.site, ip__range=(str(subnet[0]), str(subnet[-1])))
     if network.gateway and (row := within.filter(ip=network.gateway).first()):
-        raise InvalidInput({"gateway": [f"{row.host} has {row.ip}. Give another, or take it from that host."]})
+        raise InvalidInput({"gateway": [f"{row.host_name} has {row.ip}. Give another, or take it from that host."]})
     if row := within.filter(ip__in=map(str, reserved_in(subnet))).first():
-        raise InvalidInput({"cidr": [f"{row.host} has {row.ip}, which no host of this subnet can. Correct one."]})
+        raise InvalidInput({"cidr": [f"{row.host_name} has {row.ip}, which no host of this subnet can. Correct one."]})
     network.save()
     network.addresses.exclude(pk__in=within).update(network=None)
     within.update(network=network)

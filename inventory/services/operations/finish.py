@@ -21,6 +21,8 @@ from inventory.services.hosts.erasures import abandon_erasure
 from inventory.services.hosts.host_records import BMC_FAILED, save_host
 from inventory.services.hosts.logs import request_after_failure
 from inventory.services.hosts.rescues import settle_boot
+from inventory.services.networks.address_use import settle_addresses
+from inventory.services.networks.addresses import may_run_a_system
 
 # The error of an operation that a failover cut short.
 INTERRUPTED = "interrupted"
@@ -93,7 +95,10 @@ def _close(
         if erased:
             store_deployment(host, deployment)
             host.image_name = deployment.get("image") if deployed else None
+        had_a_system = may_run_a_system(host)
         _settle(host, operation, erased, deployed)
+        if not ACTIONS[operation.kind].moves:
+            settle_addresses(host, deployment, had_a_system=had_a_system, deployed=deployed)
         settle_boot(host, operation, erased=erased, interrupted=code == INTERRUPTED)
         settle_machine(host, operation, erased)
         if state == OperationState.FAILED:

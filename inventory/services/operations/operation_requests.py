@@ -52,6 +52,8 @@ from inventory.services.hosts.host_records import get_host, save_host
 from inventory.services.hosts.user_data_templates import rendered_params
 from inventory.services.idempotency import earlier_request
 from inventory.services.ironics.ironic_records import get_ironic
+from inventory.services.networks.address_use import refuse_addresses_of_others, take_addresses, with_addresses
+from inventory.services.networks.addresses import AddressPlan
 from inventory.services.operations.finish import close
 from inventory.services.operations.operation_queries import locked_operation
 
@@ -188,8 +190,11 @@ def accept_for_host(
         host=host, ironic=host.ironic or params.get("ironic"), target=params.get("target"), **identity or {}
     )
     operation.subject_id, operation.plan = str(host.pk), plan
-    params, deployment = _checked_deployment(action, host, params)
+    addresses = AddressPlan()
+    addressed = with_addresses(host, addresses, lock=True) if "image" in params else host
+    params, deployment = _checked_deployment(action, addressed, params, None, addresses)
     if deployment:
+        take_addresses(host, addressed, deployment, checked=not params.get(SKIP_CHECKS))
         operation.secret_params = {"params": {}, "deployment": deployment}
         if host.cluster_id:
             operation.plan = deployment_record(host, params["image"], deployment) | plan
@@ -215,14 +220,14 @@ def accept_for_host(
 
 
 def params_refusal(
-    action: Action, host: Host, params: dict[str, Any], archive: HostArchive | None
+    action: Action, host: Host, params: dict[str, Any], archive: HostArchive | None, addresses: AddressPlan
 ) -> IronyardError | None:
     """Return what `accept_for_host` would raise for a host that has passed `checked_plan`. Nothing is changed."""
     try:
         if action.registers_node and not host.ironic:
             _discovered_node(host, params.get("ironic"))
         _refuse_wrong_ironic(action, host, params)
-        _checked_deployment(action, host, params, archive)
+        _checked_deployment(action, host, params, archive, addresses)
     except IronyardError as refused:
         return refused
     return None
@@ -240,7 +245,7 @@ def _refuse_wrong_ironic(action: Action, host: Host, params: dict[str, Any]) -> 
 
 
 def _checked_deployment(
-    action: Action, host: Host, params: dict[str, Any], archive: HostArchive | None = None
+    action: Action, host: Host, params: dict[str, Any], archive: HostArchive | None, addresses: AddressPlan
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the params with those that a cluster's member needs, and what to deploy, which is empty for most kinds."""
     rendered = rendered_params([host], params).get(host, {})
@@ -249,9 +254,10 @@ def _checked_deployment(
     if action.keeps_deployment and "user_data" not in params | rendered:
         params = params | rejoining_params(host)
     # The operation keeps the template and not its text, so that a retry renders it afresh.
-    deployment = plan_deployment(host, action.kind, params | rendered, archive) if "image" in params else {}
+    deployment = plan_deployment(host, action.kind, params | rendered, archive, addresses) if "image" in params else {}
     if deployment and not params.get(SKIP_CHECKS):
         refuse_foreseen_failure(host, deployment, archive)
+        refuse_addresses_of_others(host, deployment)
     return params, deployment
 
 
