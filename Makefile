@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTHONS := $(if $(PYTHON),$(PYTHON),python3 python3.14 python3.13 python3.12 python3.11 python)
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make pins'
 
-.PHONY: help demo test test-fast test-extended test-vm bench lint install pins openapi
+.PHONY: help demo test test-fast test-extended test-vm bench screenshots lint install pins openapi
 
 help:
 	@echo "make demo      Run Ironyard with a lab and a fleet; its data is in .data/ (ARGS='--port 8080')"
@@ -13,6 +13,7 @@ help:
 	@echo "make test-extended  Run the long tests: faults at each step, whole installations, other Ironics, every page"
 	@echo "make test-vm   Run the tests on virtual machines; it builds their images once (IRONYARD_LAB_KVM=1 for KVM)"
 	@echo "make bench     Measure Ironyard against plain scripts (ARGS=--quick, or ARGS='find pages')"
+	@echo "make screenshots  Retake the pictures in docs/images from a new demo"
 	@echo "make lint      Check style, types, import rules and migrations"
 	@echo "make install   Only set up .venv, with the development tools"
 	@echo "make pins      Bring requirements/ in line with pyproject.toml (ARGS=--upgrade)"
@@ -44,6 +45,11 @@ bench: .venv/dev.installed
 	@$(BIN)/python -m compileall -q console deploy inventory workflows
 	@$(BIN)/python -m deploy.embedded.programs
 	@exec $(BIN)/python -m tests.bench $(ARGS)
+
+screenshots: .venv/dev.installed
+	@$(BIN)/python -m compileall -q console deploy inventory workflows
+	@$(BIN)/python -m deploy.embedded.programs
+	@exec $(BIN)/python -m tests.screenshots $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

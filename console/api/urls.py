@@ -26,6 +26,7 @@ from console.api import (
     profiles,
     restores,
     rollouts,
+    saved_views,
     webhooks,
 )
 from console.problems import Problem
@@ -86,6 +87,7 @@ for prefix, collection in {
     "restores": restores.Restores,
     "events": events.Events,
     "users": accounts.Users,
+    "saved-views": saved_views.SavedViews,
     "tokens": accounts.Tokens,
     "webhooks": webhooks.Webhooks,
 }.items():

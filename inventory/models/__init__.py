@@ -40,6 +40,7 @@ from inventory.models.rollouts import (
     WavesBy,
     WaveStage,
 )
+from inventory.models.saved_views import SavedView
 from inventory.models.sites import FailureDomain, Site
 
 __all__ = [
@@ -112,6 +113,7 @@ __all__ = [
     "RolloutHost",
     "RolloutHostState",
     "RuleAction",
+    "SavedView",
     "SignInAttempt",
     "SignInCode",
     "Site",

@@ -6,7 +6,7 @@ from django.urls import URLResolver, reverse
 
 from console.pages.imports.import_pages import previewed
 from console.pages.urls import urlpatterns
-from inventory.models import Resource
+from inventory.models import Resource, SavedView
 from inventory.policy.access import SYSTEM, Actor
 from inventory.services.accounts import user_accounts
 from inventory.services.batches import batch_requests
@@ -25,6 +25,7 @@ from tests.support.builders.troubled_fleet import troubled_site
 from tests.support.web.clients import make_user
 
 NOT_PAGES = {"host-by-name", "sign-out", "sso", "sso-callback", "search", "inbox-count", "worker-status"}
+NOT_PAGES |= {"selector-completions", "keep-selection"}
 # With these, a page shows its most.
 QUERIES = {
     "rollout-start": "?selector=site%3Dlon",
@@ -82,6 +83,7 @@ def fill():
         "rollout-skip": [rollout.pk, rollout.hosts.last().subject_id],
         "rollout-start": ["rebuild"],
         "erasure": [erasure_of(host).pk],
+        "view": [SavedView.objects.create(user=user_accounts.ensure_administrator(), name="Mine").pk],
         "webhook": ["on-call"],
         "allocation": [create_allocation(SYSTEM, {"name": "training", "selector": "site=fra", "count": 1}).name],
         "cluster": [cluster.name],

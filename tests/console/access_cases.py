@@ -10,7 +10,7 @@ from enum import IntEnum
 from django.utils import timezone
 
 from console.pages.imports.import_pages import previewed
-from inventory.models import Batch, Conductor, Drift, Host, Operation, Resource, Restore
+from inventory.models import Batch, Conductor, Drift, Host, Operation, Resource, Restore, SavedView
 from inventory.policy.access import SYSTEM, Actor
 from inventory.services.accounts import user_accounts
 from inventory.services.batches import batch_requests
@@ -105,6 +105,7 @@ def world(uploader):
     rows |= {"failed": failed, "waiting": waiting, "batch": batch, "ended": ended, "restore": restore}
     rows |= {"erasure": erasure_of(host), "machine": machine}
     rows["rollout"] = rollout_requests.request_rollout(SYSTEM, REBOOT | {"hosts": [str(serving.pk)]})
+    rows["view"] = SavedView.objects.create(user=uploader, name=f"{MARK}-view")
     rows["resource"] = Resource.objects.get()
     Host.objects.filter(pk=host.pk).update(serial=SERIAL)
     return {name: str(row.pk) for name, row in rows.items()} | {"upload": upload.key}
@@ -170,6 +171,13 @@ CASES = {
     "api-networks-release-addresses": Case(None, ADMIN, NETWORK),
     "api-hosts-addresses": Case(VIEWER, at="{host}"),
     "api-hosts-release-addresses": Case(None, OPERATOR, "{host}"),
+    "api-saved-views-list": Case(SIGNED_IN, SIGNED_IN, body={"name": "new", "query": ""}),
+    # The view is that of the admin of all sites. No role shows it to anyone else.
+    "api-saved-views-detail": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, "{view}"),
+    "view-delete": Case(ADMIN_OF_ALL, ADMIN_OF_ALL, "{view}"),
+    "view-save": Case(SIGNED_IN, SIGNED_IN, body={"name": "new"}),
+    "selector-completions": Case(SIGNED_IN, query="text=name%3D"),
+    "keep-selection": Case(SIGNED_IN, SIGNED_IN, body={"hosts": "{host}", "dialog": "/hosts/"}),
     "api-compliance-list": FILTERED,
     "api-hosts-compliance": Case(VIEWER, at="{host}"),
     "api-hosts-list": Case(SIGNED_IN, OPERATOR, body={"name": "new", "site": SITE}),

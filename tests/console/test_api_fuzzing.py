@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis.errors import Unsatisfiable
 
 from inventory.machine.hardware import normal_hardware
-from inventory.models import FormerHost, Host, Site
+from inventory.models import FormerHost, Host, SavedView, Site
 from inventory.policy.access import SYSTEM
 from inventory.services.accounts import user_accounts
 from inventory.services.webhooks import endpoints
@@ -44,6 +44,7 @@ def seeded_fleet(user):
     keys |= {"discovery-rules": fleet.RULE, "management-clusters": fleet.MANAGEMENT, "users": fleet.USER}
     keys |= {"hosts": ids["host"], "ignored-machines": ids["ignored"], "operations": ids["waiting"]}
     keys |= {"batches": ids["batch"], "restores": ids["restore"], "tokens": ids["token"], "webhooks": "hook"}
+    keys["saved-views"] = str(SavedView.objects.create(user=user_accounts.ensure_administrator(), name="mine").pk)
     keys["erasures"] = ids["erasure"]
     keys["rollouts"] = ids["rollout"]
     keys["networks"] = fleet.NETWORK

@@ -18,23 +18,31 @@ SPARE = (
 )
 
 
+def chromium_program(playwright):
+    on_path = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    program = next(on_path, playwright.chromium.executable_path)
+    return program if Path(program).exists() else None
+
+
+def launch_chromium(playwright, program):
+    # It may resolve no name, so that not even its own background requests leave the machine.
+    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+    lean = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={NETWORKED},{SPARE}"]
+    return playwright.chromium.launch(executable_path=program, args=offline + lean)
+
+
 @pytest.fixture(scope="module")
 def chromium():
     """For one module only: while Playwright runs, its event loop is this thread's, and no other can start."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        on_path = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
-        program = next(on_path, playwright.chromium.executable_path)
-        if not Path(program).exists():
+        if not (program := chromium_program(playwright)):
             fail_or_skip(f"There is no browser. {INSTALL}")
-        # It may resolve no name, so that not even its own background requests leave the machine.
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        lean = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={NETWORKED},{SPARE}"]
         with pytest.MonkeyPatch.context() as patch:
             # Django would take that loop for async code, though nothing else runs on it during a query.
             patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
-            browser = playwright.chromium.launch(executable_path=program, args=offline + lean)
+            browser = launch_chromium(playwright, program)
             yield browser
             browser.close()
 

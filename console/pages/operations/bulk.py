@@ -13,33 +13,17 @@ from console.filters import HostFilters, filtered
 from console.pages.common.dialog import Dialog
 from console.pages.common.failure_groups import Failure, by_cause
 from console.pages.common.forms import ConfirmationForm
+from console.pages.common.selections import limit_selection, selected_ids, ticked_hosts
 from console.pages.common.uploads import load_upload
 from console.pages.operations.action_forms import FORMS, ActionForm
-from inventory.base.errors import InvalidInput, IronyardError, NotFound
+from inventory.base.errors import IronyardError, NotFound
 from inventory.models import Batch, Host
 from inventory.policy.actions import HOST_ACTIONS
 from inventory.policy.host_references import host_ids
 from inventory.policy.kinds import Action
 from inventory.policy.refusals import ANY_CHOICE, refusal
-from inventory.serializers.hosts import MAX_HOSTS_A_REQUEST
 from inventory.services.batches.batch_requests import request_batch
 from inventory.services.hosts.host_records import visible_hosts
-
-
-def _ids(words: Iterable[str]) -> list[UUID]:
-    try:
-        ids = list(dict.fromkeys(map(UUID, words)))
-    except ValueError:
-        raise InvalidInput({"hosts": ["This is not a list of host ids. Select the hosts again."]}) from None
-    _limit(len(ids))
-    return ids
-
-
-def _limit(count: int) -> None:
-    if count > MAX_HOSTS_A_REQUEST:
-        raise InvalidInput(
-            {"hosts": [f"Select at most {MAX_HOSTS_A_REQUEST:,} at once. Add a filter, such as a site."]}
-        )
 
 
 def _id_field(ids: Iterable[UUID]) -> forms.Field:
@@ -58,17 +42,17 @@ class Bulk(Dialog):
         """Return the ids to act on, their hosts, and the selected hosts that are left out."""
         hosts, query = visible_hosts(self.actor).defer("hardware").prefetch_related("drift"), self.request.GET
         if self.request.method == "POST":
-            ids, left_out = (_ids(self.request.POST.get(name, "").split()) for name in ("hosts", "left_out"))
+            ids, left_out = (selected_ids(self.request.POST.get(name, "").split()) for name in ("hosts", "left_out"))
             earlier = IronyardError("It was refused when this dialog opened.", code="refused")
             failures = [_failure(host, self.refusal_of(host) or earlier) for host in hosts.filter(pk__in=left_out)]
             return ids, list(hosts.filter(pk__in=ids)), failures
         if "matching" in query:
             selected = filtered(HostFilters, QueryDict(query["matching"]), hosts)
-            _limit(selected.count())
+            limit_selection(selected.count())
         elif "imported" in query:
             selected = hosts.filter(pk__in=load_upload(self.actor, query["imported"]).offered(query.get("offer", "")))
         else:
-            selected = hosts.filter(pk__in=host_ids(self.actor, query.getlist("host")))
+            selected = hosts.filter(pk__in=host_ids(self.actor, ticked_hosts(self.request, query)))
         verdicts = [(host, self.refusal_of(host)) for host in selected]
         accepted = [host for host, refused in verdicts if not refused]
         return [host.pk for host in accepted], accepted, [_failure(host, why) for host, why in verdicts if why]

@@ -12,6 +12,7 @@ from django.urls import reverse
 from console.filters import HostFilters, filtered
 from console.pages.common.dialog import Dialog
 from console.pages.common.forms import ConfirmationForm, Line, menu, plain_words
+from console.pages.common.selections import ticked_hosts
 from console.pages.rollouts.rollout_form import RolloutForm, rollout_form
 from inventory.base.errors import Conflict, InvalidInput, IronyardError, NotFound
 from inventory.models import Host, Role, Rollout
@@ -26,7 +27,7 @@ from inventory.services.rollouts.rollout_requests import request_rollout, visibl
 
 CHANGED = "The hosts or the settings have changed since the dry run, so nothing was started. Read it again."
 # The host list names its selection by these.
-_SELECTION = ("matching", "host")
+_SELECTION = ("matching", "selection", "host")
 
 
 class _NewRollout(Dialog):
@@ -46,7 +47,7 @@ class _NewRollout(Dialog):
     def selected(self) -> list[str]:
         """Return the ids of the selected hosts."""
         if "matching" not in self.given:
-            return self.given.getlist("host")
+            return ticked_hosts(self.request, self.given)
         matching = filtered(HostFilters, QueryDict(self.given.get("matching")), visible_hosts(self.actor))
         ids = matching.order_by("name", "id").values_list("pk", flat=True)[: MAX_HOSTS_A_REQUEST + 1]
         if len(ids) > MAX_HOSTS_A_REQUEST:
