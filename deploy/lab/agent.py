@@ -162,7 +162,7 @@ class Agent:
         inventory = self.machine.hardware.inventory(
             boot_mode, self.state.network_boot, state.lost, disks, state.firmware["bios"]
         )
-        report = agent_replies.inspection_data(inventory)
+        report = agent_replies.inspection_data(inventory, self.machine.hardware.plan.gpus)
         path = "continue_inspection" + (f"?node_uuid={self.state.node_uuid}" if self.state.node_uuid else "")
         reply = self._request(self.state.ironic, "POST", path, INSPECTION_API, report)
         if reply is not None and reply.status_code == 409:

@@ -88,14 +88,30 @@ def failed(kind: str, details: str) -> Json:
     return {"command_status": "FAILED", "command_error": error}
 
 
-def inspection_data(inventory: Json) -> Json:
+def _pci_devices(gpus: int) -> list[Json]:
+    """Return a BMC's ASPEED video chip and this many of NVIDIA's L40S, as the `pci-devices` collector lists them."""
+    devices = [("1a03", "2000", "030000"), *[("10de", "26b9", "030200")] * gpus]
+    return [
+        {"vendor_id": vendor, "product_id": product, "class": kind, "revision": "a1", "bus": f"0000:{bus:02x}:00.0"}
+        for bus, (vendor, product, kind) in enumerate(devices, 0x60)
+    ]
+
+
+def inspection_data(inventory: Json, gpus: int = 0) -> Json:
     """Return what the agent posts to Ironic for an inspection. With no disk to deploy to, it has no `root_disk`."""
     fitting = [disk for disk in inventory["disks"] if disk["size"] >= SMALLEST_ROOT_DISK]
     managers = [{"name": MANAGER_NAME, "version": MANAGER_VERSION}]
-    return {
-        "inventory": inventory,
-        "boot_interface": inventory["boot"]["pxe_interface"],
-        "configuration": {"collectors": ["default", "logs"], "managers": managers},
-        "logs": _packed_logs(),
-        "error": None,
-    } | ({"root_disk": min(fitting, key=lambda disk: disk["size"])} if fitting else {})
+    return (
+        ({"pci_devices": _pci_devices(gpus)} if gpus else {})
+        | {
+            "inventory": inventory,
+            "boot_interface": inventory["boot"]["pxe_interface"],
+            "configuration": {
+                "collectors": ["default", "logs", *(["pci-devices"] if gpus else [])],
+                "managers": managers,
+            },
+            "logs": _packed_logs(),
+            "error": None,
+        }
+        | ({"root_disk": min(fitting, key=lambda disk: disk["size"])} if fitting else {})
+    )

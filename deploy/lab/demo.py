@@ -14,6 +14,7 @@ import requests
 from deploy.lab.client import Lab
 from deploy.lab.demo_fleet import (
     DemoHost,
+    demo_allocation,
     demo_cluster,
     demo_hosts,
     demo_images,
@@ -128,6 +129,19 @@ def populate(lab: Lab, url: str, token: str, stop: threading.Event) -> None:
             start_rollout(api, progress, [host for host in hosts if host.for_rollout])
         for _, drive in drives:
             drive.result()
+        _allocate(api, progress)
+
+
+def _allocate(api: Api, progress: Progress) -> None:
+    if progress.get("allocation"):
+        return
+    try:
+        api.call("POST", "allocations/", demo_allocation())
+    except Refused as refusal:
+        # A visitor has taken its hosts or its name.
+        if refusal.status not in (400, 409):
+            raise
+    progress.set("allocation")
 
 
 def _form_cluster(api: Api, progress: Progress, cluster: dict[str, Any]) -> None:

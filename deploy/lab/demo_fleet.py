@@ -111,6 +111,10 @@ def demo_cluster(lab: Lab) -> dict[str, Any]:
     }
 
 
+def demo_allocation() -> dict[str, Any]:
+    return {"name": "training", "selector": "site=fra,gpus>=4", "count": 1, "owner": "research"}
+
+
 def demo_rollout(host_ids: list[str]) -> dict[str, Any]:
     """Return a rolling reboot that stops after its canary, until a visitor approves it."""
     return {

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from deploy.lab.errors import LabError
@@ -77,6 +77,8 @@ class MachinePlan:
     virtual: bool = False
     # Its BMC speaks IPMI and no Redfish, so it boots over the network.
     ipmi: bool = False
+    # Its agent reports this many, and a video chip of the BMC, with the `pci-devices` collector.
+    gpus: int = 0
 
     def __post_init__(self) -> None:
         _check_name(self.name)
@@ -145,7 +147,7 @@ def demo_plan(kubernetes: bool = False, vms: int = 0, kvm: bool = False) -> LabP
         ],
         machines=[
             *racks_of_machines("ams", 3, 6),
-            *racks_of_machines("fra", 3, 6),
+            *(replace(each, gpus=4 * each.name.endswith(("04", "05"))) for each in racks_of_machines("fra", 3, 6)),
             *(MachinePlan(f"unknown-{number}", "fra", f"rack-{number % 3 + 1}", True) for number in range(1, 9)),
             *(kubernetes_machines() if kubernetes else []),
             *virtual_machines(vms),

@@ -13,6 +13,7 @@ from inventory.metal3 import links, management_clusters
 from inventory.metal3.resource import DETACHED, REBOOT, RETRY, STATUS, Inputs
 from inventory.models import Event, Host, Ironic, ManagementCluster, Operation
 from inventory.policy.access import SYSTEM
+from inventory.services.capacity.allocations import create_allocation, delete_allocation
 from inventory.services.hosts import host_records
 from tests.support.builders.inspected import inspect
 from tests.support.metal3.resources import IMAGE, Resource, end, host_in, kubeconfig, register
@@ -43,6 +44,17 @@ def test_provisioning_is_published_before_it_is_asked_for_and_a_claim_alone_asks
     resource.reconcile(dies_before_writing=True)
     assert resource.settle() == ("provisioning", ["provision"])
     assert Operation.objects.get().params["image"] == "os"
+
+
+def test_a_resource_takes_no_host_while_an_allocation_has_it(cluster):
+    host_in("available")
+    create_allocation(SYSTEM, {"name": "ml", "selector": "state=available", "count": 1})
+    resource = Resource(cluster, {"image": IMAGE})
+    assert resource.settle()[1] == [] and "in the allocation ml" in resource.outcome.problem
+    assert Host.objects.get().resource is None
+
+    delete_allocation(SYSTEM, "ml")
+    assert resource.settle() == ("provisioning", ["provision"])
 
 
 def test_rule_10_a_provision_that_is_bound_to_fail_is_an_error_until_an_annotation_skips_the_checks(cluster):
