@@ -87,13 +87,16 @@ class Exports(_Files):
         filters=True,
     )
     def list(self, request: Request) -> HttpResponse:
-        name = validate(ExportOptionsSerializer, {"format": request.query_params.get("format") or "csv"})["format"]
+        query = request.query_params
+        given = {"format": query.get("format"), "include": ",".join(filter(None, query.getlist("include")))}
+        asked = validate(ExportOptionsSerializer, {key: value for key, value in given.items() if value})
+        name = asked["format"]
         hosts = self.filter_queryset(visible_hosts(self.actor))
         states, selector = request.query_params.getlist("state"), ",".join(request.query_params.getlist("selector"))
         if HostState.RETIRED not in states and not (selector and HostState.RETIRED in states_asked_for(selector)):
-            # A file holds no state, so importing it would bring them back as new hosts.
+            # An import sets no state, so it would bring them back as new hosts.
             hosts = hosts.exclude(state=HostState.RETIRED)
-        text = export_hosts(hosts, name)
+        text = export_hosts(hosts, name, asked.get("include", ()))
         response = HttpResponse(text, content_type=f"{FORMATS[name].content_type}; charset=utf-8")
         response["Content-Disposition"] = content_disposition_header(True, f"hosts.{FORMATS[name].extension}") or ""
         return response

@@ -5,11 +5,14 @@ from typing import Any
 
 from inventory.formats import fields, limits, marks
 from inventory.formats.documents import Mapping
+from inventory.formats.infiniband_nics import add_infiniband_nics
 from inventory.formats.records import HostRecord, Problem, Reading, Severity
 from inventory.formats.templates import RENDER_IT, variable_in
 from inventory.formats.text import line_at, trim
 from inventory.machine.bmc import Bmc, parse_bmc
 from inventory.machine.identity import TELL_APART, BmcIndex
+from inventory.machine.infiniband import infiniband_address, port_mac
+from inventory.machine.interfaces import address_entries, ip_of
 from inventory.machine.names import as_label, name_problem
 
 _VARIABLES_SHOWN = 10
@@ -28,6 +31,10 @@ class Draft:
         self.lacking_bmc: set[str] = set()
         self.name_is_optional = False
         self.bmc_scheme_assumed = False
+        # The key of another tool's settings that its interfaces came from. A fault in those is only a warning.
+        self.translated_from = ""
+        # The DHCP client ids of its InfiniBand NICs, by the address as written. A NIC may have None.
+        self.infiniband: dict[str, Any] = {}
 
     def set(self, **values: Any) -> None:
         self.values.update(values)
@@ -118,12 +125,19 @@ class Collector:
             return
         host = HostRecord(draft.where, "", bmc_scheme_assumed=draft.bmc_scheme_assumed)
         self._drop_placeholders(draft)
+        if address := infiniband_address(draft.values.get("boot_mac")):
+            draft.infiniband.setdefault(address, None)
+            draft.set(boot_mac=port_mac(address))
         for field, value in draft.values.items():
             if field != "name" and not _blank(value):
                 try:
                     setattr(host, field, fields.READERS[field](value))
                 except ValueError as error:
-                    draft.error(f"{field}: {error}")
+                    if field == "interfaces" and draft.translated_from:
+                        draft.warn(f"Its {draft.translated_from} is not kept as interfaces. {error}")
+                    else:
+                        draft.error(f"{field}: {error}")
+        add_infiniband_nics(host, draft.infiniband, draft.warn)
         try:
             _name(host, draft)
         except ValueError as error:
@@ -138,14 +152,27 @@ class Collector:
                 "They were read as Windows-1252; if that is wrong, save the file as UTF-8."
             )
         index = len(self.reading.hosts)
+        addresses = self._addresses_to_claim(host, draft)
         self.reading.hosts.append(host)
         self._report(index, draft.notes, draft.lacking_bmc)
         # A MAC is one machine's anywhere. Names and BMC addresses belong to a site.
         self._claim(index, "name", host.site, host.name)
         self._claim(index, "boot MAC", None, host.boot_mac)
         self._claim(index, "BMC", host.site, bmc.identity if bmc else None)
+        for ip in addresses:
+            self._claim(index, "address", host.site, ip)
         if bmc:
             self._warn_of_duplicate_bmc(index, bmc)
+
+    def _addresses_to_claim(self, host: HostRecord, draft: Draft) -> list[str]:
+        """Return the host's static addresses. Translated settings that repeat another host's are left out whole."""
+        ips = [ip for _, entry in address_entries(host.interfaces or []) if (ip := ip_of(entry))]
+        taken = next((ip for ip in ips if ("address", host.site, ip) in self._holders), None)
+        if not (taken and draft.translated_from):
+            return ips
+        other, host.interfaces = self.reading.hosts[self._holders["address", host.site, taken]], None
+        draft.warn(f"Its {draft.translated_from} is not kept as interfaces. {other.called} has {taken} too.")
+        return []
 
     def _drop_placeholders(self, draft: Draft) -> None:
         for field, value in draft.values.items():

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -29,7 +29,25 @@ COLUMNS = (
     "labels",
     "protected",
     "running",
+    "interfaces",
 )
+# What an export has only on request. An import takes none of it, apart from a state that means "running".
+EXTRA_COLUMNS = {
+    "state": ("state", "power", "stale", "last_seen", "maintenance", "ironic", "image"),
+    "hardware": (
+        "hardware_manufacturer",
+        "hardware_product",
+        "hardware_serial",
+        "hardware_cpu_model",
+        "hardware_cpus",
+        "hardware_memory_mb",
+        "hardware_disks",
+        "hardware_disk_bytes",
+        "hardware_macs",
+        "inspected_at",
+        "hardware",
+    ),
+}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 # A spreadsheet that takes ';' or a tab for the separator starts a new cell there, even between our quotes.
 _FORMULA_INSIDE = re.compile(r"""[;\t\r\n][\s"]*[=+@-]""")
@@ -64,21 +82,26 @@ def _verbatim(record: HostRecord) -> str:
     return ",".join(field for field in VERBATIM_FIELDS if (value := getattr(record, field)) and says_nothing(value))
 
 
-def _as_object(record: HostRecord) -> dict[str, Any]:
+def _as_object(record: HostRecord, extra: Sequence[str]) -> dict[str, Any]:
     verbatim = _verbatim(record)
-    return {column: getattr(record, column) for column in COLUMNS} | ({"verbatim": verbatim} if verbatim else {})
+    own = {column: getattr(record, column) for column in COLUMNS} | ({"verbatim": verbatim} if verbatim else {})
+    return own | {column: record.observed[column] for column in extra}
 
 
-def as_json(records: Iterable[HostRecord]) -> str:
-    lines = (json.dumps(_as_object(each)) for each in records)
+def as_json(records: Iterable[HostRecord], extra: Sequence[str] = ()) -> str:
+    lines = (json.dumps(_as_object(each, extra)) for each in records)
     return '{"hosts": [\n' + ",\n".join(lines) + "\n]}\n"
 
 
-def as_csv(records: Iterable[HostRecord]) -> str:
+def as_csv(records: Iterable[HostRecord], extra: Sequence[str] = ()) -> str:
+    # The whole report could pass the size that a spreadsheet, and an import, allows a cell.
+    extra = [column for column in extra if column != "hardware"]
     text = io.StringIO()
     table = csv.writer(text)
-    table.writerow(COLUMNS)
-    table.writerows([_cell(getattr(each, column), column) for column in COLUMNS] for each in records)
+    table.writerow([*COLUMNS, *extra])
+    for each in records:
+        own = [_cell(getattr(each, column), column) for column in COLUMNS]
+        table.writerow(own + [whole_cell(each.observed[column]) for column in extra])
     return text.getvalue()
 
 
@@ -109,23 +132,24 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
 _Dumper.add_representer(_Text, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", str(text), '"'))
 
 
-def as_bare_metal_hosts(records: Iterable[HostRecord]) -> str:
+def as_bare_metal_hosts(records: Iterable[HostRecord], extra: Sequence[str] = ()) -> str:
     heading = (
         "# Each host is paused, so that applying this file starts nothing. Their Secrets are not included.\n"
         "# Before you unpause one, forget it in Ironyard: only one Ironic may act on a machine.\n"
     )
-    documents = ({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost"} | _body(each) for each in records)
+    kind = {"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost"}
+    documents = (kind | _body(each, extra) for each in records)
     return heading + yaml.dump_all(documents, Dumper=_Dumper, explicit_start=True, sort_keys=False, width=2**20)
 
 
-def _body(record: HostRecord) -> dict[str, Any]:
+def _body(record: HostRecord, extra: Sequence[str]) -> dict[str, Any]:
     site = record.site or "default"
     metadata = {
         "name": _Text(record.name),
         # A name is unique only in its site.
         "namespace": _Text(site if site == as_label(site) else _stand_in(site)),
         "labels": {_Text(key): _Text(value) for key, value in _labels(record).items()},
-        "annotations": {key: _Text(value) for key, value in _annotations(record).items()},
+        "annotations": {key: _Text(value) for key, value in _annotations(record, extra).items()},
     }
     return {"metadata": metadata, "spec": _spec(record)}
 
@@ -148,7 +172,7 @@ def _suits_kubernetes(key: str, value: str) -> bool:
     return bool(re.fullmatch(_WORD, name) and re.fullmatch(f"({_WORD})?", value))
 
 
-def _annotations(record: HostRecord) -> dict[str, str]:
+def _annotations(record: HostRecord, extra: Sequence[str]) -> dict[str, str]:
     other_labels = {key: value for key, value in (record.labels or {}).items() if not _suits_kubernetes(key, value)}
     hints = record.root_device
     annotations = {
@@ -160,6 +184,8 @@ def _annotations(record: HostRecord) -> dict[str, str]:
         "ironyard/verbatim": _verbatim(record),
         "ironyard/labels": json.dumps(other_labels, sort_keys=True) if other_labels else None,
         "ironyard/root-device": json.dumps(hints, sort_keys=True) if hints and not _metal3_hints(hints) else None,
+        "ironyard/interfaces": json.dumps(record.interfaces) if record.interfaces else None,
+        "ironyard/observed": json.dumps({column: record.observed[column] for column in extra}) if extra else None,
     }
     return {key: value for key, value in annotations.items() if value}
 
@@ -212,7 +238,7 @@ class Format(NamedTuple):
     title: str
     content_type: str
     extension: str
-    write: Callable[[Iterable[HostRecord]], str]
+    write: Callable[[Iterable[HostRecord], Sequence[str]], str]
 
 
 FORMATS = {

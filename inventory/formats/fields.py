@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from inventory.formats.documents import Plain, load_documents, typed
-from inventory.formats.records import Role, Unreadable
+from inventory.formats.records import ASSET_LABELS, Role, Unreadable
 from inventory.formats.text import trim
 from inventory.machine.bmc import parse_bmc
+from inventory.machine.infiniband import infiniband_address
+from inventory.machine.interfaces import Interface, parse_interfaces
 from inventory.machine.macs import written_mac
 from inventory.machine.root_device import ironic_hints
 
@@ -172,9 +174,22 @@ def _nmstate(value: Any, key: str = "") -> Any:
     if isinstance(value, list):
         return [_nmstate(item, key) for item in value]
     # These are text even where they are all digits.
-    if isinstance(value, Plain) and key.endswith(("name", "password", "mac-address", "description", "identity")):
+    if isinstance(value, Plain) and key.endswith(("name", "password", "mac-address", "mac", "description", "identity")):
         return str(value)
     return typed(value)
+
+
+def _interfaces(value: Any) -> list[Interface] | None:
+    if isinstance(value, str):
+        try:
+            value = next(iter(load_documents(value)), None)
+        except Unreadable as error:
+            raise ValueError(error.message) from None
+    interfaces = _nmstate(value)
+    for interface in interfaces if isinstance(interfaces, list) else ():
+        if isinstance(interface, dict) and isinstance(mac := interface.get("mac"), str):
+            interface["mac"] = infiniband_address(mac) or _boot_mac(mac)
+    return parse_interfaces(interfaces) or None
 
 
 READERS: dict[str, Callable[[Any], Any]] = {
@@ -193,4 +208,6 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "running": boolean,
     "role": _role,
     "network_config": _network_config,
+    "interfaces": _interfaces,
+    **dict.fromkeys(ASSET_LABELS, text),
 }

@@ -13,6 +13,7 @@ from inventory.formats.documents import Mapping, find, find_list, find_text
 from inventory.formats.findings import Findings, Section
 from inventory.formats.kubernetes import DISK_PROFILES, read_machine
 from inventory.formats.network_plan import DISABLED, check_network_plan
+from inventory.formats.nmstate import set_from_nmstate
 from inventory.formats.records import ClusterRecord, HostRecord, Problem, Role, Severity
 from inventory.machine.bmc import parse_bmc
 
@@ -82,6 +83,7 @@ def _read_host(host: Mapping, draft: Draft) -> None:
         bmc_password=find(host, "bmc", "password"),
         network_config=find(host, "networkConfig"),
     )
+    set_from_nmstate(draft, "networkConfig", find(host, "networkConfig"), [])
 
 
 class _ClusterChecker:
@@ -157,7 +159,7 @@ class _ClusterChecker:
                 "warning",
                 index,
                 "The replicas are covered without it, so it becomes an ordinary host, outside the cluster, and its "
-                "networkConfig is not kept. To make it a machine, raise the replicas.",
+                "networkConfig is kept only as its interfaces. To make it a machine, raise the replicas.",
             )
 
 

@@ -1,15 +1,22 @@
-"""Reads hosts from Kubernetes objects: BareMetalHosts and ClusterInstances, with their Secrets."""
+"""Reads hosts from Kubernetes objects: BareMetalHosts, ClusterInstances and SiteConfigs, with their Secrets."""
 
 import base64
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from inventory.formats import fields, limits
+from inventory.formats.agent_config import read_agent_config
 from inventory.formats.collector import Collector, Draft
 from inventory.formats.documents import Mapping, find, find_list, find_mapping, find_text
+from inventory.formats.network_data import set_from_network_data
+from inventory.formats.nmstate import set_from_nmstate
 from inventory.formats.templates import variable_in
+from inventory.machine.macs import reported_mac
+
+T = TypeVar("T")
 
 _LABEL_FIELDS = {
     "ironyard/site": "site",
@@ -30,16 +37,35 @@ def read_objects(documents: list[Mapping], collector: Collector) -> None:
     if sum(kind == "baremetalhost" for kind, _ in objects) > limits.MAX_HOSTS:
         raise limits.too_many(limits.MAX_HOSTS, "hosts")
     secrets = _Secrets([item for kind, item in objects if kind == "secret"], collector)
+    configs = _NmstateConfigs([item for kind, item in objects if kind == "nmstateconfig"])
     for kind, item in objects:
         if kind == "baremetalhost":
             collector.recognise("baremetalhost")
-            collector.add_entries([item], item.where, partial(_bare_metal_host, secrets))
+            collector.add_entries([item], item.where, partial(_bare_metal_host, secrets, configs))
         elif kind == "clusterinstance":
             _read_cluster_instance(item, secrets, collector)
+        elif kind == "siteconfig":
+            _read_site_config(item, secrets, collector)
+        elif kind == "agentconfig":
+            read_agent_config(item, collector)
         elif isinstance(spec := item.get("spec"), dict) and ("bmc" in spec or "bootMACAddress" in spec):
             collector.error(item.where, "This looks like a BareMetalHost, but its kind is another. Check the spelling.")
+    for config in configs.unused.values():
+        collector.warn_once(config.where, "An NMStateConfig is not kept, since it has no host's boot MAC to itself.")
     if objects and not collector.reading.format and not collector.reading.errors:
-        collector.refuse("file", "The file has no hosts: none of its objects is a BareMetalHost or a ClusterInstance.")
+        kinds = "a BareMetalHost, a ClusterInstance, a SiteConfig or an AgentConfig"
+        collector.refuse("file", f"The file has no hosts: none of its objects is {kinds}.")
+
+
+def _read_site_config(item: Mapping, secrets: "_Secrets", collector: Collector) -> None:
+    collector.recognise("siteconfig")
+    try:
+        for cluster in find_list(item, "spec", "clusters"):
+            # Each cluster's objects are made in a namespace of its name.
+            read = partial(_cluster_node, secrets, find_text(cluster, "clusterName"), False)
+            collector.add_entries(find_list(cluster, "nodes"), item.where, read)
+    except ValueError as error:
+        collector.error(item.where, str(error))
 
 
 def _read_cluster_instance(item: Mapping, secrets: "_Secrets", collector: Collector) -> None:
@@ -89,7 +115,7 @@ class _Secrets:
             namespace = ""
         if (namespace, name) not in self._found:
             try:
-                self._found[namespace, name] = self._credentials(namespace, name)
+                self._found[namespace, name] = self._read(namespace, name, _credentials)
             except ValueError as error:
                 self._found[namespace, name] = f"BMC credentials: {error}"
         found = self._found[namespace, name]
@@ -102,39 +128,83 @@ class _Secrets:
         else:
             draft.set(**found)
 
-    def _credentials(self, namespace: str, name: str) -> dict[str, str] | None:
+    def give_network_data(self, draft: Draft, source: str, namespace: str, name: str) -> None:
+        try:
+            data = self._read(namespace, name, _network_data)
+        except ValueError as error:
+            draft.warn(f"Its {source} is not kept as interfaces. {error}")
+            return
+        if data:
+            set_from_network_data(draft, source, data)
+        else:
+            draft.warn(f"Its addresses are not kept: the file has no Secret with its {source}. Add that Secret.")
+
+    def _read(self, namespace: str, name: str, decode: Callable[[Mapping], T]) -> T | None:
         spaces = self._by_name.get(name, {})
         # An object with no namespace takes the one that it is applied to, which may be the other's.
-        candidates = spaces.get(namespace) or ([] if namespace else [one for each in spaces.values() for one in each])
-        if not candidates:
+        others = spaces.get("", []) if namespace else [one for each in spaces.values() for one in each]
+        if not (candidates := spaces.get(namespace) or others):
             return None
-        first = _decoded(candidates[0])
+        first = decode(candidates[0])
         for other in candidates[1:]:
-            if _decoded(other) != first:
+            if decode(other) != first:
                 raise ValueError(f"The Secrets on {candidates[0].where} and {other.where} both fit. Keep one.")
         return first
 
 
-def _decoded(secret: Mapping) -> dict[str, str]:
-    credentials = {}
-    for key in ("username", "password"):
-        value, encoded = find_text(secret, "stringData", key), find_text(secret, "data", key)
-        if not value and variable_in(f"bmc_{key}", encoded):
-            value = encoded
-        elif not value:
-            try:
-                # baremetal-operator trims them too, as `echo | base64` leaves a newline.
-                value = base64.b64decode("".join(encoded.split()), validate=True).decode().strip()
-            except ValueError:
-                raise ValueError(
-                    f"data.{key} of the Secret on {secret.where} is not base64 of text. Encode it, or use stringData."
-                ) from None
-        if value:
-            credentials[f"bmc_{key}"] = value
-    return credentials
+def _credentials(secret: Mapping) -> dict[str, str]:
+    return {f"bmc_{key}": value for key in ("username", "password") if (value := _decoded(secret, key))}
 
 
-def _bare_metal_host(secrets: _Secrets, host: Mapping, draft: Draft) -> None:
+def _network_data(secret: Mapping) -> str:
+    return _decoded(secret, "networkData") or _decoded(secret, "nmstate") or _decoded(secret, "value")
+
+
+def _decoded(secret: Mapping, key: str) -> str:
+    value, encoded = find_text(secret, "stringData", key), find_text(secret, "data", key)
+    if value or variable_in(f"bmc_{key}", encoded):
+        return value or encoded
+    try:
+        # baremetal-operator trims them too, as `echo | base64` leaves a newline.
+        return base64.b64decode("".join(encoded.split()), validate=True).decode().strip()
+    except ValueError:
+        raise ValueError(
+            f"data.{key} of the Secret on {secret.where} is not base64 of text. Encode it, or use stringData."
+        ) from None
+
+
+class _NmstateConfigs:
+    """Holds the assisted installer's NMStateConfigs, each of which is for the machine that has one of its MACs."""
+
+    def __init__(self, configs: list[Mapping]) -> None:
+        self.unused = {id(config): config for config in configs}
+        self._by_mac: dict[str | None, Mapping] = {}
+        for config in configs:
+            with suppress(ValueError):
+                for nic in find_list(config, "spec", "interfaces"):
+                    self._by_mac.setdefault(reported_mac(find(nic, "macAddress")), config)
+
+    def give(self, draft: Draft) -> None:
+        if (mac := reported_mac(draft.values["boot_mac"])) and (config := self._by_mac.get(mac)):
+            self.unused.pop(id(config), None)
+            spec = find_mapping(config, "spec")
+            set_from_nmstate(draft, "NMStateConfig", find(spec, "config"), find_list(spec, "interfaces"))
+
+
+def _interfaces(secrets: _Secrets, configs: _NmstateConfigs, host: Mapping, draft: Draft) -> None:
+    spec, namespace = find_mapping(host, "spec"), find_text(host, "metadata", "namespace")
+    if own := find_mapping(host, "metadata", "annotations").get("ironyard/interfaces"):
+        draft.set(interfaces=own)
+    elif name := find_text(spec, "networkData", "name"):
+        secrets.give_network_data(draft, "networkData", find_text(spec, "networkData", "namespace") or namespace, name)
+    # Metal3 gives the installed system the ramdisk's network data if it has none of its own.
+    elif name := find_text(spec, "preprovisioningNetworkDataName"):
+        secrets.give_network_data(draft, "preprovisioning network data", namespace, name)
+    else:
+        configs.give(draft)
+
+
+def _bare_metal_host(secrets: _Secrets, configs: _NmstateConfigs, host: Mapping, draft: Draft) -> None:
     spec, annotations = find_mapping(host, "spec"), find_mapping(host, "metadata", "annotations")
     if stray := next((key for key in ("bmc", "bootMACAddress", "externallyProvisioned") if key in host), None):
         raise ValueError(f"{stray} belongs under spec. Check its indentation.")
@@ -151,6 +221,7 @@ def _bare_metal_host(secrets: _Secrets, host: Mapping, draft: Draft) -> None:
     if hints := annotations.get("ironyard/root-device"):
         draft.set(root_device=hints)
     secrets.give(draft, find_text(host, "metadata", "namespace"), find_text(spec, "bmc", "credentialsName"))
+    _interfaces(secrets, configs, host, draft)
 
     # A host that is being moved between clusters carries its status in an annotation.
     saved = annotations.get("baremetalhost.metal3.io/status")
@@ -196,5 +267,7 @@ def _cluster_node(secrets: _Secrets, namespace: str, provisioned: bool, node: Ma
         network_config=find(node, "nodeNetwork", "config"),
         running=provisioned or None,
     )
+    nics = find_list(node, "nodeNetwork", "interfaces")
+    set_from_nmstate(draft, "nodeNetwork", find(node, "nodeNetwork", "config"), nics)
     namespace = find_text(node, "hostRef", "namespace") or namespace
     secrets.give(draft, namespace, find_text(node, "bmcCredentialsName", "name"))

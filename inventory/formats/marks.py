@@ -32,7 +32,9 @@ _ON_THE_HOST = (
     | {"isprotected": "protected", "state": "state", "status": "state"}
 )
 # Their keys are the user's own words, or another program's.
-_FREE_FORM = re.compile(r".*(labels?|annotations)|networkconfig|nodenetwork|status|hardware|managedfields")
+_FREE_FORM = re.compile(
+    r".*(labels?|annotations)|networkconfig|.*networkdata|nodenetwork|status|hardware|managedfields"
+)
 _LIKE_A_MARK = re.compile(r".*(running|protected|provisioned)|extern.*prov.*")
 
 

@@ -8,14 +8,26 @@ from inventory.formats import fields
 from inventory.formats.addresses import family_of, scheme_for, set_bmc_address
 from inventory.formats.collector import Collector, Draft
 from inventory.formats.documents import Mapping, find, find_list, find_mapping, find_text
+from inventory.formats.network_data import set_from_network_data
+from inventory.formats.static_addresses import set_static_addresses
 from inventory.formats.tables import Row
 from inventory.formats.text import trim
+from inventory.machine.infiniband import infiniband_address
 from inventory.machine.macs import written_mac
 
 _PREFIXES = ("ipmi", "redfish", "drac", "ilo", "irmc")
 _RUNNING_STATES = {"active", "rescue"}
 _TRIPLEO_KEYS = {"address": "pm_addr", "username": "pm_user", "password": "pm_password", "system_id": "pm_system_id"}
-_BIFROST_COLUMNS = ("mac", "username", "password", "address", *[""] * 6, "name", "", "", "target", "", "", "driver")
+_BIFROST_COLUMNS = ("mac", "username", "password", "address", *[""] * 6, "name", "ip", "", "target", "", "", "driver")
+
+_BIFROST_ADDRESS = {
+    "ipv4_address": "ipv4_address",
+    "netmask": "ipv4_subnet_mask",
+    "gateway": "ipv4_gateway",
+    "nameservers": "ipv4_nameserver",
+    "vlan": "vlan_id",
+    "mtu": "network_mtu",
+}
 
 
 def read_nodes(document: Mapping | list[Any], where: str, collector: Collector) -> None:
@@ -96,6 +108,7 @@ def read_bifrost_rows(rows: Sequence[Row], collector: Collector) -> None:
         draft.name_is_optional = True
         draft.set(name=given.get("name"), boot_mac=given["mac"])
         _bmc(draft, driver, info | {"ipmi_bridging": "single" if given.get("target") else None})
+        set_static_addresses(draft, {"ipv4_address": given.get("ip")})
         collector.add(draft)
 
 
@@ -116,6 +129,7 @@ def _tripleo_node(node: Mapping, draft: Draft) -> None:
         root_device=node.get("root_device"),
         conductor_group=node.get("conductor_group"),
     )
+    _infiniband(draft, [*find_list(node, "ports"), *(macs if isinstance(macs, list) else [])])
 
 
 def _ironic_node(node: Mapping, draft: Draft) -> None:
@@ -124,17 +138,50 @@ def _ironic_node(node: Mapping, draft: Draft) -> None:
     info = info | find_mapping(info, "power")
     _bmc(draft, find_text(node, "driver"), info, find_text(node, "boot_interface"))
     grouped = [port for group in find_list(node, "portgroups") for port in find_list(group, "ports")]
+    ports = find_list(node, "nics") + find_list(node, "ports") + grouped
     state = find_text(node, "provision_state").lower()
     draft.name_is_optional = True
     draft.set(
         name=node.get("name"),
-        boot_mac=_boot_mac(find_list(node, "nics") + find_list(node, "ports") + grouped),
+        boot_mac=_boot_mac(ports),
         boot_mode=_boot_mode(node),
         root_device=find(node, "instance_info", "root_device") or find(node, "properties", "root_device"),
         conductor_group=node.get("conductor_group"),
         protected=node.get("protected"),
         running=state in _RUNNING_STATES if state else None,
     )
+    _infiniband(draft, ports)
+    _addresses(node, draft)
+
+
+def _infiniband(draft: Draft, ports: list[Any]) -> None:
+    for port in ports:
+        if isinstance(port, dict):
+            address = find_text(port, "address") or find_text(port, "mac")
+            client_id = find(port, "extra", "client-id") or find(port, "client_id")
+        else:
+            address, client_id = str(port), None
+        if client_id or infiniband_address(address):
+            draft.infiniband[infiniband_address(address) or address] = client_id
+
+
+def _addresses(node: Mapping, draft: Draft) -> None:
+    """Read the network data of the node's config drive, or else the variables from which Bifrost would make it."""
+    drive = find(node, "instance_info", "configdrive")
+    sources = {
+        "node_network_data": node.get("node_network_data"),
+        "config drive": find(drive, "network_data") if isinstance(drive, dict) else None,
+        "network_data": node.get("network_data"),
+    }
+    if source := next((key for key, data in sources.items() if data), None):
+        set_from_network_data(draft, source, sources[source])
+    elif find_text(node, "addressing_mode") == "dhcp":
+        if node.get("ipv4_address"):
+            draft.warn("Its ipv4_address is not kept, because its addressing_mode leaves that to DHCP.")
+    elif node.get("ipv4_address"):
+        draft.translated_from = "ipv4_address"
+        parts = {part: node.get(key) for part, key in _BIFROST_ADDRESS.items()}
+        set_static_addresses(draft, parts, node.get("ipv4_interface_mac"))
 
 
 def _bmc(draft: Draft, driver: str, info: dict[str, Any], boot_interface: str = "") -> None:

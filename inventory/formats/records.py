@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 Severity = Literal["error", "warning"]
 Role = Literal["control_plane", "worker"]
+# The name of the interface that stands for the boot NIC, where a file gives an address and names no NIC.
+BOOT_NIC = "boot"
 # What an asset register says of a machine is kept in these labels, by the record's field.
 ASSET_LABELS = {"serial": "serial-number", "asset_tag": "asset-tag", "tenant": "tenant", "device_role": "device-role"}
 
@@ -43,6 +45,8 @@ class HostRecord:
     named: bool = True
     # True where the file gives a BMC's address without its scheme, and the reader chose one.
     bmc_scheme_assumed: bool = False
+    # Only for an export: the host's state and hardware, by column.
+    observed: dict[str, Any] = field(default_factory=dict)
 
     @property
     def called(self) -> str:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from inventory.formats import kubernetes, openstack
+from inventory.formats import kubernetes, netbox, openstack
+from inventory.formats.agent_config import read_agent_config
 from inventory.formats.collector import Collector, Draft
 from inventory.formats.columns import Columns, columns_of, fields_named, fill
 from inventory.formats.documents import Mapping, find_list
@@ -59,12 +60,16 @@ def _read_document(document: Any, where: str, own: "_OwnHosts", collector: Colle
         openstack.read_bifrost(document, collector)
     elif "platform" in document or "baseDomain" in document:
         read_install_config(document, collector)
+    elif "rendezvousIP" in document:
+        read_agent_config(document, collector)
     elif "nodes" in document or "chassis" in document:
         openstack.read_nodes(document, where, collector)
     elif "hosts" in document or "results" in document:
-        if document.get("next"):
-            collector.warn(where, "This is one page of a longer list. Use `ironyard export` to have every host.")
-        own.read(find_list(document, "hosts") + find_list(document, "results"), where)
+        entries = find_list(document, "hosts") + find_list(document, "results")
+        if document.get("next") or document.get("previous"):
+            way = "Import the other pages too" if any(map(netbox.is_device, entries)) else "Use `ironyard export`"
+            collector.warn(where, f"This is one page of a longer list. {way} to have every host.")
+        own.read(entries, where)
     elif _is_own_host(document) and len(fields_named(list(document))) > 1:
         own.read([document], where)
     else:
@@ -82,21 +87,25 @@ def _is_agent_inventory(document: Mapping) -> bool:
 
 
 class _OwnHosts:
-    """Reads mappings of Ironyard's own fields, as its export and its API give them."""
+    """Reads mappings of Ironyard's own fields, as its export and its API give them, and NetBox's devices."""
 
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
         self._columns: dict[tuple[str, ...], Columns] = {}
 
     def read(self, entries: list[Any], where: str) -> None:
-        self._collector.recognise("ironyard")
+        self._collector.recognise("netbox" if any(map(netbox.is_device, entries)) else "ironyard")
         self._collector.add_entries(entries, where, self._host)
 
     def _host(self, entry: Mapping, draft: Draft) -> None:
-        keys = tuple(entry)
+        given: dict[str, Any] = entry
+        if netbox.is_device(entry):
+            netbox.warn_of_custom_fields(entry, self._collector)
+            given = netbox.device_values(entry)
+        keys = tuple(given)
         if keys not in self._columns:
             self._columns[keys] = columns_of(keys, entry.where, self._collector)
         columns = self._columns[keys]
-        values = {field: entry[keys[position]] for field, position in columns.positions.items()}
+        values = {field: given[keys[position]] for field, position in columns.positions.items()}
         fill(draft, values, columns, self._collector)
         draft.keep_verbatim(entry.get("verbatim"))

@@ -58,7 +58,7 @@ def read_table(rows: Sequence[Row], collector: Collector, format_name: str, *, s
     """
     header = rows[0]
     columns = _columns(header, collector)
-    collector.recognise("eks-anywhere" if columns.is_eks_anywhere else format_name)
+    collector.recognise(columns.dialect or format_name)
     collector.expect(len(rows) - 1)
     usual_width = Counter(len(row.cells) for row in rows[1:]).most_common(1)[0][0] if len(rows) > 1 else 0
     for row in rows[1:]:

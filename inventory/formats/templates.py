@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from inventory.formats.records import ASSET_LABELS
 from inventory.formats.text import line_at
 
 RENDER_IT = "Render the template, and import the result."
@@ -18,8 +19,8 @@ def variable_in(field: str, value: Any) -> str | None:
     if isinstance(value, str) and len(value) <= 1000:
         if field in ("bmc_username", "bmc_password"):
             return value if _WHOLE.fullmatch(value.strip()) else None
-        return value if field != "labels" and _ANYWHERE.search(value) else None
-    if field in ("root_device", "network_config") and isinstance(value, dict | list):
+        return value if field != "labels" and field not in ASSET_LABELS and _ANYWHERE.search(value) else None
+    if field in ("root_device", "network_config", "interfaces") and isinstance(value, dict | list):
         items = value.values() if isinstance(value, dict) else value
         return next(filter(None, (_braced_in(item) for item in items)), None)
     return None

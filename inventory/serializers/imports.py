@@ -6,7 +6,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from inventory.formats.exports import FORMATS
+from inventory.formats.exports import EXTRA_COLUMNS, FORMATS
 from inventory.models import Site
 from inventory.serializers.base import ByName, StrictSerializer
 from inventory.serializers.hosts import HostSerializer
@@ -29,6 +29,15 @@ class ExportOptionsSerializer(StrictSerializer):
         error_messages={"invalid_choice": f"Use one of {', '.join(FORMATS)}."},
         help_text="`bmh` is BareMetalHost YAML.",
     )
+    include = serializers.CharField(
+        required=False, help_text="`state`, `hardware` or `state,hardware`: what to add to each host's settings."
+    )
+
+    def validate_include(self, include: str) -> list[str]:
+        parts = [part.strip() for part in include.split(",")]
+        if not EXTRA_COLUMNS.keys() >= set(parts):
+            raise serializers.ValidationError(f"Use {' or '.join(EXTRA_COLUMNS)}, or both with a comma between.")
+        return parts
 
 
 @cache

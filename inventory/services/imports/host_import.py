@@ -51,6 +51,7 @@ def import_file(actor: Actor, content: bytes, options: Any, *, shown_plan: str |
         _save_created(actor, plan.having("created"))
         analyze_after_writing(len(plan.having("created", "changed")), Host, FailureDomain, FormerHost, Event)
         _save_changed(actor, plan, check)
+        _save_addresses(plan)
         for entry, host in plan.having("created"):
             entry.row.id = host.pk
         plan.report.imported = True
@@ -94,6 +95,11 @@ def _save_changed(actor: Actor, plan: ImportPlan, check: Callable[[], None]) -> 
     if changed:
         notify(Channel.EVENTS)
         notify(Channel.OPERATIONS)
+
+
+def _save_addresses(plan: ImportPlan) -> None:
+    created = [host for _, host in plan.having("created") if host.interfaces]
+    plan.addresses.save(created + [host for entry, host in plan.having("changed") if "interfaces" in entry.changes])
 
 
 def _write(actor: Actor, changed: list[tuple[Entry, Host]]) -> None:

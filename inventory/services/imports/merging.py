@@ -12,6 +12,7 @@ from inventory.policy.actions import ACTIONS
 from inventory.services.hosts.bmc_credentials import was_replaced
 from inventory.services.imports.bmcs import address_meant
 from inventory.services.imports.import_report import RowRefused
+from inventory.services.imports.interface_merging import merged_interfaces
 
 Warn = Callable[[str], None]
 _FIELDS = (*(column for column in COLUMNS if column != "site"), "bmc_password")
@@ -29,6 +30,8 @@ def wanted_changes(record: HostRecord, host: Host, warn: Warn) -> dict[str, Any]
         said["labels"] = host.labels | said["labels"]
     if "bmc_address" in said:
         said["bmc_address"] = address_meant(record, host.bmc_address)
+    if "interfaces" in said:
+        said["interfaces"] = merged_interfaces(said["interfaces"], host.interfaces, warn)
     wanted = {field: value for field, value in said.items() if not _has(host, field, value)}
     if "name" in wanted and not (record.named and host.state == HostState.DISCOVERED):
         del wanted["name"]

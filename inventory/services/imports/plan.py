@@ -12,16 +12,25 @@ from django.db.models import prefetch_related_objects
 
 from inventory.base.errors import InvalidInput, IronyardError
 from inventory.formats import HostRecord, Problem, Reading
+from inventory.formats.netbox import site_name
 from inventory.formats.records import Severity
 from inventory.machine.bmc import parse_bmc
 from inventory.models import FailureDomain, FormerHost, Host, Role, Site
 from inventory.policy.access import Actor
 from inventory.serializers.base import validate
 from inventory.serializers.imports import RowSerializer
-from inventory.services.hosts.host_records import all_hosts, apply_edit, as_former, lock_hosts, machine_replaced
+from inventory.services.hosts.host_records import (
+    all_hosts,
+    apply_edit,
+    apply_interfaces,
+    as_former,
+    lock_hosts,
+    machine_replaced,
+)
 from inventory.services.imports.import_report import Report, Row, RowRefused
 from inventory.services.imports.matching import Fleet, Key, keys_of
 from inventory.services.imports.merging import said_by, wanted_changes
+from inventory.services.networks.addresses import AddressPlan
 
 
 @dataclass(slots=True)
@@ -51,8 +60,12 @@ class ImportPlan:
         self.problems = list(reading.problems)
         self.report = Report(replace(reading, problems=self.problems), [])
         self.sites = {each.name: each for each in Site.objects.all()}
+        self._sites_by_slug: dict[str, list[Site]] = defaultdict(list)
+        for each in self.sites.values():
+            self._sites_by_slug[site_name(each.name)].append(each)
         self.domains = {(each.site_id, each.name): each for each in FailureDomain.objects.all()}
         self.entries: list[Entry] = []
+        self.addresses = AddressPlan()
         self._place_rows(reading)
         matches = self._without_doubles(self._match_rows(reading))
         ids = [host_id for _, host_id in matches if host_id]
@@ -117,11 +130,13 @@ class ImportPlan:
             self.report.rows.append(row)
             with self._refusing(index):
                 site = self._site_of(record)
+                row.site = site.name
                 self.entries.append(Entry(index, record, row, site, keys_of(record, site)))
+                self.addresses.set_aside(site.pk, record.interfaces or [])
 
     def _site_of(self, record: HostRecord) -> Site:
         if self.given_site:
-            if record.site and record.site != self.given_site.name:
+            if record.site and self._site_named(record.site) != self.given_site:
                 raise RowRefused(
                     f"Its site is {record.site}, and the import is for {self.given_site}. "
                     "Correct the row, or give no site so that each row goes to its own."
@@ -129,10 +144,17 @@ class ImportPlan:
             return self.given_site
         if not record.site:
             raise RowRefused("It names no site. Give it one, or give a site for the whole import.")
-        if record.site not in self.sites:
+        if not (site := self._site_named(record.site)):
             raise RowRefused(f"There is no site named {record.site}. Add the site first, or correct the row.")
-        self.actor.require(Role.OPERATOR, self.sites[record.site])
-        return self.sites[record.site]
+        self.actor.require(Role.OPERATOR, site)
+        return site
+
+    def _site_named(self, name: str) -> Site | None:
+        """Return the site of this name. NetBox's names are read as slugs, so one also stands for the site it fits."""
+        if name in self.sites or self.report.reading.format != "netbox":
+            return self.sites.get(name)
+        fitting = self._sites_by_slug[name]
+        return fitting[0] if len(fitting) == 1 else None
 
     def _match_rows(self, reading: Reading) -> list[Match]:
         if any(problem.whole_file for problem in reading.errors):
@@ -165,10 +187,11 @@ class ImportPlan:
 
     def _create(self, entry: Entry) -> None:
         values = validate(RowSerializer, said_by(entry.record))
-        host = Host(site=entry.site)
+        host, interfaces = Host(site=entry.site), values.pop("interfaces", [])
         for name, value in (values | self._domain(entry.site, values)).items():
             setattr(host, name, value)
         host.bmc_identity = parse_bmc(host.bmc_address).identity if host.bmc_address else None
+        host.interfaces = self.addresses.resolve(host, interfaces)
         entry.host, entry.row.outcome = host, "created"
 
     def _update(self, entry: Entry, host: Host | None) -> None:
@@ -178,8 +201,11 @@ class ImportPlan:
         if wanted := wanted_changes(entry.record, host, warnings.append):
             values, before = validate(RowSerializer, wanted, host), copy(host)
             # `apply_edit` would create a failure domain, which a preview must not.
-            edit = apply_edit(host, {name: values[name] for name in values if name != "failure_domain"}, entry.site)
+            plain = {name: values[name] for name in values if name not in ("failure_domain", "interfaces")}
+            edit = apply_edit(host, plain, entry.site)
             edit.assign(self._domain(entry.site, values))
+            if values.keys() & {"failure_domain", "interfaces"}:
+                apply_interfaces(host, edit, values.get("interfaces", host.interfaces), self.addresses)
             entry.changes, entry.before = edit.changes(), before
             entry.former = as_former(self.actor, before) if machine_replaced(before, host) else None
             entry.row.changes = {name: entry.changes[name] for name in values if name in entry.changes}

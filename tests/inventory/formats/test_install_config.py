@@ -193,7 +193,8 @@ def test_hosts_differ_in_name_mac_and_bmc_and_should_in_their_static_addresses()
         assert "Duplicate" in found(install_config([host(1), host(2, **{key: host(1)[key]})]))[0]
     hosts = [host(n, networkConfig=nmstate(f"192.0.2.{last}")) for n, last in ((1, 21), (2, 21), (3, 5))]
 
-    twice, vip = found(install_config(hosts, workers=2), "warning")
+    warnings = found(install_config(hosts, workers=2), "warning")
+    twice, vip = [each for each in warnings if "is not kept as interfaces" not in each]
     assert "h2: Its networkConfig has 192.0.2.21, which is also that of h1" in twice and "an API VIP" in vip
 
 
