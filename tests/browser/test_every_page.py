@@ -75,9 +75,10 @@ def fill():
     profile = profiled.profile(selector="site=ams", burn_in={"cpu_seconds": 600})
     profiled.read(host, version="2.4.1", sriov="Disabled", raid=())
     rollout = after_canary(rolling_reboot(racked_hosts(2, 2, fleet.make_ironic("lon-1", "lon")), approve="canary"))
-    bonded(host)
+    wired = bonded(fleet.make_host("wired-1"))
     return {
         "network": ["servers"],
+        "host-interfaces": [wired.pk],
         "rollout": [rollout.pk],
         "rollout-control": [rollout.pk, "confirm"],
         "rollout-skip": [rollout.pk, rollout.hosts.last().subject_id],

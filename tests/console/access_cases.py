@@ -358,6 +358,8 @@ CASES = {
     "network-add": Case(SIGNED_IN, ADMIN, body=NEW_NETWORK),
     "network-edit": Case(VIEWER, ADMIN, NETWORK, NEW_NETWORK),
     "network-delete": Case(VIEWER, ADMIN, NETWORK),
+    "network-release": Case(VIEWER, ADMIN, NETWORK),
+    "host-release-addresses": Case(VIEWER, OPERATOR, "{host}"),
     "host-interfaces": Case(VIEWER, OPERATOR, "{host}", {"0-name": "eno1", "0-type": "ethernet"}, shows_a_plan=True),
     "images": FILTERED,
     "image-new": Case(SIGNED_IN, ADMIN_OF_ALL, body=NEW_IMAGE),

@@ -1,13 +1,14 @@
 import pytest
 
 from console.pages.common.listing import PAGE_SIZE
-from inventory.models import Host, Network
+from inventory.models import Address, Host, Network
 from inventory.policy.access import SYSTEM
 from inventory.services.hosts.host_records import set_interfaces
 from inventory.services.networks.network_records import edit_network
 from tests.support.builders import fleet
 from tests.support.builders.bonded import bonded
 from tests.support.builders.by_hand import fresh
+from tests.support.builders.discovered import inspect_again
 
 
 @pytest.fixture
@@ -105,3 +106,28 @@ def test_a_mistake_is_shown_in_its_place_and_nothing_is_saved(admin_client, host
 
     assert list(errors) == [field] and words in errors[field][0]
     assert Host.objects.get().interfaces == host.interfaces
+
+
+@pytest.mark.parametrize("forgotten", [False, True])
+def test_held_addresses_are_released_only_as_they_were_shown(admin_client, host, forgotten):
+    def hold(ip):
+        holder = {"former_host": "gone-1"} if forgotten else {"host": host}
+        Address.objects.create(site=host.site, network=Network.objects.get(), ip=ip, **holder)
+
+    page = "/networks/servers/" if forgotten else f"/hosts/{host.pk}/"
+    dialog = f"{page}release-addresses/"
+    hold("192.0.2.77")
+    shown = admin_client.get(dialog).context["digest"]
+    hold("192.0.2.78")
+
+    assert all(words in admin_client.get(page).text for words in (dialog, "192.0.2.77"))
+    refused = admin_client.post(dialog, {"key": "k", "shown": shown})
+    assert (refused.status_code, Address.objects.count()) == (409, 4)
+    admin_client.post(dialog, {"key": "k", "shown": refused.context["digest"]})
+    assert set(Address.objects.values_list("ip", flat=True)) == {"192.0.2.2", "2001:db8::5"}
+
+
+def test_the_hosts_page_warns_of_a_nic_that_inspection_did_not_find(admin_client, host):
+    inspect_again(host, 3)
+
+    assert "eno2 has no MAC, and no inspected NIC has that name" in admin_client.get(f"/hosts/{host.pk}/").text

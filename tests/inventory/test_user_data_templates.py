@@ -1,11 +1,12 @@
 import pytest
 
 from inventory.base.errors import Conflict, InvalidInput
-from inventory.models import Batch, BatchItem, Event, Host, Operation
+from inventory.models import Address, Batch, BatchItem, Event, Host, Operation
 from inventory.policy.access import SYSTEM
 from inventory.services.batches.batch_requests import request_batch
 from inventory.services.batches.plans import dry_run_batch
 from inventory.services.hosts.host_records import edit_host
+from inventory.services.networks.network_records import create_network
 from inventory.services.operations.retry import retry_operation
 from inventory.services.rollouts.planning import plan_rollout
 from tests.support.builders.by_hand import dispatch, fail, open_operation, open_operations
@@ -69,6 +70,25 @@ def test_a_template_sees_the_hosts_addresses(records, hosts):
     assert (
         records.request("rebuild", hosts[0], image="os", user_data_template=template).user_data == "eno1 2001:db8::5 64"
     )
+
+
+def test_hosts_that_have_returned_their_addresses_are_rendered_with_their_new_ones(hosts):
+    create_network(SYSTEM, {"name": "lan", "site": "ams", "cidr": "192.0.2.0/24"})
+    for number, host in enumerate(hosts[:2]):
+        nic = {
+            "name": "eno1",
+            "type": "ethernet",
+            "mac": f"52:54:00:00:00:0{number}",
+            "addresses": [{"network": "lan"}],
+        }
+        Host.objects.filter(pk=host.pk).update(interfaces=[nic])
+    request = rebuild(hosts[:2], "{{ host.addresses[0].ip }}")
+
+    assert dry_run_batch(SYSTEM, request)["refusals"] == []
+    request_batch(SYSTEM, request)
+    dispatch()
+    given = dict(Address.objects.values_list("host__name", "ip"))
+    assert {name: open_operation(name).user_data for name in "ab"} == given == {"a": "192.0.2.1", "b": "192.0.2.2"}
 
 
 def test_a_retry_renders_afresh(records, hosts):

@@ -60,6 +60,7 @@ class NetworkDetail(Page):
         return {
             "network": serialize(network),
             "addresses": page_of(network_records.addresses_in(network), ("ip",), self.request.GET, PAGE_SIZE),
+            "holds_forgotten": network.addresses.filter(host=None).exists(),
             "cannot_edit": why_not(self.actor, Role.ADMIN, network.site),
         }
 
