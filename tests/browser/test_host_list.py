@@ -24,6 +24,7 @@ def test_a_selection_spans_pages_and_ends_with_its_batch(visit, page):
     expect(count).to_have_text("100 selected, 100 not on this page")
     page.get_by_label("Select n-101").check()
     page.get_by_role("button", name="Forget").click()
+    page.locator("#dialog [name=typed_name]").fill("101")
     page.get_by_role("button", name="Forget 101 hosts").click()
     page.wait_for_url("**/batches/*/")
     names = set(Batch.objects.get().items.values_list("subject_name", flat=True))
