@@ -44,8 +44,12 @@ class DeleteView(Dialog):
     section = "hosts"
     least_role = None
 
+    def form(self, data: Any) -> ConfirmationForm:
+        self.view = saved_views.get_view(self.actor, self.kwargs["id"])
+        return super().form(data)
+
     def content(self) -> dict[str, Any]:
-        return {"view": saved_views.get_view(self.actor, self.kwargs["id"]), "back": reverse("hosts")}
+        return {"view": self.view, "back": reverse("hosts")}
 
     def submit(self, form: ConfirmationForm) -> None:
         saved_views.delete_view(self.actor, self.kwargs["id"])
