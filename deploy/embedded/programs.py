@@ -26,6 +26,7 @@ OLDEST_TEMPORAL_SERVER = (1, 29)
 FETCHED_ETCD = "3.4"
 FETCHED_KUBERNETES = "1.34"
 FETCHED_HELM = "4"
+FETCHED_REDIS = "8"
 
 
 def postgres_bin_dir(major: int | None = None) -> Path:
@@ -73,6 +74,10 @@ def kubelet_program() -> Path:
 
 def helm_program() -> Path:
     return _fetched_program("helm", "kubernetes-helm", FETCHED_HELM)
+
+
+def redis_program() -> Path:
+    return _fetched_program("redis-server", "redis-server", FETCHED_REDIS)
 
 
 def python_program(version: str) -> Path:
