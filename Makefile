@@ -4,13 +4,14 @@ BIN := .venv/bin
 PYTHONS := $(if $(PYTHON),$(PYTHON),python3 python3.14 python3.13 python3.12 python3.11 python)
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make pins'
 
-.PHONY: help demo test test-fast test-extended test-vm bench screenshots lint install pins openapi
+.PHONY: help demo test test-fast test-extended test-netbox test-vm bench screenshots lint install pins openapi
 
 help:
 	@echo "make demo      Run Ironyard with a lab and a fleet; its data is in .data/ (ARGS='--port 8080')"
-	@echo "make test      Run all tests but those of test-extended and test-vm (ARGS='tests/deploy -x', or ARGS='-m lab')"
+	@echo "make test      Run all tests but those of test-extended, test-netbox and test-vm (ARGS='tests/deploy -x', or ARGS='-m lab')"
 	@echo "make test-fast Run the tests that need only PostgreSQL (ARGS='tests/inventory -x')"
 	@echo "make test-extended  Run the long tests: faults at each step, whole installations, other Ironics, every page"
+	@echo "make test-netbox  Run the sync against a real NetBox; it installs and migrates that once, in some minutes"
 	@echo "make test-vm   Run the tests on virtual machines; it builds their images once (IRONYARD_LAB_KVM=1 for KVM)"
 	@echo "make bench     Measure Ironyard against plain scripts (ARGS=--quick, or ARGS='find pages')"
 	@echo "make screenshots  Retake the pictures in docs/images from a new demo"
@@ -30,7 +31,11 @@ test: .venv/dev.installed
 	$(BIN)/pytest $(if $(ARGS),$(ARGS),-m 'not extended' --numprocesses 2 --dist loadgroup)
 
 test-extended:
-	@$(MAKE) --no-print-directory test ARGS="-m extended $(if $(ARGS),$(ARGS),--numprocesses 2 --dist loadgroup)"
+	@$(MAKE) --no-print-directory test ARGS="-m 'extended and not long' $(if $(ARGS),$(ARGS),--numprocesses 2 --dist loadgroup)"
+
+test-netbox: .venv/dev.installed
+	@$(BIN)/python -m deploy.lab.real_netbox
+	$(BIN)/pytest tests/workflows/test_real_netbox.py $(ARGS)
 
 test-fast: .venv/dev.installed
 	$(BIN)/pytest -m fast $(if $(ARGS),$(ARGS),--numprocesses 2 --dist worksteal)

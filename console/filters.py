@@ -374,5 +374,9 @@ class NetworkFilters(SiteFilters):
     q = filters.CharFilter("name", "icontains", max_length=500)
 
 
+class NetBoxSyncFilters(filters.FilterSet):
+    source = filters.CharFilter("source__name")
+
+
 class TokenFilters(filters.FilterSet):
     user = filters.CharFilter("user__username")

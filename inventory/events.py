@@ -26,6 +26,8 @@ from inventory.models import (
     Image,
     Ironic,
     ManagementCluster,
+    NetBoxSource,
+    NetBoxSync,
     Network,
     Operation,
     Profile,
@@ -48,6 +50,7 @@ from inventory.serializers.hosts import HostSerializer
 from inventory.serializers.images import ImageSerializer
 from inventory.serializers.ironics import ConductorSerializer, DriftSerializer, IronicSerializer
 from inventory.serializers.management import ManagementClusterSerializer, ResourceSerializer
+from inventory.serializers.netbox import NetBoxSourceSerializer, NetBoxSyncSummarySerializer
 from inventory.serializers.networks import NetworkSerializer
 from inventory.serializers.operations import OperationSerializer
 from inventory.serializers.profiles import ProfileSerializer
@@ -75,6 +78,8 @@ _SERIALIZERS: dict[type[Model], tuple[Any, str]] = {
     Allocation: (AllocationSerializer, "name"),
     ManagementCluster: (ManagementClusterSerializer, "name"),
     Resource: (ResourceSerializer, "id"),
+    NetBoxSource: (NetBoxSourceSerializer, "name"),
+    NetBoxSync: (NetBoxSyncSummarySerializer, "id"),
     Restore: (RestoreSerializer, "id"),
     User: (UserSerializer, "username"),
     Token: (TokenSerializer, "id"),
@@ -84,6 +89,8 @@ _NAMES: dict[type[Model], str] = {
     DiscoveryRule: "discovery_rule",
     FormerHost: "ignored_machine",
     ManagementCluster: "management_cluster",
+    NetBoxSource: "netbox_source",
+    NetBoxSync: "netbox_sync",
     Resource: "bare_metal_host",
 }
 ANONYMOUS = "(not signed in)"

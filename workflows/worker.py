@@ -23,6 +23,7 @@ from workflows.definitions.rollout import RolloutWorkflow
 from workflows.definitions.scheduled_drill import ScheduledDrill
 from workflows.dispatcher import Dispatcher
 from workflows.metal3.controller import controllers
+from workflows.netbox.sync_loop import SyncLoop
 from workflows.observer.host_logs import LogReader
 from workflows.observer.schedule import Observer
 from workflows.runtime.expiry import keep_expiring
@@ -76,6 +77,7 @@ async def work(stop: asyncio.Event, timings: Timings) -> None:
         workload_loops(timings),
         DeliveryLoop(timings),
         LogReader(timings),
+        SyncLoop(timings),
     )
     runner, rollouts = StepRunner(threads, timings), RolloutRunner(threads, timings)
     dispatcher = Dispatcher(threads, timings, on_cancel=runner.wake, on_fed=rollouts.wake)

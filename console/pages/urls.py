@@ -12,6 +12,7 @@ urlpatterns = [
     path("", include("console.pages.metal3.urls")),
     path("", include("console.pages.system.urls")),
     path("", include("console.pages.imports.urls")),
+    path("", include("console.pages.netbox.urls")),
     path("", include("console.pages.hosts.urls")),
     path("", include("console.pages.networks.urls")),
     path("", include("console.pages.accounts.urls")),

@@ -16,6 +16,7 @@ _BAR_ORDER = (*_ENDED, "running", "waiting", "queued")
 _PAGES = {name: name for name in ("host", "cluster", "operation", "batch", "rollout", "site", "ironic", "profile")}
 _PAGES |= {"allocation": "allocation"}
 _PAGES |= {"image": "image-edit", "discovery_rule": "rule-edit", "management_cluster": "management"}
+_PAGES |= {"netbox_source": "netbox-edit", "netbox_sync": "netbox-sync"}
 
 
 @register.inclusion_tag("console/parts/sort_header.html", takes_context=True)

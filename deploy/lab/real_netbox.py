@@ -76,7 +76,9 @@ def _services(directory: Path) -> Iterator[None]:
         "CENSUS_REPORTING_ENABLED": False,
     }
     write_private(directory / "conf/configuration.py", "".join(f"{key} = {each!r}\n" for key, each in settings.items()))
-    write_private(directory / "redis.conf", f'bind {loopback.IPV4}\nport {port}\nrequirepass {redis["PASSWORD"]}\nsave ""\n')
+    write_private(
+        directory / "redis.conf", f'bind {loopback.IPV4}\nport {port}\nrequirepass {redis["PASSWORD"]}\nsave ""\n'
+    )
     postgres = Postgres(data, durable=False)
     with _process(directory / "redis.log", [redis_program(), directory / "redis.conf"]):
         postgres.start()

@@ -33,6 +33,8 @@ class Lock(IntEnum):
     WEBHOOKS = 0x1A0015
     ACCOUNTS = 0x1A0016
     BMC = 0x1A0017
+    # It guards the NetBox sources and their syncs. A sync takes it after `HOSTS`.
+    NETBOX = 0x1A0040
     # Readings share it, so that none is compared with a profile that is being edited. Take it before a host's row.
     PROFILES = 0x1A0020
     # One rollout at a time counts the hosts that are down and takes more. Take it after the rollout's row.

@@ -24,6 +24,7 @@ from inventory.models.ironics import Auth, Conductor, Fencing, Ironic, IronicSta
 from inventory.models.logs import HostLog, LogSource
 from inventory.models.metal3 import ManagementCluster, ManagementStatus, Resource
 from inventory.models.monitoring import Delivery, DeliveryState, Heartbeat, Topic, Webhook, WebhookCursor
+from inventory.models.netbox import OPEN_SYNC_STATES, NetBoxLink, NetBoxSource, NetBoxSync, SyncState, WriteBack
 from inventory.models.networks import Address, Network
 from inventory.models.operations import OPEN_STATES, Operation, OperationState, Step, StepState
 from inventory.models.ownership import Drift, DriftKind, Tombstone, drift_of
@@ -45,6 +46,7 @@ from inventory.models.sites import FailureDomain, Site
 
 __all__ = [
     "OPEN_STATES",
+    "OPEN_SYNC_STATES",
     "UNAVAILABLE_STAGES",
     "Address",
     "Allocation",
@@ -101,6 +103,9 @@ __all__ = [
     "ManagementCluster",
     "ManagementStatus",
     "Mirror",
+    "NetBoxLink",
+    "NetBoxSource",
+    "NetBoxSync",
     "Network",
     "Operation",
     "OperationState",
@@ -120,6 +125,7 @@ __all__ = [
     "Spread",
     "Step",
     "StepState",
+    "SyncState",
     "Token",
     "Tombstone",
     "Topic",
@@ -129,5 +135,6 @@ __all__ = [
     "WavesBy",
     "Webhook",
     "WebhookCursor",
+    "WriteBack",
     "drift_of",
 ]

@@ -22,6 +22,7 @@ from tests.support.builders.managed import troubled_management
 from tests.support.builders.shown_clusters import free_hosts, running
 from tests.support.builders.shown_rollouts import after_canary, racked_hosts, rolling_reboot
 from tests.support.builders.troubled_fleet import troubled_site
+from tests.support.netbox import previewed_rack
 from tests.support.web.clients import make_user
 
 NOT_PAGES = {"host-by-name", "sign-out", "sso", "sso-callback", "search", "inbox-count", "worker-status"}
@@ -76,7 +77,12 @@ def fill():
     profiled.read(host, version="2.4.1", sriov="Disabled", raid=())
     rollout = after_canary(rolling_reboot(racked_hosts(2, 2, fleet.make_ironic("lon-1", "lon")), approve="canary"))
     wired = bonded(fleet.make_host("wired-1"))
+    bonded(host)
+    preview = previewed_rack()
     return {
+        "netbox": ["racks"],
+        "netbox-sync": [preview.pk],
+        "netbox-apply": [preview.pk],
         "network": ["servers"],
         "host-interfaces": [wired.pk],
         "rollout": [rollout.pk],

@@ -16,6 +16,7 @@ from inventory.services.accounts import user_accounts
 from inventory.services.batches import batch_requests
 from inventory.services.capacity import allocations
 from inventory.services.discovery import inbox
+from inventory.services.netbox import sources, syncs
 from inventory.services.networks.network_records import create_network
 from inventory.services.operations import operation_requests
 from inventory.services.rollouts import rollout_requests
@@ -31,6 +32,7 @@ SITE, IRONIC, CLUSTER, RULE = f"{MARK}-site", f"{MARK}-site-1", f"{MARK}-cluster
 MANAGEMENT, USER = f"{MARK}-management", f"{MARK}-user"
 STANDBY, WEBHOOK = f"{MARK}-site-2", f"{MARK}-webhook"
 OTHER_SITE, IMAGE, SERIAL = "fra", "os", "SN1"
+SOURCE = f"{MARK}-source"
 PROFILE, NETWORK = "compute", f"{MARK}-network"
 ALLOCATION = f"{MARK}-allocation"
 
@@ -106,6 +108,8 @@ def world(uploader):
     rows |= {"erasure": erasure_of(host), "machine": machine}
     rows["rollout"] = rollout_requests.request_rollout(SYSTEM, REBOOT | {"hosts": [str(serving.pk)]})
     rows["view"] = SavedView.objects.create(user=uploader, name=f"{MARK}-view")
+    sources.create_source(SYSTEM, NEW_SOURCE | {"name": SOURCE})
+    rows["sync"] = syncs.request_sync(SYSTEM, {"source": SOURCE, "dry_run": True})
     rows["resource"] = Resource.objects.get()
     Host.objects.filter(pk=host.pk).update(serial=SERIAL)
     return {name: str(row.pk) for name, row in rows.items()} | {"upload": upload.key}
@@ -121,6 +125,7 @@ NO_PARTS = {"kind": "configure", "params": {"parts": []}}
 NEW_CLUSTER = {"name": "new", "sites": [SITE], "image": IMAGE, "control_plane": 1, "workers": 0}
 NEW_ALLOCATION = {"name": "new", "selector": "state=available", "count": 1}
 NEW_RULE = {"name": "new", "site": SITE, "priority": 1, "action": "enroll"}
+NEW_SOURCE = {"name": "new", "site": SITE, "url": URL, "token": "new", "filter": "site=a", "bmc_address": "{bmc_ip}"}
 CLUSTER_FORM = NEW_CLUSTER | {"spread": "best_effort", "boot_seconds": 0}
 KUBECONFIG = {"kubeconfig": managed.kubeconfig({"server": "https://127.0.0.1:1/new"})}
 NEW_NETWORK = {"name": "new", "site": SITE, "cidr": "198.51.100.0/24"}
@@ -194,6 +199,10 @@ CASES = {
     "api-hosts-actions": Case(VIEWER, at="{host}"),
     "api-discovery-rules-list": Case(SIGNED_IN, ADMIN, body=NEW_RULE),
     "api-discovery-rules-detail": Case(VIEWER, ADMIN, RULE),
+    "api-netbox-sources-list": Case(SIGNED_IN, ADMIN, body=NEW_SOURCE),
+    "api-netbox-sources-detail": Case(VIEWER, ADMIN, SOURCE),
+    "api-netbox-syncs-list": Case(SIGNED_IN, OPERATOR, body={"source": SOURCE}),
+    "api-netbox-syncs-detail": Case(VIEWER, at="{sync}"),
     "api-erasures-list": FILTERED,
     "api-erasures-export": FILTERED,
     "api-erasures-detail": Case(VIEWER, at="{erasure}"),
@@ -280,6 +289,13 @@ CASES = {
     "ignored": FILTERED,
     "ignored-let-in": Case(VIEWER, OPERATOR, "{ignored}"),
     "rules": FILTERED,
+    "netbox": FILTERED,
+    "netbox-new": Case(SIGNED_IN, ADMIN, body=NEW_SOURCE),
+    "netbox-edit": Case(VIEWER, ADMIN, SOURCE, NEW_SOURCE),
+    "netbox-delete": Case(VIEWER, ADMIN, SOURCE),
+    "netbox-preview": Case(VIEWER, OPERATOR, SOURCE),
+    "netbox-sync": Case(VIEWER, at="{sync}"),
+    "netbox-apply": Case(VIEWER, OPERATOR, "{sync}"),
     "rule-new": Case(SIGNED_IN, ADMIN, body=NEW_RULE),
     "rule-edit": Case(VIEWER, ADMIN, RULE, NEW_RULE),
     "rule-delete": Case(VIEWER, ADMIN, RULE, {"typed_name": RULE}),

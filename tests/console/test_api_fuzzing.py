@@ -45,6 +45,7 @@ def seeded_fleet(user):
     keys |= {"hosts": ids["host"], "ignored-machines": ids["ignored"], "operations": ids["waiting"]}
     keys |= {"batches": ids["batch"], "restores": ids["restore"], "tokens": ids["token"], "webhooks": "hook"}
     keys["saved-views"] = str(SavedView.objects.create(user=user_accounts.ensure_administrator(), name="mine").pk)
+    keys |= {"netbox-sources": fleet.SOURCE, "netbox-syncs": ids["sync"]}
     keys["erasures"] = ids["erasure"]
     keys["rollouts"] = ids["rollout"]
     keys["networks"] = fleet.NETWORK
@@ -55,6 +56,7 @@ def seeded_fleet(user):
     references = {"site": fleet.SITE, "sites": [fleet.SITE], "image": fleet.IMAGE, "user": fleet.USER}
     references |= {"host": ids["serving"], "hosts": [ids["host"]], "ironic": fleet.IRONIC, "target": fleet.STANDBY}
     references["profile"] = fleet.PROFILE
+    references |= {"source": fleet.SOURCE, "filter": "site=a"}
     return keys, references | {"cluster": fleet.CLUSTER, "url": fleet.URL, "checksum": "a" * 64}
 
 

@@ -32,6 +32,7 @@ SHORT = Timings(
     readings_per_round=0,
     drill_retry=0.1,
     bmc_retry=0.2,
+    netbox_tick=0.5,
     log_tick=0.5,
     # These reads would come at any moment of a test that counts calls.
     log_after_failure=3600,

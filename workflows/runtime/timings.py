@@ -98,4 +98,6 @@ class Timings:
     # Other servers
     webhook_tick: float = 1
     webhook_timeout: float = 10
+    netbox_tick: float = 1
+    netbox_timeout: float = 60
     image_timeout: float = 10

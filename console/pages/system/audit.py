@@ -11,7 +11,7 @@ from inventory.services.sites import visible_sites
 OBJECTS = (
     *("host", "cluster", "operation", "batch", "ironic", "conductor", "drift", "site", "image", "profile"),
     *("discovery_rule", "ignored_machine", "management_cluster", "bare_metal_host", "user", "token"),
-    *("rollout", "allocation", "restore", "webhook"),
+    *("rollout", "allocation", "restore", "webhook", "netbox_source", "netbox_sync"),
 )
 
 

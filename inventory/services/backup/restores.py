@@ -21,6 +21,7 @@ from inventory.models import (
     IronicStatus,
     ManagementCluster,
     ManagementStatus,
+    NetBoxSync,
     Operation,
     OperationState,
     Resource,
@@ -34,6 +35,7 @@ from inventory.policy.restore_pause import PAUSED
 from inventory.serializers.base import validate
 from inventory.serializers.restores import AcceptRestoreSerializer, RestoreSerializer
 from inventory.services.batches.batch_queries import tally_of
+from inventory.services.netbox.syncs import fail_open_syncs
 from inventory.services.operations.finish import close
 from inventory.services.operations.operation_queries import locked_operation
 from inventory.services.rollouts.restored_rollouts import stop_restored_rollouts
@@ -66,6 +68,7 @@ def begin_restore(backup_taken_at: datetime) -> Restore:
         batch.save()
         events.record(SYSTEM, "failed", batch)
     stop_restored_rollouts(RESTORED, _CLOSED)
+    fail_open_syncs(NetBoxSync.objects.all(), RESTORED, _CLOSED)
     Intake.objects.all().delete()
     DiscoveryRule.objects.exclude(armed_at=None).update(armed_at=timezone.now())
     for resource in Resource.objects.all():

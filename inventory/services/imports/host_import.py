@@ -45,18 +45,25 @@ def import_file(actor: Actor, content: bytes, options: Any, *, shown_plan: str |
     with transaction.atomic():
         hold_until_commit(Lock.HOSTS)
         plan = ImportPlan(actor, reading, site)
-        check = partial(_check, plan.report, shown_plan, asked["skip_errors"])
-        check()
-        # New hosts come first. Nobody can wait for them, and existing hosts are then locked for the shortest time.
-        _save_created(actor, plan.having("created"))
-        analyze_after_writing(len(plan.having("created", "changed")), Host, FailureDomain, FormerHost, Event)
-        _save_changed(actor, plan, check)
-        _save_addresses(plan)
-        for entry, host in plan.having("created"):
-            entry.row.id = host.pk
-        plan.report.imported = True
-    _offer_next_steps(plan)
+        carry_out(actor, plan, partial(_check, plan.report, shown_plan, asked["skip_errors"]))
     return plan.report
+
+
+def carry_out(actor: Actor, plan: ImportPlan, check: Callable[[], None]) -> None:
+    """Write a plan that this transaction made under `Lock.HOSTS`.
+
+    `check` raises to refuse it. It runs first, and again whenever a row had to be planned anew.
+    """
+    check()
+    # New hosts come first. Nobody can wait for them, and existing hosts are then locked for the shortest time.
+    _save_created(actor, plan.having("created"))
+    analyze_after_writing(len(plan.having("created", "changed")), Host, FailureDomain, FormerHost, Event)
+    _save_changed(actor, plan, check)
+    _save_addresses(plan)
+    for entry, host in plan.having("created"):
+        entry.row.id = host.pk
+    plan.report.imported = True
+    _offer_next_steps(plan)
 
 
 def _check(report: Report, shown_plan: str | None, skip_errors: bool) -> None:

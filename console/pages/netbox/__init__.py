@@ -1,0 +1,1 @@
+"""These are the pages of NetBox sources and their syncs."""

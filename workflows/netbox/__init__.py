@@ -1,0 +1,1 @@
+"""This package calls NetBox for the queued syncs."""
