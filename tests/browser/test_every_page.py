@@ -77,7 +77,6 @@ def fill():
     profiled.read(host, version="2.4.1", sriov="Disabled", raid=())
     rollout = after_canary(rolling_reboot(racked_hosts(2, 2, fleet.make_ironic("lon-1", "lon")), approve="canary"))
     wired = bonded(fleet.make_host("wired-1"))
-    bonded(host)
     preview = previewed_rack()
     return {
         "netbox": ["racks"],
