@@ -1,12 +1,13 @@
 import json
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import click
 
 from deploy.cli import options
-from deploy.cli.api_client import Api, Refused, one_line, url_option
-from deploy.cli.client.output import hosts_text
+from deploy.cli.api_client import Api, Refused, url_option
+from deploy.cli.client.output import hosts_text, say
 from deploy.embedded.paths import DataDir
 from deploy.errors import SetupError
 
@@ -50,13 +51,13 @@ def import_file(
             _print_problems(refused.problem)
         raise
     if not as_json:
-        _print_report(report)
+        print_report(report)
     started = [batch for kind in _OFFERS if batches[kind] for batch in _start(api, kind, report["ready"][kind])]
     if as_json:
         click.echo(json.dumps(report | ({"batches": started} if any(batches.values()) else {})))
     else:
         _print_next_steps(api, report, batches, started)
-    if dry_run and _would_be_refused(report, skip_errors):
+    if dry_run and would_be_refused(report, skip_errors):
         raise SetupError("This import would be refused. Correct the file, or give --skip-errors for its good rows.")
 
 
@@ -68,7 +69,7 @@ def _content_of(file: BinaryIO) -> bytes:
     return content
 
 
-def _would_be_refused(report: dict[str, Any], skip_errors: bool) -> bool:
+def would_be_refused(report: dict[str, Any], skip_errors: bool) -> bool:
     has_errors = any(problem["severity"] == "error" for problem in report["problems"])
     return has_errors and (not skip_errors or report["counts"]["refused"] == len(report["rows"]))
 
@@ -78,29 +79,29 @@ def _start(api: Api, kind: str, hosts: list[str]) -> list[dict[str, Any]]:
     return [api.call("POST", "batches/", json={"kind": kind, "hosts": part}).json() for part in parts]
 
 
-def _print_report(report: dict[str, Any]) -> None:
+def print_report(report: dict[str, Any], say: Callable[[str], None] = say) -> None:
     words = {"refused": "skipped"} if report["imported"] else _PLANNED
     for row in report["rows"]:
         if row["outcome"] in _PLANNED:
-            click.echo(one_line(f"{words.get(row['outcome'], row['outcome'])}: {row['name']} in {row['site']}"))
+            say(f"{words.get(row['outcome'], row['outcome'])}: {row['name']} in {row['site']}")
         for field, change in row["changes"].items():
-            click.echo(f"  {field}: {json.dumps(change['before'])} -> {json.dumps(change['after'])}")
-    _print_problems(report)
+            say(f"  {field}: {json.dumps(change['before'])} -> {json.dumps(change['after'])}")
+    _print_problems(report, say)
     counts = ", ".join(f"{count:,} {words.get(outcome, outcome)}" for outcome, count in report["counts"].items())
-    click.echo(f"{counts}." if report["imported"] else f"{counts}. Nothing was changed: this is a dry run.")
+    say(f"{counts}." if report["imported"] else f"{counts}. Nothing was changed: this is a dry run.")
 
 
-def _print_problems(report: dict[str, Any]) -> None:
+def _print_problems(report: dict[str, Any], say: Callable[[str], None] = say) -> None:
     """Print every error, but only the first few of each warning, since an export repeats one warning for every host."""
     times: Counter[str] = Counter()
     for problem in report["problems"]:
         cause = problem["message"].split(": ", 1)[-1]
         times[cause] += problem["severity"] == "warning"
         if times[cause] <= _SAME_WARNINGS:
-            click.echo(one_line(f"{problem['severity']}: {problem['where']}: {problem['message']}"))
+            say(f"{problem['severity']}: {problem['where']}: {problem['message']}")
     for cause, count in times.items():
         if count > _SAME_WARNINGS:
-            click.echo(one_line(f"warning: and {count - _SAME_WARNINGS:,} more: {cause}"))
+            say(f"warning: and {count - _SAME_WARNINGS:,} more: {cause}")
 
 
 def _print_next_steps(api: Api, report: dict[str, Any], asked: dict[str, bool], started: list[dict[str, Any]]) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 import click
 
 from deploy.cli.client.description import description
+from deploy.cli.client.netbox import SYNCS, sync_command
 from deploy.cli.client.routes import route_command, wait_command
 from deploy.cli.client.verbs import host_verb, whole_verb
 from deploy.cli.client.waiting import NOUNS
@@ -36,6 +37,11 @@ def _commands_of(collection: str) -> Makers:
         makers[name] = partial(host_verb if verb.subject == "host" else whole_verb, name, verb)
     if collection in NOUNS:
         makers["wait"] = partial(wait_command, collection)
+    if collection == "netbox-sources":
+        makers["sync"] = partial(sync_command, "sync")
+    elif collection == SYNCS:
+        makers["create"] = partial(sync_command, "create")
+    elif collection in NOUNS:
         help_text = "Ask for one kind of operation on hosts."
         makers["create"] = partial(_LazyGroup, "create", help_text, partial(_kinds_for, collection))
     return makers

@@ -23,6 +23,8 @@ _COLUMNS = {
     "batches/{}/hosts/": "name state operation error",
     "rollouts/": "id kind state waits_for counts actor created_at",
     "rollouts/{}/hosts/": "name wave state stage error",
+    "netbox-sources/": "name site url filter sync_minutes synced_at",
+    "netbox-syncs/": "id source dry_run state actor created_at error",
     "events/": "seq time actor type id reason",
     "erasures/": "id host_name serial site kind state finished_at",
 }

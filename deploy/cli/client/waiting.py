@@ -1,4 +1,4 @@
-"""This module follows an operation, a batch or a rollout to its end. Progress goes to standard error."""
+"""This module follows an operation, a batch, a rollout or a sync to its end. Progress goes to standard error."""
 
 import time
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from deploy.cli.client.exit_codes import Exit, end
 from deploy.cli.client.output import cell, counts_text, print_json, say
 from deploy.cli.client.session import Session, is_transient
 
-NOUNS = {"operations": "operation", "batches": "batch", "rollouts": "rollout"}
+NOUNS = {"operations": "operation", "batches": "batch", "rollouts": "rollout", "netbox-syncs": "netbox-sync"}
 FIRST_PAUSE, LONGEST_PAUSE = 0.2, 2.0
 # A wait outlasts a restart of the web server, but not an outage of more seconds than this.
 LONGEST_OUTAGE = 300.0
@@ -20,32 +20,43 @@ _FAILURES_SHOWN = 20
 
 def report(session: Session, collection: str, work: dict[str, Any]) -> None:
     """Print accepted work. With --wait, follow it first, and exit unless it succeeds."""
-    name = f"{NOUNS[collection]} {work['id']}"
-    about = f"{name.capitalize()} ({' '.join(filter(None, [work['kind'], work.get('subject_name')]))})"
-    again = f"Follow it with `ironyard {NOUNS[collection]} wait {work['id']}`."
     if session.wait:
-        say(f"Waiting for {name}.", err=True)
-        try:
-            work = _follow(session, collection, work)
-        except KeyboardInterrupt:
-            end(Exit.INTERRUPTED, f"The wait was interrupted, and the work goes on. {again}")
+        work = follow(session, collection, work)
     if session.as_json:
         print_json(work)
     else:
-        say(f"{about}: {work['state']}.")
-    if not session.wait or work["state"] == "succeeded":
+        about = " ".join(work[field] for field in ("kind", "subject_name", "source") if work.get(field))
+        say(f"The {NOUNS[collection]} {work['id']} ({about}): {work['state']}.")
+    if session.wait:
+        end_unless_succeeded(session, collection, work)
+
+
+def end_unless_succeeded(session: Session, collection: str, work: dict[str, Any]) -> None:
+    if work["state"] == "succeeded":
         return
     if work["state"] in _OPEN:
-        end(Exit.UNKNOWN, f"The wait is over, and it was last seen {work['state']}. {again}")
+        end(Exit.UNKNOWN, f"The wait is over, and it was last seen {work['state']}. {_wait_again(collection, work)}")
     _print_failed_hosts(session, collection, work)
     error = work.get("error") or {}
-    texts = (error.get("cause"), error.get("detail") or work["note"] or counts_text(work.get("counts", {})))
+    texts = (error.get("cause"), error.get("detail") or work.get("note") or counts_text(work.get("counts", {})))
     code = Exit.CANCELLED if work["state"] == "cancelled" else Exit.FAILED
     end(code, *(list(filter(None, texts)) or [f"It ended as {work['state']}."]))
 
 
-def _follow(session: Session, collection: str, work: dict[str, Any]) -> dict[str, Any]:
+def _wait_again(collection: str, work: dict[str, Any]) -> str:
+    return f"Follow it with `ironyard {NOUNS[collection]} wait {work['id']}`."
+
+
+def follow(session: Session, collection: str, work: dict[str, Any]) -> dict[str, Any]:
     """Return the work once it has ended, or as it was last seen when the wait is over."""
+    say(f"Waiting for the {NOUNS[collection]} {work['id']}.", err=True)
+    try:
+        return _poll(session, collection, work)
+    except KeyboardInterrupt:
+        end(Exit.INTERRUPTED, f"The wait was interrupted, and the work goes on. {_wait_again(collection, work)}")
+
+
+def _poll(session: Session, collection: str, work: dict[str, Any]) -> dict[str, Any]:
     started = answered = time.monotonic()
     printed: dict[str, str] = {}
     pause, batch = FIRST_PAUSE, None
@@ -93,7 +104,7 @@ def _progress(work: dict[str, Any], batch: dict[str, Any] | None) -> Iterator[tu
             yield f"wave {wave['number']}", _line(f"Wave {wave['number']}, {wave['name']}", wave["state"], stage)
     if counts := (batch or work).get("counts"):
         yield "counts", f"Hosts: {counts_text(counts)}"
-    yield "note", _line("State", work["state"], work["note"]) if work["note"] else ""
+    yield "note", _line("State", work["state"], work["note"]) if work.get("note") else ""
 
 
 def _line(title: str, state: str, remark: str) -> str:
