@@ -1,6 +1,7 @@
 """Listing, showing, creating and editing records."""
 
 import json
+import shlex
 import subprocess
 import sys
 
@@ -8,9 +9,10 @@ from click.testing import CliRunner
 from django.utils import timezone
 
 from deploy.cli import main
-from deploy.cli.client import session
-from inventory.models import Event, Host, Site
+from deploy.cli.client import fields, session
+from inventory.models import Cluster, Event, Host, Site
 from tests.support.builders import fleet
+from tests.support.builders.install_configs import install_config
 from tests.support.installation import user_environment
 
 
@@ -117,3 +119,47 @@ def test_the_shell_completes_verbs_options_and_names(shell, hosts):
     assert completed("ironyard host show ams/web-2") == ["ams/web-2"]
     assert completed("ironyard ironic drain a") == ["ams-1"]
     assert completed("ironyard host show w", IRONYARD_TOKEN="revoked") == []
+
+
+def test_bash_completes_with_the_script_that_the_command_prints(subprocesses, tmp_path):
+    program = tmp_path / "ironyard"
+    program.write_text(f"#!{sys.executable}\nfrom deploy.cli import main\nmain()\n")
+    program.chmod(0o700)
+    script = f"""
+        eval "$({shlex.quote(str(program))} completion bash)"
+        COMP_WORDS=(ironyard host depro) COMP_CWORD=2
+        _ironyard_completion {shlex.quote(str(program))}
+        echo "${{COMPREPLY[@]}}"
+    """
+
+    done = subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=60)
+
+    assert done.stdout == "deprovision\n", done.stderr
+
+
+def test_at_a_terminal_a_missing_password_is_asked_for_unseen(shell, hosts, monkeypatch):
+    monkeypatch.setattr(fields, "at_terminal", lambda: True)
+
+    said = shell("host credentials web-1", stdin="marker-new\nmarker-new\n").output
+
+    assert Host.objects.get(name="web-1").bmc_password == "marker-new" and "marker" not in said
+
+
+def test_a_file_is_uploaded(shell, hosts):
+    line = "install-config create --file - --site ams --image debian-13"
+
+    assert "apiVIPs" in shell(line, 1, stdin=install_config(apiVIPs=["203.0.113.5"])).stderr
+    assert shell.json(f"{line} --dry-run", stdin=install_config())["possible"] and not Cluster.objects.exists()
+    shell(line, stdin=install_config())
+    assert Cluster.objects.exists()
+
+
+def test_networks_and_allocations_are_records_like_any_other(shell, hosts):
+    shell("network create public --site ams --cidr 192.0.2.0/24 --dns 192.0.2.1 --dns 192.0.2.2")
+    nic = {"name": "eno1", "type": "ethernet", "mac": "52:54:00:00:00:01", "addresses": [{"network": "public"}]}
+    shell("host edit web-1 --interfaces @-", stdin=json.dumps([nic]))
+
+    assert "192.0.2." in shell("network addresses public").stdout and "public" in shell("network list").stdout
+    assert shell.json("host edit web-1 --unset interfaces")["interfaces"] == []
+    assert len(shell.json("allocation create ci --selector site=ams --count 2")["hosts"]) == 2
+    assert "ci" in shell("allocation list").stdout and "ams" in shell("capacity list").stdout

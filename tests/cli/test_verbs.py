@@ -11,6 +11,8 @@ from deploy.cli.api_client import Api, Unanswered
 from deploy.cli.client import session
 from inventory.models import Batch, Host, Operation, Profile, Rollout
 from tests.support.builders import fleet
+from tests.support.builders.shown_clusters import free_hosts
+from tests.support.builders.updated_clusters import new_image, written
 from tests.support.installation import IRONYARD, user_environment
 
 
@@ -51,6 +53,7 @@ def test_rule_1_without_a_terminal_what_erases_or_touches_many_hosts_is_refused(
     ]:
         said = shell(line, 3, stdin="y\n").stderr
         assert "web-1" in said and "Add --yes" in said, line
+    shell("ironic regroup ams-1 --conductor-group a --to b", 3)
     assert nothing_was_asked()
 
 
@@ -163,3 +166,19 @@ def test_a_cluster_is_created_and_scaled_down_by_the_hosts_that_were_shown(shell
     scaling = shell.json("cluster scale edge --workers 1 --yes")
 
     assert scaling["params"]["release"] == [row["host"] for row in planned["release"]] != []
+
+
+def test_a_cluster_whose_hosts_change_while_the_question_is_open_is_not_rolled_out(shell):
+    free_hosts()
+    written()
+    new_image()
+    line = "cluster update edge --rebuild-control-plane"
+
+    def protect_a_worker():
+        fleet.observe_host(Host.objects.filter(role="worker").first(), protected=True)
+
+    assert "overwrites the root disk" in shell(line, 3).stderr
+    said = shell.agreeing("rollout create rebuild --cluster edge --image os-2", protect_a_worker, 1).stderr
+    assert "have changed since the plan" in said and not Rollout.objects.exists()
+    Host.objects.filter(role="worker").update(protected=False)
+    assert shell.json(f"{line} --yes")["updates_cluster"]

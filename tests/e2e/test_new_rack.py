@@ -28,7 +28,8 @@ def test_a_new_rack_goes_from_netbox_to_provisioned_hosts_with_their_own_address
     # NetBox has no address for the last machine, which gets one from the site's network.
     addresses = ["198.51.100.11", "198.51.100.12", "198.51.100.100"]
     ironyard(
-        "network create public --site ams --cidr 198.51.100.0/24 --gateway 198.51.100.1 --range 198.51.100.100-198.51.100.199"
+        "network create public --site ams --cidr 198.51.100.0/24 --gateway 198.51.100.1",
+        "--range=198.51.100.100-198.51.100.199",
     )
     with FakeNetBox() as netbox:
         for machine, address in zip(rack, [f"{addresses[0]}/24", f"{addresses[1]}/24", None], strict=True):
@@ -38,7 +39,6 @@ def test_a_new_rack_goes_from_netbox_to_provisioned_hosts_with_their_own_address
                 mac=machine.boot_mac,
                 address=address,
                 bmc=machine.bmc_address,
-                status="planned",
             )
         ironyard(
             f"netbox-source create new-rack --site ams --url {netbox.url} --filter site=ams --bmc-address {{cf_bmc}}",
@@ -47,6 +47,8 @@ def test_a_new_rack_goes_from_netbox_to_provisioned_hosts_with_their_own_address
         )
         assert f"to create: {rack[0].name}" in ironyard("netbox-source sync new-rack", code=3).stderr
         assert "3 created" in ironyard("netbox-source sync new-rack --yes").stdout
+    for machine in rack[1:]:
+        ironyard(f"host edit {machine.name} --bmc-password-file", file("password", machine.bmc_password))
     nic = {"name": "eno1", "type": "ethernet", "mac": rack[2].boot_mac, "addresses": [{"network": "public"}]}
     ironyard(f"host edit {rack[2].name} --interfaces", json.dumps([nic]))
 

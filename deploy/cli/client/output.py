@@ -17,6 +17,8 @@ _COLUMNS = {
     "ironics/": "name site status stale url standby status_detail",
     "images/": "name format url",
     "networks/": "name site failure_domain cidr vlan gateway used free",
+    "allocations/": "name owner count selector expires",
+    "capacity/": "site model free.hosts reserved.hosts used.hosts total.hosts free.gpus total.gpus stale",
     "clusters/": "name state sites control_plane workers image",
     "operations/": "id kind subject_name state actor created_at error",
     "batches/": "id kind state counts actor created_at",

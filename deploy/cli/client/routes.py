@@ -15,8 +15,9 @@ from deploy.cli.client.plans import Plan, agree, confirm, end_if_left_out, hosts
 from deploy.cli.client.session import Session, address
 from deploy.cli.client.waiting import NOUNS, report
 
-# These routes can lead to erasure or act on many hosts, and the API has no dry run of them.
-_ASKING = ("regroup", "acknowledge", "accept", "accept-moves")
+# Any other route that writes asks first, so that a new one is guarded too strictly and never too little.
+_CONTROLS = ("cancel", "confirm", "pause", "resume", "skip", "retry")
+_WITHOUT_ASKING = ("create", "edit", "plan", "templates", "test", "read-logs", "accept-hardware", "swap-board")
 _STANDARD_HELP = {
     "list": "List them.",
     "show": "Show one.",
@@ -34,8 +35,14 @@ def _key_argument(collection: str) -> click.Argument:
 
 def route_command(name: str, route: Route) -> click.Command:
     help_text = route.help
-    if name in _STANDARD_HELP and help_text == description().help[route.collection]:
-        help_text = f"{_STANDARD_HELP[name]}\n\n{help_text}"
+    # A route with no description of its own has that of its collection.
+    standard = _STANDARD_HELP.get(name.removesuffix("-record"))
+    if (
+        standard
+        and help_text == description().help[route.collection]
+        and len(description().routes[route.collection]) > 1
+    ):
+        help_text = f"{standard}\n\n{help_text}"
     arguments: list[click.Parameter] = [_key_argument(route.collection)] if route.on_one else []
     return (_reading if route.method == "GET" else _writing)(name, route, help_text, arguments)
 
@@ -89,7 +96,7 @@ def _writing(name: str, route: Route, help_text: str, arguments: list[click.Para
     takes_hosts = "hosts" in names and name != "create" and route.method == "POST"
     key = next((each for each in ("name", "username") if each in names), None) if name == "create" else None
     retries = name == "retry" and bool(route.follows)
-    asks = route.method == "DELETE" or name in _ASKING
+    asks = not takes_hosts and name not in (*_CONTROLS, *_WITHOUT_ASKING)
     rolls_out = route.follows == "rollouts" and "dry_run" in names
     wanted = [
         (common.SELECTOR, takes_hosts),
@@ -125,7 +132,7 @@ def _writing(name: str, route: Route, help_text: str, arguments: list[click.Para
             left_out = _agree_to_waves(session, path, body)
         elif retries:
             _agree_to_retry(session, route.collection, given["name"])
-        elif asks:
+        elif asks and not session.dry_run:
             say(route.help, err=True)
             confirm(session, f"{name.replace('-', ' ').capitalize()} {given.get('name', '')}?")
         answer = _send(session, route, path, body | ({"dry_run": True} if session.dry_run else {}))
