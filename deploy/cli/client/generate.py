@@ -92,7 +92,7 @@ class _Schemas:
 
     def route(self, method: str, path: str, operation: Schema) -> Schema:
         bodies = operation.get("requestBody", {}).get("content", {})
-        body = bodies.get("application/json") or next(iter(bodies.values()), {})
+        body: Schema = bodies.get("application/json") or next(iter(bodies.values()), {})
         parameters = {each["name"]: each for each in operation.get("parameters", [])}
         answers = [
             answer.get("content", {}).get("application/json", {}).get("schema", {}) if "content" in answer else None
