@@ -1,5 +1,9 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
+from deploy.cli.client import waiting
 from tests.cli.shell import Shell
 from tests.support.builders import fleet
 from tests.support.web.clients import token_for
@@ -24,3 +28,11 @@ def hosts(shell):
     ironic = fleet.make_ironic()
     fleet.make_image()
     return [fleet.make_host(f"web-{number}", state="available", ironic=ironic) for number in (1, 2, 3)]
+
+
+@pytest.fixture
+def stages(monkeypatch):
+    """Each pause of a wait runs the next function in this list, in place of a worker."""
+    stages = []
+    monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: stages.pop(0)()))
+    return stages

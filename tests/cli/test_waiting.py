@@ -1,24 +1,13 @@
-"""`--wait` shows progress, and its exit code tells the outcome. Each pause of the wait moves the work one stage on."""
-
-import time
-from types import SimpleNamespace
+"""`--wait` shows progress, and its exit code tells the outcome."""
 
 import pytest
 
 from deploy.cli.api_client import Api, Unanswered
-from deploy.cli.client import waiting
 from inventory.models import Batch, Operation
 from inventory.policy.access import SYSTEM
 from inventory.services.operations import progress
 from inventory.services.operations.cancel import cancel_operation
 from tests.support.builders import fleet
-
-
-@pytest.fixture
-def stages(monkeypatch):
-    stages = []
-    monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: stages.pop(0)()))
-    return stages
 
 
 def operation():

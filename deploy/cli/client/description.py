@@ -37,6 +37,8 @@ class Route:
     answer: str = "object"
     # The collection of the operation, batch or rollout that it answers with.
     follows: str = ""
+    # Its object goes by an id, and not by a name.
+    by_id: bool = False
     paged: bool = False
     idempotent: bool = False
     multipart: bool = False

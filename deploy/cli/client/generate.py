@@ -114,6 +114,7 @@ class _Schemas:
             "filters": filters,
             "answer": "list" if is_list else "file" if answers[0] == {} else "object",
             "follows": next((_FOLLOWED[name] for name in names if name in _FOLLOWED), ""),
+            "by_id": "{}" in path and "id" in parameters and not path.startswith("hosts/"),
             "paged": "limit" in parameters,
             "idempotent": "Idempotency-Key" in parameters,
             "multipart": bool(bodies) and "application/json" not in bodies,

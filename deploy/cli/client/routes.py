@@ -27,10 +27,8 @@ _STANDARD_HELP = {
 }
 
 
-def _key_argument(collection: str) -> click.Argument:
-    create = description().routes[collection].get("create")
-    named = create and collection != "tokens" and any(field.name in ("name", "username") for field in create.fields)
-    return click.Argument(["name"], metavar="NAME" if named else "ID", shell_complete=names_in(collection))
+def _key_argument(route: Route) -> click.Argument:
+    return click.Argument(["name"], metavar="ID" if route.by_id else "NAME", shell_complete=names_in(route.collection))
 
 
 def route_command(name: str, route: Route) -> click.Command:
@@ -43,7 +41,7 @@ def route_command(name: str, route: Route) -> click.Command:
         and len(description().routes[route.collection]) > 1
     ):
         help_text = f"{standard}\n\n{help_text}"
-    arguments: list[click.Parameter] = [_key_argument(route.collection)] if route.on_one else []
+    arguments: list[click.Parameter] = [_key_argument(route)] if route.on_one else []
     return (_reading if route.method == "GET" else _writing)(name, route, help_text, arguments)
 
 
@@ -52,8 +50,9 @@ def wait_command(collection: str) -> click.Command:
         session = Session(given | {"wait": True})
         report(session, collection, session.get(address(f"{collection}/{{}}/", given["name"])))
 
+    argument = _key_argument(description().routes[collection]["show"])
     help_text = "Show its progress until it ends. The exit code tells how."
-    return common.command("wait", help_text, [_key_argument(collection), common.TIMEOUT], run)
+    return common.command("wait", help_text, [argument, common.TIMEOUT], run)
 
 
 def _path(route: Route, given: dict[str, Any]) -> str:
