@@ -149,6 +149,7 @@ def test_the_chosen_theme_outlasts_the_page(visit, page):
 
 def test_the_api_docs_send_requests_with_nothing_from_outside(visit, page, server):
     page.goto(f"{server.url}/api/v1/docs/")
+    page.get_by_placeholder("Filter by tag").fill("sites")
     page.locator("#operations-sites-sites_create").click()
     page.get_by_role("button", name="Try it out").click()
     page.locator("textarea").fill('{"name": "ams"}')
