@@ -2,9 +2,10 @@
 
 import json
 import re
+from dataclasses import dataclass
 from hashlib import sha256
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from django import forms
 
@@ -78,7 +79,8 @@ def digest_of(interfaces: list[dict[str, Any]]) -> str:
     return sha256(json.dumps(interfaces, sort_keys=True).encode()).hexdigest()
 
 
-class Row(NamedTuple):
+@dataclass(frozen=True)
+class Row:
     fields: dict[str, forms.BoundField]
     is_spare: bool
 
@@ -98,7 +100,7 @@ class InterfacesForm(RecordForm):
     def __init__(self, data: Any, stored: list[dict[str, Any]]) -> None:
         initial = {f"{row}-{key}": value for row, each in enumerate(stored) for key, value in each.items()}
         super().__init__(data, initial | {"shown": digest_of(stored)})
-        self.rows = []
+        self.rows: list[Row] = []
         for row in range(max(len(stored), min(len(stored) + SPARE_ROWS, MAX_ROWS))):
             fields = _row_fields()
             self.fields |= {f"{row}-{key}": field for key, field in fields.items()}
@@ -108,7 +110,7 @@ class InterfacesForm(RecordForm):
     def interfaces(self) -> list[dict[str, Any]]:
         """Return what to save. The page hides the fields of other types, so whatever they hold is dropped."""
         given = []
-        for row in (row for row in self.rows if row.is_kept):
+        for row in [each for each in self.rows if each.is_kept]:
             typed = {key: self.cleaned_data[field.name] for key, field in row.fields.items()}
             given.append({key: typed[key] for key in (*COMMON_KEYS, *OWN_KEYS.get(typed["type"], ()))})
         return given
