@@ -19,6 +19,7 @@ from deploy.lab.demo_fleet import (
     demo_hosts,
     demo_images,
     demo_ironics,
+    demo_networks,
     demo_profiles,
     demo_rollout,
     demo_rules,
@@ -111,6 +112,7 @@ def populate(lab: Lab, url: str, token: str, stop: threading.Event) -> None:
         _create_once(api, progress, "ironics", demo_ironics(lab))
         _create_once(api, progress, "images", demo_images(lab))
         _create_once(api, progress, "profiles", demo_profiles(lab))
+        _create_once(api, progress, "networks", demo_networks(lab))
         _create_once(api, progress, "hosts", [host.record for host in hosts])
         _create_once(api, progress, "discovery-rules", demo_rules(lab))
         _create_foreign_nodes(lab, progress)
@@ -271,9 +273,9 @@ def _run_operations(api: Api, progress: Progress, host: DemoHost, host_id: str) 
 
 def _visitor_has_touched(api: Api, host: DemoHost, host_id: str, own_operations: int, protected: bool = False) -> bool:
     current = api.call("GET", f"hosts/{host_id}/")
-    if current["protected"] != protected or any(
-        current[key] != value for key, value in host.record.items() if key != "bmc_password"
-    ):
+    # Neither of these is read back as it was sent.
+    sent = {key: value for key, value in host.record.items() if key not in ("bmc_password", "interfaces")}
+    if current["protected"] != protected or any(current[key] != value for key, value in sent.items()):
         return True
     history = [each for each in api.listing("operations", f"host={host_id}") if each["host"] == host_id]
     return len(history) > own_operations

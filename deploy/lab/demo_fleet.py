@@ -10,6 +10,7 @@ from deploy.lab.firmware import FACTORY_VERSIONS
 from deploy.lab.handles import LabMachine
 
 SITE_BEHIND_LINK = "ams"
+PRODUCTION_VLAN = 120
 CORRUPT_IMAGE = "ubuntu-24.04-bad-checksum"
 # One row for each position in a rack, one entry for each rack. Rows are driven in order.
 STORIES = (
@@ -51,6 +52,20 @@ def demo_images(lab: Lab) -> list[dict[str, Any]]:
     }
     corrupt = images["ubuntu-24.04"] | {"name": CORRUPT_IMAGE, "checksum": lab.images["debian-12"].checksum}
     return [*images.values(), corrupt]
+
+
+def demo_networks(lab: Lab) -> list[dict[str, Any]]:
+    """Return a network for each site, from a range that is reserved for tests. Nothing connects to it."""
+    return [
+        {
+            "name": f"{site}-prod",
+            "site": site,
+            "cidr": f"198.18.{number * 16}.0/20",
+            "gateway": f"198.18.{number * 16}.1",
+            "vlan": PRODUCTION_VLAN,
+        }
+        for number, site in enumerate(sorted({machine.site for machine in lab.machines.values()}))
+    ]
 
 
 def demo_profiles(lab: Lab) -> list[dict[str, Any]]:
@@ -200,6 +215,9 @@ def _host(machine: LabMachine, story: str) -> DemoHost:
         story, "worker"
     )
     record = host_record(machine, {"role": role})
+    if story in ("storage", "worker", "maintenance"):
+        vlan = {"name": "prod", "parent": "boot", "vlan": PRODUCTION_VLAN}
+        record["interfaces"] = [{"name": "boot"}, vlan | {"addresses": [{"network": f"{machine.site}-prod"}]}]
     if story == "wrong-password":
         record["bmc_password"] = "not-the-password"
     user_data = f"#cloud-config\nhostname: {machine.name}\nwrite_files:\n  - path: /etc/role\n    content: {role}\n"

@@ -3,12 +3,13 @@ from uuid import uuid4
 
 from deploy.lab.client import Lab
 from deploy.lab.demo import Api, Progress, start_rollout
-from deploy.lab.demo_fleet import demo_hosts
+from deploy.lab.demo_fleet import demo_hosts, demo_networks
 from deploy.lab.manifest import Manifest
 from deploy.lab.plan import LabPlan, demo_plan
 from inventory.models import Rollout
 from inventory.policy.access import SYSTEM
 from inventory.services.hosts.host_records import create_host
+from inventory.services.networks.network_records import create_network
 from tests.support.builders import fleet
 from tests.support.web.clients import client_for
 
@@ -32,6 +33,7 @@ def test_the_demo_starts_one_rollout_away_from_the_tours_site_and_leaves_a_visit
     hosts = [host for host in demo_hosts(Lab(tmp_path)) if host.for_rollout]
     api, progress = LocalApi(), Progress(tmp_path / "demo.json")
     running = {"state": "provisioned", "power": "on", "ironic": fleet.make_ironic("fra-1", "fra")}
+    create_network(SYSTEM, next(each for each in demo_networks(Lab(tmp_path)) if each["site"] == "fra"))
     for host in hosts:
         row = fleet.observe_host(create_host(SYSTEM, host.record), node_uuid=uuid4(), protected=host.protect, **running)
         progress.set(f"hosts/{host.name}", str(row.pk))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from copy import copy, deepcopy
 from typing import Any
+from uuid import UUID
 
 from inventory.base.errors import InvalidInput
 from inventory.machine.interfaces import Interface, address_entries
@@ -117,7 +118,9 @@ def return_all(host: Host) -> None:
 
 def outlive(hosts: Sequence[Host]) -> None:
     """Keep networks from giving away the addresses of hosts that are forgotten while they may run a system."""
-    names = {host.pk: host.name for host in hosts if may_run_a_system(host) or host.operation_id}
+    names: dict[UUID | None, str] = {
+        host.pk: host.name for host in hosts if may_run_a_system(host) or host.operation_id
+    }
     rows = list(Address.objects.filter(host__in=names, network__isnull=False))
     for row in rows:
         row.former_host, row.host, row.interface = names[row.host_id], None, ""

@@ -1,5 +1,6 @@
 """Networks, and how their addresses are given to hosts."""
 
+import json
 from itertools import count
 
 import pytest
@@ -8,11 +9,12 @@ from django.db import IntegrityError, transaction
 from inventory import events
 from inventory.base.errors import Conflict, InvalidInput
 from inventory.machine.interfaces import parse_interfaces
-from inventory.models import Address, Host, Site
+from inventory.models import Address, Host
 from inventory.policy.access import SYSTEM
 from inventory.services import sites
 from inventory.services.hosts import host_records
 from inventory.services.hosts.host_records import set_interfaces
+from inventory.services.imports.host_import import import_file
 from inventory.services.networks import network_records
 from inventory.services.networks.addresses import AddressPlan
 from tests.support.builders.by_hand import side_by_side
@@ -158,17 +160,18 @@ def test_an_edit_is_checked_against_the_inspected_nics(records):
     assert shown(set_interfaces(SYSTEM, host.pk, nic("192.0.2.7/24", name="eno1"))) == ["192.0.2.7/24"]
 
 
-def test_thousands_of_hosts_get_addresses_in_a_few_queries(records, django_assert_max_num_queries):
+def test_an_import_gives_addresses_with_no_query_for_each_host(records, django_assert_max_num_queries):
     network(cidr="198.18.0.0/15")
-    site, wanted, plan = Site.objects.get(name="ams"), parse_interfaces(nic("prod")), AddressPlan()
-    hosts = Host.objects.bulk_create(Host(name=f"h{number}", site=site) for number in range(2000))
+    hosts = [{"name": f"h{number}", "interfaces": nic("prod")} for number in range(300)]
+    content = json.dumps([*hosts, {"name": "last", "interfaces": nic("198.18.0.1/15")}]).encode()
 
-    with django_assert_max_num_queries(12):
-        for host in hosts:
-            host.interfaces = plan.resolve(host, wanted)
-        plan.save(hosts)
+    with django_assert_max_num_queries(50):
+        import_file(SYSTEM, content, {"site": "ams", "dry_run": False})
 
-    assert Address.objects.count() == 2000
+    assert Address.objects.count() == 301
+    assert Address.objects.get(ip="198.18.0.1").host.name == "last"
+    again = import_file(SYSTEM, content, {"site": "ams", "dry_run": True})
+    assert {row.outcome for row in again.rows} == {"unchanged"}
 
 
 def test_a_plan_that_another_request_has_overtaken_is_not_saved(records):
