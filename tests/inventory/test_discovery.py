@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from inventory.base.errors import Conflict, Forbidden, InvalidInput, OperationFailed
 from inventory.machine.names import discovered_name, name_problem
-from inventory.models import DriftKind, Event, FormerHost, Host, Intake, Operation
+from inventory.models import Allocation, DriftKind, Event, FormerHost, Host, Intake, Operation
 from inventory.policy.access import SYSTEM
 from inventory.services import images, sites
 from inventory.services.discovery import discovery_rules, inbox
@@ -235,7 +235,7 @@ def test_rule_1_no_rule_acts_on_a_node_that_is_older_than_itself(ams):
     assert "before the rule was saved" in host.discovery_note and not Intake.objects.exists()
 
 
-@pytest.mark.parametrize("disturbance", ["failure", "edited rule", "protection"])
+@pytest.mark.parametrize("disturbance", ["failure", "edited rule", "protection", "allocation"])
 def test_rule_1_a_rule_stops_short_of_erasing_when_anything_goes_otherwise(ams, disturbance):
     provisioning_rule()
     host = discover(ams, report(mac(1)))
@@ -244,6 +244,8 @@ def test_rule_1_a_rule_stops_short_of_erasing_when_anything_goes_otherwise(ams, 
     Host.objects.update(state="enrolled", managed=True, operation=None, protected=disturbance == "protection")
     if disturbance == "edited rule":
         discovery_rules.edit_rule(SYSTEM, "all", {"action": "none"})
+    if disturbance == "allocation":
+        Host.objects.update(allocation=Allocation.objects.create(name="ml", count=1))
 
     advance_intakes()
 

@@ -22,7 +22,11 @@ SHARED_PLAN = LabPlan(
     machines=[
         *racks_of_machines("ams", 3, 4),
         *racks_of_machines("fra", 3, 4),
-        *(MachinePlan(f"{site}-ipmi-{n}", site, f"rack-{n}", ipmi=True) for site in ("ams", "fra") for n in (1, 2, 3)),
+        *(
+            MachinePlan(f"{site}-ipmi-{n}", site, f"rack-{n}", ipmi=True, gpus=2)
+            for site in ("ams", "fra")
+            for n in (1, 2, 3)
+        ),
     ],
     pace=0.05,
 )

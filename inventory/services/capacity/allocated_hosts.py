@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
+from inventory import events
 from inventory.base.errors import Conflict
 from inventory.models import Allocation, AllocationSpread, Host, HostState, Role
 from inventory.policy.access import Actor
@@ -14,7 +15,7 @@ from inventory.policy.clusters.placement import WORKER, Domain, Member, Pick, Re
 from inventory.policy.clusters.topology import domain_of
 from inventory.policy.selectors import parse_selector
 from inventory.services.clusters import free_hosts
-from inventory.services.hosts.host_records import all_hosts, lock_hosts, save_host
+from inventory.services.hosts.host_records import all_hosts, lock_hosts
 
 # Hosts that need not be spread are placed as if they were all in this one domain.
 _ANYWHERE = Domain("", "")
@@ -53,9 +54,7 @@ def _reserve(actor: Actor, allocation: Allocation, held: Sequence[Host]) -> None
     for _ in range(free_hosts.RACE_ATTEMPTS):
         picks = _choose(allocation, matching, held)
         if locked := free_hosts.lock_if_unchanged(picks, matching):
-            for host in locked.values():
-                host.allocation = allocation
-                save_host(actor, host, "allocated")
+            _assign(actor, list(locked.values()), None, allocation)
             allocation.site_ids = sorted({*allocation.site_ids, *(host.site_id for host in locked.values())})
             return
     raise free_hosts.race_refusal()
@@ -128,7 +127,18 @@ def _release_idle(actor: Actor, allocation: Allocation, held: Sequence[Host]) ->
 def release(actor: Actor, allocation: Allocation, host_ids: Sequence[UUID | str]) -> list[UUID]:
     """Take hosts out of the allocation as they are, and return those that hold a system, which nobody else gets."""
     hosts = [host for host in lock_hosts(host_ids) if host.allocation_id == allocation.pk]
+    with_system = [host for host in hosts if _holds_system(host)]
+    for host in with_system:
+        host.uncleaned = True
+    Host.objects.filter(pk__in=[host.pk for host in with_system]).update(uncleaned=True)
+    _assign(actor, hosts, allocation, None)
+    return [host.pk for host in with_system]
+
+
+def _assign(actor: Actor, hosts: Sequence[Host], before: Allocation | None, after: Allocation | None) -> None:
+    """Write the locked hosts all at once, since a failover may be waiting for one of them."""
     for host in hosts:
-        host.allocation, host.uncleaned = None, host.uncleaned or _holds_system(host)
-        save_host(actor, host, "left_allocation", {"allocation": {"before": allocation.name, "after": None}})
-    return [host.pk for host in hosts if _holds_system(host)]
+        host.allocation, host.version = after, host.version + 1
+    Host.objects.filter(pk__in=[host.pk for host in hosts]).update(allocation=after, version=F("version") + 1)
+    changes = {"allocation": {"before": before and before.name, "after": after and after.name}}
+    events.record_many(actor, "allocated" if after else "left_allocation", hosts, changes)
