@@ -148,8 +148,13 @@ def selector_keys(text: str) -> set[str]:
 
 def states_asked_for(text: str) -> set[str]:
     """Return the states that a valid selector names with `=` or `in`."""
-    terms = [term for term in _terms(text) if term.key == "state" and term.operator not in _NEGATIONS]
-    return {value.lower() for term in terms for value in term.unquoted}
+    return {value.lower() for value in values_asked_for(text, "state")}
+
+
+def values_asked_for(text: str, key: str) -> set[str]:
+    """Return the values that a valid selector names for the key with `=` or `in`."""
+    terms = [term for term in _terms(text) if term.key == key and term.operator not in _NEGATIONS]
+    return {value for term in terms for value in term.unquoted}
 
 
 def _terms(text: str) -> list[_Term]:

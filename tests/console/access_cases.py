@@ -123,7 +123,7 @@ NEW_IMAGE = {"name": "new", "url": URL, "checksum": "a" * 64, "format": "qcow2"}
 REBOOT = {"kind": "power", "params": {"action": "reboot"}}
 NO_PARTS = {"kind": "configure", "params": {"parts": []}}
 NEW_CLUSTER = {"name": "new", "sites": [SITE], "image": IMAGE, "control_plane": 1, "workers": 0}
-NEW_ALLOCATION = {"name": "new", "selector": "state=available", "count": 1}
+NEW_ALLOCATION = {"name": "new", "selector": f"site={SITE}", "count": 1}
 NEW_RULE = {"name": "new", "site": SITE, "priority": 1, "action": "enroll"}
 NEW_SOURCE = {"name": "new", "site": SITE, "url": URL, "token": "new", "filter": "site=a", "bmc_address": "{bmc_ip}"}
 CLUSTER_FORM = NEW_CLUSTER | {"spread": "best_effort", "boot_seconds": 0}

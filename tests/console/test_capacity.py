@@ -143,6 +143,7 @@ def test_an_allocation_stays_within_the_sites_of_its_operator(api):
     free_hosts(racks=1), free_hosts("fra", racks=1)
     operator = client_for("ada", "operator", "fra")
     assert "found 2" in problem(allocate(operator, selector="state=available"), 409)["detail"]
+    problem(allocate(operator, selector="site in (ams,fra)", count=1), 403)
     allocate(api, selector="state=available")
     assert operator.get(LIST).json()["results"] == []
     problem(operator.delete(ONE), 404)

@@ -14,7 +14,7 @@ from inventory.base.row_locks import try_lock_hosts
 from inventory.models import Allocation, AllocationState, Host, Role, Site
 from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.restore_pause import is_paused
-from inventory.policy.selectors import parse_selector
+from inventory.policy.selectors import parse_selector, values_asked_for
 from inventory.serializers.allocations import AllocationSerializer
 from inventory.serializers.base import validate
 from inventory.services.capacity import allocated_hosts
@@ -69,6 +69,8 @@ def create_allocation(actor: Actor, data: Any) -> Allocation:
     actor.require_anywhere(Role.OPERATOR)
     values = validate(AllocationSerializer, data)
     parse_selector(values["selector"])
+    named = Site.objects.filter(name__in=values_asked_for(values["selector"], "site"))
+    actor.require_each(Role.OPERATOR, named.order_by("name"))
     hold_until_commit(Lock.PLACEMENT)
     require_free_name(Allocation, values["name"])
     allocation = Allocation.objects.create(**values | {"owner": values.get("owner") or actor.name}, actor=actor.name)
