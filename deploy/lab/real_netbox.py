@@ -91,7 +91,7 @@ def _services(directory: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _process(log: Path, command: list[Path | str], **options: Any) -> Iterator[None]:
+def _process(log: Path, command: list[Any], **options: Any) -> Iterator[None]:
     with (
         log.open("ab") as output,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options) as process,

@@ -112,7 +112,7 @@ class NetBoxSourceSerializer(StrictSerializer):
 class SyncRequestSerializer(StrictSerializer):
     null_as = {"dry_run": False, "skip_errors": False, "overwrite": False, "plan": ""}
 
-    source = ByName(NetBoxSource)
+    source = ByName(NetBoxSource)  # type: ignore[assignment]
     dry_run = serializers.BooleanField(default=False, help_text="Report what would happen, and change nothing.")
     skip_errors = serializers.BooleanField(default=False, help_text="Take the good devices even if some are bad.")
     overwrite = serializers.BooleanField(default=False, help_text="Take NetBox's value for fields edited on a host.")

@@ -42,7 +42,8 @@ class _Session(requests.Session):
         if not url.startswith(f"{self.base_url}/"):
             raise NetBoxError("NetBox's answer links to another address, which is not followed. Check the URL.")
         self.before_call()
-        return super().request(method, url, *args, **options | {"timeout": self.timeout})
+        options["timeout"] = self.timeout
+        return super().request(method, url, *args, **options)
 
 
 class NetBoxClient:
@@ -115,8 +116,10 @@ class NetBoxClient:
             if not (found := endpoint.get(write.target)) or (now := dict(found)).get(key):
                 return False
             # Since NetBox 4.2 a MAC is an object of its own.
-            values = {"primary_mac_address": self._mac_id(now, write)} if "primary_mac_address" in now else None
-            endpoint.update([{"id": write.target} | (values or {key: write.value})])
+            if "primary_mac_address" in now:
+                endpoint.update([{"id": write.target, "primary_mac_address": self._mac_id(now, write)}])
+            else:
+                endpoint.update([{"id": write.target, key: write.value}])
             return True
 
     def _mac_id(self, interface: Json, write: Write) -> int:
