@@ -1,6 +1,7 @@
 """Relates an InfiniBand NIC's 20-byte address to the MAC and the DHCP client id that its port has in Ironic."""
 
 import re
+from typing import Any
 
 _TWENTY_BYTES = re.compile(r"[0-9a-f]{2}([:-])[0-9a-f]{2}(\1[0-9a-f]{2}){18}")
 _CLIENT_ID = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){1,63}")
@@ -35,3 +36,13 @@ def port_mac(address: str) -> str:
 def client_id_of(address: str) -> str:
     """Return the client id that the agent would report for a 20-byte address."""
     return ":".join([_CLIENT_ID_PREFIX, *_guid(address)])
+
+
+def client_ids_by_mac(interfaces: list[dict[str, Any]], nics: list[dict[str, Any]]) -> dict[str, str]:
+    """Return the client ids of a host's interfaces and inspected NICs, by their ports' addresses. Inspection wins."""
+    found = {}
+    for each in (*interfaces, *nics):
+        address = each.get("mac") or each.get("infiniband_address")
+        if address and (client_id := each.get("client_id") or (infiniband_address(address) and client_id_of(address))):
+            found[port_mac(address)] = client_id
+    return found

@@ -4,6 +4,7 @@ from typing import Any
 
 from inventory.base.errors import OperationFailed
 from inventory.machine.bmc import Bmc
+from inventory.machine.infiniband import client_ids_by_mac
 from inventory.models import Host, Ironic
 from inventory.nodes.boot_modes import mode_to_ask_for
 from inventory.nodes.network_interfaces import lacking_interface
@@ -192,14 +193,19 @@ def _change_driver(client: IronicClient, host: Host, node: Node) -> Node:
 
 
 def ensure_boot_port(client: IronicClient, host: Host, node: Node, *, is_new: bool = False) -> None:
-    """Give the node a port for the boot MAC.
+    """Give the node a port for the boot MAC, and its InfiniBand ports their client ids.
 
     A port that we made for a MAC since corrected is deleted, or its true owner's agent would answer for this host.
     """
     ports = [] if is_new else client.ports(node)
+    client_ids = client_ids_by_mac(host.interfaces, (host.hardware or {}).get("nics", []))
     for port in ports:
         if (port.get("extra") or {}).get(STAMP) and port["address"] not in (host.boot_mac, *host.macs):
             client.baremetal.delete_port(port["uuid"], ignore_missing=False)
+        elif (client_id := client_ids.get(port["address"])) and not (port.get("extra") or {}).get("client-id"):
+            patch = [{"op": "add", "path": "/extra/client-id", "value": client_id}]
+            client.write("PATCH", f"/v1/ports/{port['uuid']}", patch)
     if host.boot_mac and host.boot_mac not in [port["address"] for port in ports]:
-        port = {"node_uuid": node["uuid"], "address": host.boot_mac, "pxe_enabled": True, "extra": {STAMP: True}}
+        extra = {STAMP: True} | ({"client-id": client_ids[host.boot_mac]} if host.boot_mac in client_ids else {})
+        port = {"node_uuid": node["uuid"], "address": host.boot_mac, "pxe_enabled": True, "extra": extra}
         client.baremetal.create_port(**port)
