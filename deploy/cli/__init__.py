@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from deploy.cli.ansible_inventory import ansible_inventory
 from deploy.cli.backup import backup, restore
 from deploy.cli.bmc_password import bmc_password
 from deploy.cli.client.completion import completion
@@ -50,6 +51,7 @@ class OneLineErrors(click.Group):
         validate,
         import_file,
         export,
+        ansible_inventory,
         backup,
         restore,
         rotate_key,

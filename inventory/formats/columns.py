@@ -86,7 +86,8 @@ _NOT_RUNNING = {"", "new", "discovered", "enroll", "enrolled", "manageable", "av
 
 
 def fields_named(titles: Sequence[str]) -> set[str]:
-    return {_NAMES[key][0] for key in map(key_of, titles[:1000]) if key in _NAMES} - _SECONDARY
+    named = {_NAMES[key][0] for key in map(key_of, titles[:1000]) if key in _NAMES}
+    return named if "name" in named else named - _SECONDARY
 
 
 def is_name_title(title: str) -> bool:

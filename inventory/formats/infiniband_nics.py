@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from inventory.formats import fields
-from inventory.formats.records import BOOT_NIC, HostRecord
+from inventory.formats.records import HostRecord
 from inventory.machine.infiniband import client_id_of, infiniband_address, port_mac, reported_client_id
-from inventory.machine.interfaces import Interface, parse_interfaces
+from inventory.machine.interfaces import MAX_INTERFACES, Interface, parse_interfaces
 from inventory.machine.macs import written_mac
+from inventory.machine.network_data import BOOT_NIC
 
 
 def add_infiniband_nics(host: HostRecord, infiniband: dict[str, Any], warn: Callable[[str], None]) -> None:
@@ -16,6 +17,8 @@ def add_infiniband_nics(host: HostRecord, infiniband: dict[str, Any], warn: Call
         return
     interfaces = [dict(each) for each in host.interfaces or []]
     try:
+        if len(infiniband) > MAX_INTERFACES:
+            raise ValueError(f"Give at most {MAX_INTERFACES} NICs.")
         for written, client_id in infiniband.items():
             _add(interfaces, host.boot_mac, infiniband_address(written) or written_mac(written), client_id)
         host.interfaces = parse_interfaces(interfaces)

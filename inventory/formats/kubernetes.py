@@ -106,6 +106,7 @@ class _Secrets:
             else:
                 self._by_name[name][namespace].append(secret)
         self._found: dict[tuple[str, str], dict[str, str] | str | None] = {}
+        self._translated: dict[tuple[str, str, str], Draft] = {}
 
     def give(self, draft: Draft, namespace: str, name: str) -> None:
         if not name:
@@ -129,6 +130,14 @@ class _Secrets:
             draft.set(**found)
 
     def give_network_data(self, draft: Draft, source: str, namespace: str, name: str) -> None:
+        # Many hosts may name one Secret, which is read once.
+        if (key := (source, namespace, name)) not in self._translated:
+            self._translate(self._translated.setdefault(key, Draft("")), *key)
+        draft.set(**self._translated[key].values)
+        draft.notes += self._translated[key].notes
+        draft.translated_from = source
+
+    def _translate(self, draft: Draft, source: str, namespace: str, name: str) -> None:
         try:
             data = self._read(namespace, name, _network_data)
         except ValueError as error:

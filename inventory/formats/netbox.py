@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from inventory.formats import fields
@@ -46,14 +47,19 @@ def host_name(name: str) -> str:
 
 def translate(values: dict[str, Any], draft: Draft) -> None:
     """Rewrite a device's values, by field, as those of a host."""
+    required = [values[field] for field in ("site", "state") if field in values]
+    if required and all(map(fields.says_nothing, required)):
+        # NetBox wrote no such row, so a line such as "Total" must not be made into a host's name.
+        return
     for field, rewrite in (("site", site_name), ("failure_domain", rack_name), ("name", host_name)):
         written = values.get(field)
         if isinstance(written, str) and not fields.says_nothing(written) and not re.search("[{$<]", written):
             values[field] = rewrite(written[:1000].strip())
             if field == "name" and values[field] != written.strip().lower():
                 draft.warn("Its name in NetBox is no host name, so the nearest one is used.")
-    if isinstance(role := values.get("device_role"), str) and len(role) < 100 and fields.READERS["role"](role):
-        values["role"] = role
+    with suppress(ValueError):
+        if role := fields.READERS["role"](values.get("device_role")):
+            values["role"] = role
     status = fields.squeezed(state) if isinstance(state := values.get("state"), str) else ""
     if status in _MAY_HOLD_A_SYSTEM:
         draft.warn(f"It is {status} in NetBox, and is not marked as running. Its disks may hold a system: check it.")

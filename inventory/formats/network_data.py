@@ -5,7 +5,7 @@ from typing import Any
 from inventory.formats import fields
 from inventory.formats.collector import Draft
 from inventory.formats.documents import find_list, find_text
-from inventory.formats.nmstate import set_from_nmstate, set_translated, shown
+from inventory.formats.nmstate import bond_mode, entries, set_from_nmstate, set_translated, shown
 from inventory.formats.static_addresses import cidr, give_name_servers, ip_address, whole_number
 
 Json = dict[str, Any]
@@ -27,14 +27,14 @@ def set_from_network_data(draft: Draft, source: str, given: Any) -> None:
 
 
 def _interfaces(data: Json, lost: list[str]) -> list[Json]:
-    links = find_list(data, "links")
+    links = entries(data, "links")
     names = {}
     for number, link in enumerate(links):
         name = find_text(link, "name") or find_text(link, "id")
         # An id may be any text, such as a port's UUID.
         names[find_text(link, "id")] = name if shown(name) == name[:_LONGEST_NAME] else f"link{number}"
     by_id = {find_text(link, "id"): _interface(link, names, lost) for link in links}
-    for network in find_list(data, "networks"):
+    for network in entries(data, "networks"):
         if not (interface := by_id.get(find_text(network, "link"))):
             lost.append("a network whose link is not listed")
         elif entry := _address(network, lost):
@@ -50,7 +50,7 @@ def _interface(link: Json, names: dict[str, str], lost: list[str]) -> Json:
     interface: Json = {"name": names[find_text(link, "id")], "type": kind}
     if kind == "bond":
         members = [names.get(member, member) for member in map(fields.text, find_list(link, "bond_links"))]
-        interface |= {"members": members, "bond_mode": find_text(link, "bond_mode")}
+        interface |= {"members": members, "bond_mode": bond_mode(find_text(link, "bond_mode"))}
         options = (key for key in link if key.startswith("bond_") and key not in ("bond_links", "bond_mode"))
         lost += [f"{shown(key)} of {interface['name']}" for key in options if link[key]]
     elif kind == "vlan":

@@ -8,18 +8,33 @@ from inventory.formats import fields
 from inventory.formats.collector import Draft
 from inventory.formats.documents import find, find_list, find_mapping, find_text
 from inventory.formats.static_addresses import cidr, give_name_servers, ip_address, whole_number
+from inventory.machine.interfaces import MAX_ADDRESSES, MAX_INTERFACES
 
 Json = dict[str, Any]
 _TYPES = ("ethernet", "bond", "vlan", "infiniband")
 _READ = {"name", "type", "state", "mac-address", "mtu", "ipv4", "ipv6", "link-aggregation", "vlan"}
 # They say how to find or show an interface, and configure nothing.
 _DESCRIPTIVE = {"identifier", "description", "profile-name", "min-mtu", "max-mtu"}
+_MAX_ROUTES = 256
 _DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
 
 
 def shown(name: str) -> str:
     """Return a name or a key as a message may show it. Anything longer or odder could be a misplaced secret."""
     return name if re.fullmatch(r"[\w.-]{1,24}", name) else "one entry"
+
+
+def entries(holder: Any, *path: str, most: int = MAX_INTERFACES) -> list[Json]:
+    """Return the list of mappings at the path. Raises ValueError if it is anything else, or is too long."""
+    found = find_list(holder, *path)
+    if len(found) > most or not all(isinstance(each, dict) for each in found):
+        raise ValueError(f"{'.'.join(path)} must be a list of at most {most} mappings. Correct it.")
+    return found
+
+
+def bond_mode(text: str) -> str | int:
+    """Return a bond's mode, which Linux also knows by a number."""
+    return int(text) if re.fullmatch("[0-9]", text) else text
 
 
 def set_translated(draft: Draft, source: str, interfaces: list[Json], lost: list[str]) -> None:
@@ -52,7 +67,7 @@ def _interfaces(config: Json, nics: list[Any], lost: list[str]) -> list[Json]:
     for nic in nics:
         name = find_text(nic, "name") or f"nic{len(by_name)}"
         by_name[name] = {"name": name, "type": "ethernet", "mac": find_text(nic, "macAddress")}
-    for entry in find_list(config, "interfaces"):
+    for entry in entries(config, "interfaces"):
         name, kind = find_text(entry, "name"), find_text(entry, "type").lower() or "ethernet"
         if find_text(entry, "state").lower() in ("down", "absent", "ignore"):
             if _addresses(entry, lost):
@@ -67,7 +82,7 @@ def _interfaces(config: Json, nics: list[Any], lost: list[str]) -> list[Json]:
         for name in (*interface.get("members", []), *filter(None, [interface.get("parent")])):
             if name not in listed:
                 by_name.setdefault(name, {"name": name, "type": "ethernet"})
-    for route in find_list(config, "routes", "config"):
+    for route in entries(config, "routes", "config", most=_MAX_ROUTES):
         if find_text(route, "state") != "absent" and not _set_gateway(route, by_name):
             lost.append("a route other than an address's default one")
     interfaces = list(by_name.values())
@@ -88,7 +103,7 @@ def _interface(entry: Json, name: str, kind: str, lost: list[str]) -> Json:
     if kind == "bond":
         bond = find_mapping(entry, "link-aggregation")
         members = find_list(bond, "port") or find_list(bond, "ports") or find_list(bond, "slaves")
-        interface |= {"members": list(map(fields.text, members)), "bond_mode": find_text(bond, "mode")}
+        interface |= {"members": list(map(fields.text, members)), "bond_mode": bond_mode(find_text(bond, "mode"))}
         lost += [f"the bond option {shown(option)} of {shown(name)}" for option in find_mapping(bond, "options")]
     elif kind == "vlan":
         interface["parent"] = find_text(entry, "vlan", "base-iface")
@@ -103,7 +118,7 @@ def _addresses(entry: Json, lost: list[str]) -> list[Json]:
         settings = find_mapping(entry, family)
         if fields.flag("enabled", find(settings, "enabled")) is False:
             continue
-        for each in find_list(settings, "address"):
+        for each in entries(settings, "address", most=MAX_ADDRESSES):
             address = cidr(find_text(each, "ip").partition("%")[0], find_text(each, "prefix-length"))
             if family == "ipv4" or not ipaddress.ip_interface(address).is_link_local:
                 addresses.append({"address": address})

@@ -5,8 +5,6 @@ from typing import Any, Literal
 
 Severity = Literal["error", "warning"]
 Role = Literal["control_plane", "worker"]
-# The name of the interface that stands for the boot NIC, where a file gives an address and names no NIC.
-BOOT_NIC = "boot"
 # What an asset register says of a machine is kept in these labels, by the record's field.
 ASSET_LABELS = {"serial": "serial-number", "asset_tag": "asset-tag", "tenant": "tenant", "device_role": "device-role"}
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from inventory.formats import fields
 from inventory.formats.collector import Draft
-from inventory.formats.records import BOOT_NIC
 from inventory.formats.templates import variable_in
+from inventory.machine.network_data import BOOT_NIC
 
 Json = dict[str, Any]
 ADDRESS_PARTS = ("host_address", "ipv4_address", "ipv6_address")

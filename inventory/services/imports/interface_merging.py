@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from inventory.formats.records import BOOT_NIC
 from inventory.machine.interfaces import Interface, address_entries, ip_of, parse_interfaces
+from inventory.machine.network_data import BOOT_NIC
 
 _EDIT_THEM = "It keeps its interfaces. To change them, edit the host."
 

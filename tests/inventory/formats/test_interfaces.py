@@ -39,7 +39,7 @@ NETWORK_DATA = {
             "type": "ipv4",
             "ip_address": "203.0.113.9",
             "netmask": "255.255.255.192",
-            "routes": [{"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": "203.0.113.1"}],  # noqa: S104
+            "routes": [{"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": "203.0.113.1"}],
         }
     ],
     "services": [{"type": "dns", "address": each} for each in STATIC["dns"]],
@@ -125,6 +125,7 @@ def test_a_bare_ip_that_may_be_the_bmcs_is_not_taken():
         (agent_config({"interfaces": [{"name": "eno1", "802.1x": {"password": "marker"}}]}), "802.1x of eno1"),
         (agent_config(NMSTATE | {"routes": {"config": [{"destination": "192.0.2.0/24"}]}}), "a route other than"),
         (agent_config({"interfaces": [{"name": "bond0", "type": "bond"}]}), "is not kept as interfaces"),
+        (agent_config({"interfaces": [None]}), "must be a list of at most 128 mappings"),
     ],
 )
 def test_what_cannot_be_kept_is_a_warning(content, lost):
@@ -207,6 +208,10 @@ def test_each_of_netboxs_exports_gives_the_same_host(content):
     assert (read(content).format, host.bmc_address) == ("netbox", "ipmi://192.0.2.7")
     assert host.all_labels == {"serial-number": "0071", "asset-tag": "T-7", "tenant": "Shop", "device-role": "Compute"}
     assert host.interfaces == [{"name": "boot", "type": "ethernet", "addresses": [{"address": "203.0.113.9/26"}]}]
+
+
+def test_a_total_under_netboxs_table_is_no_host():
+    assert "Total: name:" in said(read("Name,Status,Tenant,Site\na,Active,Shop,Lyon\nTotal,,,"), "error")
 
 
 def test_netbox_warns_of_a_device_that_may_hold_a_system_and_of_further_pages():
