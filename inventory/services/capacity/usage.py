@@ -49,8 +49,9 @@ _DOUBTS = ("uninspected", "gpus_unknown", "stale")
 
 
 def summed(rows: list[Capacity], site: str = "") -> Capacity:
-    amounts = {use: _added(getattr(row, use) for row in rows) for use in USES}
-    total = Capacity(site, None, *amounts.values())
+    total = Capacity(site)
+    for use in USES:
+        setattr(total, use, _added(getattr(row, use) for row in rows))
     for doubt in _DOUBTS:
         setattr(total, doubt, sum(getattr(row, doubt) for row in rows))
     return total
@@ -78,7 +79,7 @@ def capacity_of(hosts: QuerySet[Host]) -> list[Capacity]:
             gpus=Sum(KEYS["gpus"].value),
             uninspected=Count("pk", filter=Q(cpus=None)),
             gpus_unknown=Count("pk") - Count("pk", filter=Q(hardware__contains={"accelerators": []})),
-            stale=Count("pk", filter=stale),
+            last_known=Count("pk", filter=stale),
         )
         .order_by("site__name", "model")
     )
@@ -88,6 +89,7 @@ def capacity_of(hosts: QuerySet[Host]) -> list[Capacity]:
         row = rows.setdefault(key, Capacity(*key))
         amounts = Amounts(found["hosts"], int(found["cores"]), int(found["memory_mb"]), found["gpus"])
         setattr(row, found["use"], amounts)
-        for doubt in _DOUBTS:
-            setattr(row, doubt, getattr(row, doubt) + dict(found)[doubt])
+        row.uninspected += found["uninspected"]
+        row.gpus_unknown += found["gpus_unknown"]
+        row.stale += found["last_known"]
     return list(rows.values())
