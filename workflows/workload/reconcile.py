@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from inventory.models import ClusterConnection, ConnectionStatus, Host
 from inventory.policy.clusters import topology
+from inventory.policy.clusters.topology import place_of
 from inventory.policy.restore_pause import PAUSED, is_paused
-from inventory.services.clusters.config_drives import place_of
 from inventory.workload import observations
 from inventory.workload.cordons import left_cordoned
 from inventory.workload.identities import identities

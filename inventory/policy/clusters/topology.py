@@ -109,3 +109,12 @@ def risks_of(cluster: Cluster, standings: Sequence[Standing], geography: Geograp
     return resilience.risks(standings, cluster.wanted, spread_over) + [
         f"{domain} is barred from the control plane, and holds some of it." for domain in misplaced
     ]
+
+
+def place_of(host: Host) -> dict[str, str]:
+    domain = domain_of(host)
+    return {
+        "site": domain.site,
+        "failure_domain": domain.name,
+        "zone": "-".join(filter(None, domain))[:63].rstrip("-_."),
+    }

@@ -18,6 +18,7 @@ from inventory.models import Cluster, Host, ImageFormat
 from inventory.policy.clusters import topology
 from inventory.policy.clusters.outdated import sources_of, templates_for
 from inventory.policy.clusters.placement import CONTROL_PLANE
+from inventory.policy.clusters.topology import place_of
 from inventory.serializers.params import ConfigDrivePart, UserData
 
 API_PORT = 6443
@@ -106,15 +107,6 @@ def _seen_for(host: Host, tokens: dict[str, str]) -> dict[str, Any]:
     facts = {field: getattr(host, field) for field in ("name", "boot_mac", "macs", "labels", "serial", "hardware")}
     only_control_plane = {"control_plane_token": tokens["control_plane_token"]} if host.role == CONTROL_PLANE else {}
     return {"host": facts | {"id": str(host.pk)} | place_of(host), "machine": _machine(host)} | only_control_plane
-
-
-def place_of(host: Host) -> dict[str, str]:
-    domain = topology.domain_of(host)
-    return {
-        "site": domain.site,
-        "failure_domain": domain.name,
-        "zone": "-".join(filter(None, domain))[:63].rstrip("-_."),
-    }
 
 
 def _machine(host: Host) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from inventory import templating
 from inventory.base.errors import Conflict, InvalidInput
 from inventory.machine.interfaces import address_entries
 from inventory.models import Host
+from inventory.policy.clusters.topology import place_of
 from inventory.policy.kinds import Params
 from inventory.serializers.params import USER_DATA_TEMPLATE, UserData
-from inventory.services.clusters.config_drives import place_of
 
 
 def rendered_params(hosts: Sequence[Host], params: Params) -> dict[Host, Params | Conflict]:
