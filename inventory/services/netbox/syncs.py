@@ -10,7 +10,7 @@ from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
 from inventory import events
-from inventory.base.errors import Conflict, NotFound, OperationOver, shortened
+from inventory.base.errors import Conflict, Forbidden, NotFound, OperationOver, shortened
 from inventory.base.locks import Lock, hold_until_commit, try_hold_until_commit
 from inventory.models import OPEN_SYNC_STATES, NetBoxSource, NetBoxSync, Role, SyncState
 from inventory.policy.access import SYSTEM, Actor
@@ -42,6 +42,8 @@ def request_sync(actor: Actor, data: Any) -> NetBoxSync:
     hold_until_commit(Lock.NETBOX)
     asked = validate(SyncRequestSerializer, data)
     source = asked.pop("source")
+    if not actor.may(Role.VIEWER, source.site_id):
+        raise Forbidden("This needs the operator role for the source's site. Ask an administrator for it.")
     actor.require(Role.OPERATOR, source.site)
     if is_paused():
         raise Conflict(PAUSED, code="paused")
