@@ -87,6 +87,9 @@ def read_devices(devices: list[Device], bmc_template: str) -> Reading:
         draft, data = Draft(device.where), device.data
         status = _of(data, "status", "value")
         values = {"name": data.get("name"), "failure_domain": _of(data, "rack", "name"), "state": status}
+        if not values["name"]:
+            values["name"] = f"device-{device.id}"
+            draft.error("It has no name in NetBox. Give it one.")
         translate(values, draft)
         draft.set(name=values["name"], failure_domain=values["failure_domain"], running=status == "active" or None)
         draft.set(serial=data.get("serial"), asset_tag=data.get("asset_tag"), tenant=_of(data, "tenant", "name"))

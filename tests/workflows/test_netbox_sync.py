@@ -152,7 +152,7 @@ def test_a_bad_device_stops_the_sync_unless_it_is_skipped(netbox):
     refused = sync()
 
     assert (refused.error_code, refused.report["imported"], Host.objects.count()) == ("import_refused", False, 0)
-    assert report(skip_errors=True)["counts"]["created"] == 1
+    assert report(skip_errors=True)["counts"] == {"created": 1, "changed": 0, "unchanged": 0, "refused": 1}
 
 
 def test_rule_1_an_active_device_is_running_and_a_sync_starts_and_forgets_nothing(netbox):
