@@ -35,7 +35,7 @@ def test_a_new_rack_goes_from_netbox_to_provisioned_hosts_with_their_own_address
         for machine, address in zip(rack, [f"{addresses[0]}/24", f"{addresses[1]}/24", None], strict=True):
             netbox.add_server(
                 machine.name,
-                rack="R12",
+                rack="r12",
                 mac=machine.boot_mac,
                 address=address,
                 bmc=machine.bmc_address,
