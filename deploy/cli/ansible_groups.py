@@ -50,6 +50,8 @@ def inventory_of(hosts: list[Json], warn: Callable[[str], None]) -> Json:
         # Ansible would merge two machines of one name.
         listed = name if uses[host["name"]] == 1 else f"{host['site']}/{name}"
         variables[listed] = _variables(host, name, warn)
+        if listed != name and variables[listed]["ansible_host"] == name:
+            warn(f"{listed} has no static address, and its name may lead to another site's {name}. Give it one.")
         for group in _groups(host):
             members[group].append(listed)
     names = _group_names(list(members), warn)

@@ -94,5 +94,5 @@ def _announced(data: DataDir) -> tuple[str, str]:
         return endpoints["url"], endpoints["token"]
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise SetupError(
-            f"No installation is running in {data.root}. Start `ironyard up`, or give its --data-dir, or --url."
+            f"No installation is running in {data.root}. Start `ironyard up`, give its --data-dir, or set IRONYARD_URL."
         ) from None

@@ -4,11 +4,14 @@ import os
 import pty
 import subprocess
 import sys
+from unittest.mock import Mock
 
+import click
 import pytest
 
 from deploy.cli.api_client import Api, Unanswered
 from deploy.cli.client import session
+from deploy.errors import SetupError
 from inventory.models import Batch, Host, Operation, Profile, Rollout
 from tests.support.builders import fleet
 from tests.support.builders.shown_clusters import free_hosts
@@ -142,6 +145,37 @@ def test_rule_3_a_request_whose_answer_is_lost_runs_once(shell, hosts, monkeypat
     again = shell.json(f"host clean web-1 --yes --idempotency-key {key}")
 
     assert again["id"] == str(Operation.objects.get().pk)
+
+
+@pytest.mark.parametrize(
+    ("errors", "code"), [([Unanswered("No answer."), SetupError("TLS failed.")], 5), ([KeyboardInterrupt()], 130)]
+)
+def test_a_request_that_may_have_arrived_is_not_reported_as_refused(shell, hosts, monkeypatch, errors, code):
+    monkeypatch.setattr(Api, "call", Mock(side_effect=errors))
+    monkeypatch.setattr(session, "PAUSES", (0, 0))
+
+    assert "--idempotency-key" in shell("host reboot web-1", code).stderr
+
+
+def test_a_question_that_is_broken_off_is_consent_not_given(shell, hosts):
+    shell.agreeing("host clean web-1", Mock(side_effect=click.Abort), code=3)
+
+    assert nothing_was_asked()
+
+
+def test_an_empty_selector_chooses_no_host(shell, hosts):
+    for line in ("host clean", "rollout create clean", "host credentials --bmc-password-file -"):
+        assert "selector is empty" in shell(f"{line} --selector '' --yes", 1, stdin="new").stderr
+
+    assert nothing_was_asked()
+
+
+def test_without_an_installation_it_names_a_remedy_that_the_command_has(shell):
+    shell.env["IRONYARD_URL"] = None
+
+    said = shell("host list", 1).stderr
+
+    assert "IRONYARD_URL" in said and "--url" not in said
 
 
 def test_the_retry_of_an_erasure_asks_again(shell, hosts):

@@ -3,7 +3,8 @@
 import pytest
 
 from deploy.cli.api_client import Api, Unanswered
-from inventory.models import Batch, Operation
+from deploy.errors import SetupError
+from inventory.models import Batch, Operation, Rollout
 from inventory.policy.access import SYSTEM
 from inventory.services.operations import progress
 from inventory.services.operations.cancel import cancel_operation
@@ -56,19 +57,40 @@ def test_a_timeout_ends_the_wait_and_not_the_work(shell, hosts):
     assert f"ironyard operation wait {operation().pk}" in said and operation().state == "queued"
 
 
+def failing_with(error):
+    def call(*_, **__):
+        raise error
+
+    return call
+
+
 def test_a_wait_outlasts_a_restart_of_the_server(shell, hosts, stages, monkeypatch):
     real = Api.call
 
-    def silent(*_, **__):
-        raise Unanswered("No answer.")
-
     stages += [
-        lambda: monkeypatch.setattr(Api, "call", silent),
+        lambda: monkeypatch.setattr(Api, "call", failing_with(Unanswered("No answer."))),
         succeed,
         lambda: monkeypatch.setattr(Api, "call", real),
     ]
 
     assert shell("host reboot web-1 --wait").stderr.count("does not answer") == 1
+
+
+def test_a_wait_that_loses_sight_of_the_work_does_not_report_it_as_failed(shell, hosts, stages, monkeypatch):
+    stages.append(lambda: monkeypatch.setattr(Api, "call", failing_with(SetupError("A proxy answered 404."))))
+
+    assert "operation wait" in shell("host reboot web-1 --wait", 5).stderr
+
+    monkeypatch.setattr(Api, "call", failing_with(Unanswered("No answer.")))
+    shell(f"operation wait {operation().pk}", 5)
+    shell(f"operation confirm {operation().pk}", 5)
+    shell("netbox-source sync racks --yes", 5)
+
+
+def test_a_rollout_that_skipped_a_host_does_not_exit_with_0(shell, hosts, stages):
+    stages.append(lambda: Rollout.objects.update(state="succeeded", counts={"succeeded": 2, "skipped": 1}))
+
+    assert "1 host" in shell("rollout create reboot --selector site=ams --yes --wait", 6).stderr.splitlines()[-1]
 
 
 def test_a_failed_batch_names_its_failed_hosts(shell, hosts, stages):

@@ -76,6 +76,7 @@ def test_ansible_reads_the_groups_and_evaluates_no_text_of_a_user(environment, t
         for words in ([], ["--selector", "site=ams"])
     )
     assert json.loads(one.stdout)["ansible_host"] == "db-1"
+    assert "fra/db-1 has no static address" in one.stderr
     assert unknown.exit_code != 0 and "no host 'fra/db-1'" in unknown.stderr
 
 

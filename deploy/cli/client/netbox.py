@@ -46,7 +46,7 @@ def sync_command(name: str) -> click.Command:
 
 
 def _ended(session: Session, body: dict[str, Any]) -> dict[str, Any]:
-    sync = follow(session, SYNCS, session.send("POST", f"{SYNCS}/", json=body))
+    sync = follow(session, SYNCS, session.send_once("POST", f"{SYNCS}/", json=body))
     if sync["state"] != "succeeded" and session.as_json:
         print_json(sync)
     end_unless_succeeded(session, SYNCS, sync)

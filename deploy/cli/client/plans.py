@@ -20,7 +20,11 @@ def confirm(session: Session, question: str) -> None:
             Exit.NOT_CONFIRMED,
             "This needs consent, and there is no terminal to ask at. Add --yes. Nothing was changed.",
         )
-    if not click.confirm(one_line(question), err=True):
+    try:
+        agreed = click.confirm(one_line(question), err=True)
+    except click.Abort:
+        agreed = False
+    if not agreed:
         end(Exit.NOT_CONFIRMED, "You declined. Nothing was changed.")
 
 

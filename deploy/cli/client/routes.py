@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from deploy.cli.api_client import Refused
+from deploy.cli.api_client import Refused, Unanswered
 from deploy.cli.client import common_options as common
 from deploy.cli.client.completion import names_in
 from deploy.cli.client.description import Route, Verb, description
@@ -48,7 +48,11 @@ def route_command(name: str, route: Route) -> click.Command:
 def wait_command(collection: str) -> click.Command:
     def run(given: dict[str, Any]) -> None:
         session = Session(given | {"wait": True})
-        report(session, collection, session.get(address(f"{collection}/{{}}/", given["name"])))
+        try:
+            work = session.get(address(f"{collection}/{{}}/", given["name"]))
+        except Unanswered as error:
+            end(Exit.UNKNOWN, f"{error} The outcome is not known.")
+        report(session, collection, work)
 
     argument = _key_argument(description().routes[collection]["show"])
     help_text = "Show its progress until it ends. The exit code tells how."
@@ -156,7 +160,8 @@ def _send(session: Session, route: Route, path: str, body: dict[str, Any]) -> An
             raise
     if route.idempotent and not session.dry_run:
         return session.start(path, body)
-    return session.send(route.method, path, json=body if route.fields else None)
+    send = session.send_once if route.follows else session.send
+    return send(route.method, path, json=body if route.fields else None)
 
 
 def _agreed_hosts(session: Session, name: str, given: dict[str, Any]) -> list[str]:

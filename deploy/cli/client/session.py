@@ -12,6 +12,7 @@ import click
 
 from deploy.cli.api_client import Api, Refused, Unanswered
 from deploy.cli.client.exit_codes import Exit, end
+from deploy.errors import SetupError
 
 PAGE = 1000
 # The seconds before each repeat of a request that has an idempotency key.
@@ -65,19 +66,27 @@ class Session:
         answer = self.api.call(method, path, headers={**(headers or {}), **reason}, **options)
         return answer.json() if answer.content else None
 
+    def send_once(self, method: str, path: str, **options: Any) -> Any:
+        """Send a request that starts or controls work, and that has no idempotency key."""
+        try:
+            return self.send(method, path, **options)
+        except Unanswered as error:
+            end(Exit.UNKNOWN, f"{error} The request may have been accepted, so look before you repeat it.")
+
     def start(self, path: str, body: dict[str, Any]) -> Any:
         """Send a request with an idempotency key, so that it can be repeated if its answer is lost."""
         key = self.key or str(uuid.uuid4())
-        for pause in (*PAUSES, None):
-            try:
-                return self.send("POST", path, {"Idempotency-Key": key}, json=body)
-            except (Unanswered, Refused) as error:
-                if not is_transient(error):
-                    raise
-                if pause is None:
-                    end(
-                        Exit.UNKNOWN,
-                        f"{error} The request may have been accepted. To repeat it safely, add "
-                        f"--idempotency-key {key}.",
-                    )
-                time.sleep(pause)
+        advice = f"The request may have been accepted. To repeat it safely, add --idempotency-key {key}."
+        try:
+            for attempt, pause in enumerate((*PAUSES, None)):
+                try:
+                    return self.send("POST", path, {"Idempotency-Key": key}, json=body)
+                except SetupError as error:
+                    # Only Ironyard's own refusal shows that an earlier attempt started nothing.
+                    if not is_transient(error) and (attempt == 0 or isinstance(error, Refused)):
+                        raise
+                    if pause is None or not is_transient(error):
+                        end(Exit.UNKNOWN, f"{error} {advice}")
+                    time.sleep(pause)
+        except KeyboardInterrupt:
+            end(Exit.INTERRUPTED, advice)

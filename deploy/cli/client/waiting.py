@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from deploy.cli.api_client import Refused, Unanswered
+from deploy.cli.api_client import Refused
 from deploy.cli.client.exit_codes import Exit, end
-from deploy.cli.client.output import cell, counts_text, print_json, say
+from deploy.cli.client.output import cell, counts_text, hosts_text, print_json, say
 from deploy.cli.client.session import Session, is_transient
+from deploy.errors import SetupError
 
 NOUNS = {"operations": "operation", "batches": "batch", "rollouts": "rollout", "netbox-syncs": "netbox-sync"}
 FIRST_PAUSE, LONGEST_PAUSE = 0.2, 2.0
@@ -29,6 +30,8 @@ def report(session: Session, collection: str, work: dict[str, Any]) -> None:
         say(f"The {NOUNS[collection]} {work['id']} ({about}): {work['state']}.")
     if session.wait:
         end_unless_succeeded(session, collection, work)
+        if collection == "rollouts" and (skipped := work["counts"].get("skipped")):
+            end(Exit.HOSTS_LEFT_OUT, f"The rollout left out {hosts_text(skipped)}, refused or skipped.")
 
 
 def end_unless_succeeded(session: Session, collection: str, work: dict[str, Any]) -> None:
@@ -74,9 +77,9 @@ def _poll(session: Session, collection: str, work: dict[str, Any]) -> dict[str, 
         try:
             work = session.get(f"{collection}/{work['id']}/", timeout=_POLL_TIMEOUTS)
             batch = _own_batch(session, work)
-        except (Unanswered, Refused) as error:
+        except SetupError as error:
             if not is_transient(error):
-                end(Exit.UNKNOWN, f"{error} The outcome of {work['id']} is not known.")
+                end(Exit.UNKNOWN, f"{error} The outcome is not known. {_wait_again(collection, work)}")
             if not printed.get("outage"):
                 printed["outage"] = str(error)
                 say("Ironyard does not answer. The wait goes on.", err=True)
