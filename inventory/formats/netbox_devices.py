@@ -1,5 +1,6 @@
 """Reads devices, as NetBox's REST API gives them, into host records."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -39,6 +40,10 @@ class Device:
         return f"device {self.id}"
 
     @property
+    def active(self) -> bool:
+        return bool(_of(self.data, "status", "value") == "active")
+
+    @property
     def bmc_ip(self) -> str | None:
         """Return its out-of-band address, or else the only address of its management interfaces."""
         management = {each["id"] for each in self.interfaces if each.get("mgmt_only")}
@@ -69,6 +74,9 @@ def check_bmc_template(template: str) -> str:
         raise ValueError("Every host would get the same address. Use a field, as in redfish://{bmc_ip}.")
     if _TEMPLATE_FIELDS.keys() >= set(fields):
         parse_bmc(template.format(**_TEMPLATE_FIELDS))
+    elif re.search(r"@|#|\?(?!privilegelevel=[^&;]*$)", template):
+        # A custom field may hold any part of an address, so the rest cannot be parsed. The template is not secret.
+        raise ValueError("Leave the user name and password out of the address; they have fields of their own.")
     return template
 
 
@@ -91,7 +99,7 @@ def read_devices(devices: list[Device], bmc_template: str) -> Reading:
             values["name"] = f"device-{device.id}"
             draft.error("It has no name in NetBox. Give it one.")
         translate(values, draft)
-        draft.set(name=values["name"], failure_domain=values["failure_domain"], running=status == "active" or None)
+        draft.set(name=values["name"], failure_domain=values["failure_domain"], running=device.active or None)
         draft.set(serial=data.get("serial"), asset_tag=data.get("asset_tag"), tenant=_of(data, "tenant", "name"))
         draft.set(device_role=_of(data, "role", "name"), boot_mac=_boot_mac(device))
         try:
@@ -102,7 +110,7 @@ def read_devices(devices: list[Device], bmc_template: str) -> Reading:
             draft.set(interfaces=_interfaces(device))
         except ValueError as error:
             # An active device must get its mark as running, and needs no interfaces to be adopted.
-            (draft.warn if status == "active" else draft.error)(f"interfaces: {error}")
+            (draft.warn if device.active else draft.error)(f"interfaces: {error}")
         collector.add(draft)
     if len(sites := {_of(device.data, "site", "name") for device in devices}) > 1:
         collector.warn("filter", f"The devices are in {len(sites)} of NetBox's sites. If that is wrong, add site=SLUG.")

@@ -44,6 +44,8 @@ def test_the_api_queues_a_sync_and_calls_no_netbox(api, netbox):
     [
         *(("filter", query) for query in ("", "?", "site", "site=", "site=a&limit=5", "http://127.0.0.1/?site=a")),
         *(("bmc_address", template) for template in ("redfish://fixed", "{ip}", "{cf_a.b}", "{name", "ftp://{name}")),
+        ("bmc_address", "redfish://root:secret@{cf_bmc}"),
+        ("bmc_address", "ipmi://{cf_bmc}?password=secret"),
         ("url", "http://127.0.0.1:1/dcim/devices/"),
         ("token", "Bearer a"),
         ("bmc_password", "with no user"),

@@ -168,6 +168,31 @@ def test_rule_1_an_active_device_is_running_and_a_sync_starts_and_forgets_nothin
     assert not Operation.objects.exists()
 
 
+@pytest.mark.parametrize("fault", ["taken address", "shared address", "bad BMC", "no name"])
+@pytest.mark.parametrize("state", ["new", "available"])
+def test_rule_1_an_active_device_that_is_skipped_still_keeps_its_host_from_being_erased(netbox, state, fault):
+    device = server(netbox)
+    report()
+    Host.objects.update(state=state)
+    device["status"], device["serial"] = choice("active"), "NEW"
+    if fault == "taken address":
+        make_host("other", given={"interfaces": [{"name": "boot", "addresses": ["198.51.100.9/24"]}]})
+        netbox.addresses[0]["address"] = "198.51.100.9/24"
+    elif fault == "shared address":
+        server(netbox, 2, address="198.51.100.1/24")
+    elif fault == "bad BMC":
+        device["oob_ip"]["address"] = "no address"
+    else:
+        device["name"] = None
+    assert sync().error_code == "import_refused"
+
+    shown, host = report(skip_errors=True), Host.objects.get(name="db-1")
+
+    assert (host.running, host.protected) == (state == "new", state == "available")
+    assert (host.addresses.get().ip, host.labels.get("serial-number")) == ("198.51.100.1", None)
+    assert {"error", "warning"} == {each["severity"] for each in shown["problems"]}
+
+
 @pytest.mark.parametrize("path", ["/api/dcim/devices/", "/api/dcim/interfaces/", "/api/ipam/ip-addresses/"])
 @pytest.mark.parametrize("fault", ["error", "short", "shifted", "not a list"])
 def test_rule_4_a_partial_answer_changes_nothing(netbox, path, fault):

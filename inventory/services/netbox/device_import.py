@@ -21,10 +21,12 @@ from inventory.services.hosts.host_records import all_hosts
 from inventory.services.imports.host_import import carry_out
 from inventory.services.imports.import_report import RowRefused
 from inventory.services.imports.matching import Fleet, keys_of
-from inventory.services.imports.plan import ImportPlan
+from inventory.services.imports.plan import Entry, ImportPlan
 from inventory.services.netbox import conflicts, syncs
 from inventory.services.netbox.conflicts import Disagreement
 from inventory.services.netbox.write_back import Write, compare_with_device
+
+_TAKEN = ("created", "changed", "unchanged")
 
 
 def import_devices(sync: NetBoxSync, devices: list[Device]) -> list[Write]:
@@ -61,16 +63,46 @@ class _SyncPlan:
         self.compared: dict[str, dict[str, Any]] = {}
         self.conflicts: list[Disagreement] = []
         fleet, linked = Fleet(self.actor), {link.device_id: self.hosts.get(pk) for pk, link in self.links.items()}
+        # By each device's `where`: the host that it is known to be.
+        known = {device.where: linked.get(device.id) for device in devices}
         for record in reading.hosts:
-            if host := linked.get(self.devices[record.where].id):
+            if host := known[record.where]:
                 self._keep_name(record, host)
             else:
-                host = self._matching_host(fleet, record)
+                host = known[record.where] = self._matching_host(fleet, record)
             if host:
                 self._compare(record, host)
             _give_credentials(self.source, record, host)
         reading.problems = [each for each in reading.problems if not _has_credentials_now(each, reading)]
         self.plan = ImportPlan(self.actor, reading, self.source.site)
+        self.refused = self.devices.keys() - {entry.record.where for entry, _ in self.plan.having(*_TAKEN)}
+        self._mark_despite_errors(reading, known)
+
+    def _mark_despite_errors(self, reading: Reading, known: dict[str, Host | None]) -> None:
+        """Plan again, with only the mark as running for each refused active device whose host could be erased.
+
+        Its errors stand. Without this, a scheduled sync would skip the device and leave its host free.
+        """
+        marks = {}
+        for where, host in known.items():
+            if host and where in self.refused and self.devices[where].active and not (host.running or host.protected):
+                marks[where] = HostRecord(where, host.name, running=True)
+                self.compared[where] = conflicts.held_values(host)
+        if not marks:
+            return
+        # An error that names no record refuses none.
+        problems = [replace(each, host=None) if each.where in marks else each for each in self.plan.problems]
+        records = list(({record.where: record for record in reading.hosts} | marks).values())
+        self.plan = ImportPlan(self.actor, replace(reading, hosts=records, problems=problems), self.source.site)
+        self.plan.problems += [
+            Problem("warning", entry.record.where, f"{host}: It is active, so it is kept from being erased even so.")
+            for entry, host in self.plan.having("changed")
+            if entry.record.where in marks
+        ]
+
+    def _accepted(self) -> list[tuple[Entry, Host]]:
+        """Return the devices that have no error, with their hosts."""
+        return [(entry, host) for entry, host in self.plan.having(*_TAKEN) if entry.record.where not in self.refused]
 
     def _matching_host(self, fleet: Fleet, record: HostRecord) -> Host | None:
         # The import reports a device that it cannot match.
@@ -127,7 +159,7 @@ class _SyncPlan:
 
     def _save_links(self) -> None:
         links = []
-        for entry, host in self.plan.having("created", "changed", "unchanged"):
+        for entry, host in self._accepted():
             device = self.devices[entry.record.where]
             before = self._agreed(host.pk, device)
             agreed = before | conflicts.agreeing_values(self.stated[device.where], host)
@@ -138,7 +170,7 @@ class _SyncPlan:
 
     def show(self, *, only_linked: bool = False) -> list[Write]:
         """Set the sync's report, and return the writes that it lists."""
-        taken = self.plan.having("created", "changed", "unchanged")
+        taken = self._accepted()
         found = [
             each
             for entry, host in taken
