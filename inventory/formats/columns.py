@@ -110,6 +110,9 @@ def columns_of(titles: Sequence[str], where: str, collector: Collector) -> Colum
     is_eks = _EKS_ANYWHERE.issubset(keys)
     dialect = "eks-anywhere" if is_eks else "netbox" if netbox.is_device_table(keys) else None
     names = _names_for(dialect, fields_in={_NAMES[key][0] for key in keys if key in _NAMES})
+    has_address = any(names[key][0] in static_addresses.ADDRESS_PARTS for key in keys if key in names)
+    # Nothing that reaches a machine depends on which of two such columns is read.
+    descriptive = {*ASSET_LABELS, *(() if has_address else static_addresses.PARTS)}
     unread = []
     positions: dict[str, int] = {}
     spare_marks: dict[str, int] = {}
@@ -134,7 +137,7 @@ def columns_of(titles: Sequence[str], where: str, collector: Collector) -> Colum
         if chosen == position:
             continue
         other = _shown(titles[chosen])
-        if names[keys[chosen]][1] == rank:
+        if names[keys[chosen]][1] == rank and field not in descriptive:
             raise Unreadable(where, f"{other} and {title} could both be the {field}. Rename or remove one of them.")
         if field in ("running", "protected", "state"):
             spare_marks[key] = position
@@ -172,6 +175,9 @@ def fill(draft: Draft, values: dict[str, Any], columns: Columns, collector: Coll
         for field in ("bmc_address", "bmc_protocol", "bmc_port", "bmc_system", "state")
     }
     insecure = values.pop("bmc_insecure", None)
+    if _is_remark(values.get("interfaces")):
+        del values["interfaces"]
+        collector.warn_once(draft.where, "Interfaces that are not written as a JSON list are ignored.")
     draft.set(**values)
     if fields.says_nothing(values.get("interfaces")) or values["interfaces"] == []:
         static_addresses.set_static_addresses(draft, addressing)
@@ -190,6 +196,11 @@ def fill(draft: Draft, values: dict[str, Any], columns: Columns, collector: Coll
         draft.warn("Its state is not one that Ironyard knows. If it is in service, write provisioned.")
     if parts["bmc_address"]:
         _address(draft, columns.address_title, collector, **parts)
+
+
+def _is_remark(interfaces: Any) -> bool:
+    """Return whether the value is a count of NICs or their names, as a spreadsheet may have under this title."""
+    return not fields.says_nothing(interfaces) and bool(re.fullmatch(r"[\w\s,;./+-]+", str(interfaces)))
 
 
 def _text_or_error(field: str, value: Any, draft: Draft) -> str:

@@ -54,6 +54,31 @@ def test_a_row_corrects_an_address_and_clears_nothing():
     assert [row.ip for row in Address.objects.all()] == ["203.0.113.10"]
 
 
+def test_the_row_of_a_retired_host_does_not_refuse_the_file():
+    fleet.make_host("a", state="retired")
+
+    report = load(f"{HEADER}a,,203.0.113.9,28,,\nb,,203.0.113.10,28,,")
+
+    assert [row.ip for row in Address.objects.all()] == ["203.0.113.10"]
+    assert "It is retired" in said(report.reading)
+
+
+@pytest.mark.parametrize(
+    ("titles", "cells"),
+    [("Interfaces", "4"), ("Interfaces", "eth0 eth1"), ("Serial number,Serial no", "A,B"), ("VLAN,VLAN", "1,2")],
+)
+def test_a_column_that_only_describes_a_host_does_not_refuse_the_file(titles, cells):
+    report = load(f"name,mac,{titles}\na,{MAC},{cells}")
+
+    assert report.counts["created"] == 1 and "ignored" in said(report.reading)
+
+
+def test_two_columns_for_one_part_of_an_address_are_refused():
+    report = load(f"name,mac,ip,netmask,VLAN,VLAN\na,{MAC},203.0.113.9,28,1,2", dry_run=True)
+
+    assert "could both be the vlan" in said(report.reading, "error")
+
+
 def test_a_flat_row_does_not_undo_a_bond():
     fleet.make_host("a", given={"interfaces": BONDED})
     same, other = (load(f"{HEADER}a,,203.0.113.{last},26,,") for last in (9, 10))

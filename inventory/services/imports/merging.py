@@ -33,6 +33,8 @@ def wanted_changes(record: HostRecord, host: Host, warn: Warn) -> dict[str, Any]
     if "interfaces" in said:
         said["interfaces"] = merged_interfaces(said["interfaces"], host.interfaces, warn)
     wanted = {field: value for field, value in said.items() if not _has(host, field, value)}
+    if host.state == HostState.RETIRED and wanted.pop("interfaces", None):
+        warn("It is retired, so it takes no interfaces or addresses. Import the row again once it is back in use.")
     if "name" in wanted and not (record.named and host.state == HostState.DISCOVERED):
         del wanted["name"]
         if record.named:
