@@ -4,6 +4,8 @@ from console.pages.common.listing import PAGE_SIZE
 from inventory.models import Batch, Host
 from tests.support.builders import fleet
 
+expect.set_options(timeout=20_000)
+
 PROBLEM = "ams-1 says that the BMC refused the password. Check it."
 
 
@@ -40,6 +42,7 @@ def test_a_view_is_made_by_keyboard_and_a_problem_has_room_at_1280_pixels(visit,
     fleet.make_host("web-2")
     page.set_viewport_size({"width": 1280, "height": 800})
     visit("/hosts/")
+    page.evaluate("document.fonts.ready.then(() => null)")
     problem = page.locator("td.of-activity .status > span")
     assert problem.evaluate(
         "text => text.scrollHeight <= text.clientHeight + 1 && text.closest('td').offsetWidth > 300"

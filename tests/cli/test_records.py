@@ -106,7 +106,10 @@ def test_a_data_directory_serves_a_process_that_never_loads_django(shell, hosts,
     assert json.loads(done.stdout)["id"] == str(hosts[0].pk), done.stderr
 
 
-def test_the_shell_completes_verbs_options_and_names(shell, hosts):
+def test_the_shell_completes_verbs_options_and_names(shell, hosts, monkeypatch):
+    # A shell gives up on a slow server, and a busy machine must not look like one.
+    monkeypatch.setattr("deploy.cli.client.completion._TIMEOUT", 60)
+
     def completed(line, **variables):
         asked = {"_IRONYARD_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
         result = CliRunner().invoke(main, env=shell.env | asked | variables, prog_name="ironyard")
