@@ -37,9 +37,9 @@ def tier_of(item):
 
 
 def group_of(item):
-    """`make test` has one process run the tests that need no lab, and then share the other's files."""
-    if tier_of(item) != "lab":
-        return "no-lab"
+    """One process runs all the lab's tests of `make test`, and then shares the remaining files with the other."""
+    if tier_of(item) == "lab" and not item.get_closest_marker("extended"):
+        return "lab"
     # The end-to-end tests share one installation, so they stay together.
     return "e2e" if item.path.parent.name == "e2e" else f"{item.path.parent.name}-{item.path.stem}"
 
@@ -48,9 +48,9 @@ def group_of(item):
 def pytest_collection_modifyitems(items):
     for item in items:
         item.add_marker(tier_of(item))
-        item.add_marker(pytest.mark.xdist_group(group_of(item)))
         if item.path.parent.name == "e2e":
             item.add_marker("extended")
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
 
 
 def pytest_configure():

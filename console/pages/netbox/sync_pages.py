@@ -25,7 +25,7 @@ class SyncPage(Page):
 
     def content(self) -> dict[str, Any]:
         sync = syncs.get_sync(self.actor, self.kwargs["id"])
-        shown = {"sync": sync, "cannot_sync": why_not(self.actor, Role.OPERATOR, sync.source.site)}
+        shown: dict[str, Any] = {"sync": sync, "cannot_sync": why_not(self.actor, Role.OPERATOR, sync.source.site)}
         if not (report := sync.report):
             return shown
         rows = [record | row for record, row in zip(report["hosts"], report["rows"], strict=True)]

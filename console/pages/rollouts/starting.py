@@ -119,6 +119,8 @@ class StartRollout(_NewRollout):
     def found(self) -> tuple[list[Host], str | None]:
         """Return the hosts, or else why there are none."""
         kind, source = self.kind, self.source
+        if lacking := self.actor.lacks_anywhere(Role.OPERATOR):
+            return [], lacking.detail
         if not any(source.values()):
             return [], "No host is selected. Go back, and choose some."
         try:

@@ -39,12 +39,14 @@ def get_sync(actor: Actor, sync_id: UUID | str) -> NetBoxSync:
 @transaction.atomic
 def request_sync(actor: Actor, data: Any) -> NetBoxSync:
     actor.require_anywhere(Role.OPERATOR)
-    hold_until_commit(Lock.NETBOX)
     asked = validate(SyncRequestSerializer, data)
     source = asked.pop("source")
     if not actor.may(Role.VIEWER, source.site_id):
         raise Forbidden("This needs the operator role for the source's site. Ask an administrator for it.")
     actor.require(Role.OPERATOR, source.site)
+    hold_until_commit(Lock.NETBOX)
+    if not NetBoxSource.objects.filter(pk=source.pk).exists():
+        raise NotFound(f"{source} has just been deleted.")
     if is_paused():
         raise Conflict(PAUSED, code="paused")
     if source.syncs.filter(state__in=OPEN_SYNC_STATES).count() >= MAX_OPEN_SYNCS:
