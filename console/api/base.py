@@ -60,7 +60,7 @@ class Acting(GenericViewSet):
     def dry_run(self) -> bool:
         """Say whether the body asks for a dry run. Any other value than true or false fails the body's validation."""
         with suppress(ValidationError):
-            return isinstance(self.body, Mapping) and BooleanField().run_validation(self.body.get("dry_run", False))
+            return isinstance(self.body, Mapping) and BooleanField().to_internal_value(self.body.get("dry_run", False))
         return False
 
     def refuse_any_fields(self) -> None:

@@ -38,7 +38,7 @@ def test_the_host_list_changes_live_without_moving_rows_or_focus(visit, page, ho
 
     page.locator("#rearrange").click()
     expect(page.locator("tbody th")).to_have_text(["app-1", "web-1"])
-    page.get_by_label("Site").select_option("fra")
+    page.get_by_role("combobox", name="Site").select_option("fra")
     expect(page.locator("tbody th")).to_have_text(["app-1"])
 
 
@@ -63,19 +63,19 @@ def test_a_host_is_provisioned_from_its_page_and_followed_to_the_end(visit, page
     page.get_by_role("button", name="Provision", exact=True).click()
     dialog = page.get_by_role("dialog", name="Provision: web-1")
     dialog.get_by_label("Image").select_option("debian-13")
-    dialog.get_by_label("User data").fill("#cloud-config\n[oops")
+    dialog.get_by_role("textbox", name="User data").fill("#cloud-config\n[oops")
 
     fleet.observe_host(host, health="Warning")
     expect(page.locator("#properties")).to_contain_text("Warning")
-    expect(dialog.get_by_label("User data")).to_be_focused()
+    expect(dialog.get_by_role("textbox", name="User data")).to_be_focused()
     expect(page.locator("#action-rebuild")).to_be_visible()
 
     dialog.get_by_label("to confirm").fill("web-1")
     dialog.get_by_role("button", name="Provision this host").click()
-    expect(dialog.get_by_label("User data")).to_have_accessible_description(re.compile("not valid YAML"))
-    expect(dialog.get_by_label("User data")).to_have_value("#cloud-config\n[oops")
+    expect(dialog.get_by_role("textbox", name="User data")).to_have_accessible_description(re.compile("not valid YAML"))
+    expect(dialog.get_by_role("textbox", name="User data")).to_have_value("#cloud-config\n[oops")
 
-    dialog.get_by_label("User data").fill("#cloud-config\n")
+    dialog.get_by_role("textbox", name="User data").fill("#cloud-config\n")
     dialog.get_by_role("button", name="Provision this host").dblclick()
     expect(page.locator("#heading")).to_contain_text("Queued")
 

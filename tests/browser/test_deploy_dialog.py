@@ -19,7 +19,7 @@ def test_rule_10_the_disk_follows_the_hints_as_they_are_typed(visit, page):
     asked = []
     page.on("request", lambda request: asked.append(request.url))
 
-    page.get_by_label("User data").fill("#cloud-config\npassword: marker\n")
+    page.get_by_role("textbox", name="User data").fill("#cloud-config\npassword: marker\n")
     page.get_by_label("Image", exact=True).select_option("debian-13")
     page.get_by_text("Disk, boot and network options").click()
     hints.fill('{"rotational": true}')

@@ -1,6 +1,7 @@
 from uuid import uuid4
 
 import pytest
+from django.contrib.auth.models import User
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -15,9 +16,12 @@ from inventory.models import (
     Drift,
     FormerHost,
     ManagementCluster,
+    NetBoxSource,
+    Network,
     Operation,
     Resource,
     Restore,
+    SavedView,
 )
 from inventory.policy.access import SYSTEM
 from inventory.services import images
@@ -66,6 +70,10 @@ def add_one_of_everything(number):
     profiled.profile(f"profile-{number}", selector=f"site={site}")
     erasure_of(erased := fleet.make_host("erased", site, state="enrolled", ironic=ironic))
     rollout_requests.request_rollout(SYSTEM, {"kind": "inspect", "hosts": [str(erased.pk)]})
+    Network.objects.create(name=f"network-{number}", site=ironic.site, cidr="192.0.2.0/24")
+    NetBoxSource.objects.create(name=f"source-{number}", site=ironic.site, url="http://127.0.0.1:1").syncs.create()
+    for user in User.objects.all():
+        SavedView.objects.create(user=user, name=f"view-{number}")
     token_for(f"user-{number}", "viewer", site)
 
 

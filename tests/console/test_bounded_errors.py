@@ -50,7 +50,7 @@ def test_as_many_entries_as_the_limit_are_accepted(api):
 
 
 def test_a_refusal_lists_the_first_causes_and_counts_the_rest(api):
-    body = problem(api.post("/api/v1/batches/", {"kind": "clean", "hosts": ["bad"] * 10_000}), 400)
+    body = problem(api.post("/api/v1/batches/", {"kind": "clean", "hosts": [""] * 10_000}), 400)
 
     assert list(body["errors"]) == [f"hosts.{number}" for number in range(50)]
     assert body["detail"].endswith("The first 50 of 10,000 causes are listed. Nothing was changed.")
