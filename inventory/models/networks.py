@@ -51,6 +51,17 @@ class Network(models.Model):
         first, last = self.bounds
         return int(last) - int(first) + 1 - sum(map(self.gives, self.never_given))
 
+    @property
+    def used_ips(self) -> list[str]:
+        """Return the addresses that hosts have. A list's query brings them along as `listed_ips`."""
+        listed = getattr(self, "listed_ips", None)
+        return list(self.addresses.values_list("ip", flat=True)) if listed is None else listed
+
+    @property
+    def free(self) -> int:
+        (first, last), used = self.bounds, set(map(ip_address, self.used_ips)) - self.never_given
+        return self.size - sum(int(first) <= int(ip) <= int(last) for ip in used)
+
 
 class Address(models.Model):
     """An IP address that one host has. Its constraint is what keeps any other host of the site from having it."""

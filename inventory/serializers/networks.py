@@ -81,12 +81,10 @@ class NetworkSerializer(StrictSerializer):
     free = serializers.SerializerMethodField(help_text=f"The addresses left to give, up to {MOST_COUNTED}.")
 
     def get_used(self, network: Network) -> int:
-        return network.addresses.count()
+        return len(network.used_ips)
 
     def get_free(self, network: Network) -> int:
-        first, last = map(str, network.bounds)
-        taken = network.addresses.filter(ip__range=(first, last)).exclude(ip__in=map(str, network.never_given))
-        return min(network.size - taken.count(), MOST_COUNTED)
+        return min(network.free, MOST_COUNTED)
 
     def validate_cidr(self, cidr: str) -> str:
         try:

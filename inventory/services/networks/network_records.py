@@ -3,8 +3,9 @@
 from copy import copy
 from typing import Any
 
+from django.contrib.postgres.expressions import ArraySubquery
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet
 
 from inventory import events
 from inventory.base.errors import Conflict, InvalidInput, NotFound
@@ -21,12 +22,18 @@ from inventory.services.networks.addresses import lock_addresses
 _FIXED_WHILE_NAMED = {"name", "site", "cidr"}
 
 
-def visible_networks(actor: Actor) -> QuerySet[Network]:
+def _visible(actor: Actor) -> QuerySet[Network]:
     return actor.visible(Network.objects.select_related("site", "failure_domain").order_by("name"))
 
 
+def visible_networks(actor: Actor) -> QuerySet[Network]:
+    """Return the networks with their used addresses, so that a list needs no query for each."""
+    ips = Address.objects.filter(network=OuterRef("pk")).values("ip")
+    return _visible(actor).annotate(listed_ips=ArraySubquery(ips))
+
+
 def get_network(actor: Actor, name: str) -> Network:
-    if network := visible_networks(actor).filter(name=name).first():
+    if network := _visible(actor).filter(name=name).first():
         return network
     raise NotFound(f"There is no network named {name}.")
 
