@@ -16,8 +16,8 @@ from inventory.services.imports.host_import import import_file
 from inventory.services.networks.config_drive import network_data_of
 from inventory.services.networks.network_records import create_network
 from tests.inventory.formats.files import MAC, said
-from tests.inventory.formats.test_interfaces import BONDED, CLIENT_ID, IB_ADDRESS, IB_MAC
 from tests.support.builders import fleet
+from tests.support.builders.interfaces import BONDED, CLIENT_ID, IB_ADDRESS, IB_MAC
 
 HEADER = "name,mac,ip,netmask,gateway,vlan\n"
 

@@ -1,6 +1,6 @@
 """An InfiniBand NIC's client id reaches its port in a real Ironic."""
 
-from tests.inventory.formats.test_interfaces import CLIENT_ID
+from tests.support.builders.interfaces import CLIENT_ID
 from workflows.ironic.client import IronicClient
 from workflows.ironic.node_settings import ensure_boot_port
 

@@ -7,11 +7,9 @@ import pytest
 import yaml
 
 from tests.inventory.formats.files import MAC, node, only_host, read, said
+from tests.support.builders.interfaces import BONDED, CLIENT_ID, IB_ADDRESS, IB_MAC, STATIC
 
 OTHER_MAC = "52:54:00:12:34:57"
-IB_ADDRESS = "80:00:02:08:fe:80:00:00:00:00:00:00:02:11:22:03:00:33:44:55"
-IB_MAC, CLIENT_ID = "02:11:22:33:44:55", "ff:00:00:00:00:00:02:00:00:02:c9:00:02:11:22:03:00:33:44:55"
-STATIC = {"address": "203.0.113.9/26", "gateway": "203.0.113.1", "dns": ["203.0.113.2", "203.0.113.3"]}
 NMSTATE = {
     "interfaces": [
         {"name": "eno1", "type": "ethernet", "mac-address": MAC.upper()},
@@ -44,11 +42,6 @@ NETWORK_DATA = {
     ],
     "services": [{"type": "dns", "address": each} for each in STATIC["dns"]],
 }
-BONDED = [
-    {"name": "eno1", "type": "ethernet", "mac": MAC, "addresses": []},
-    {"name": "bond0", "type": "bond", "members": ["eno1"], "bond_mode": "802.3ad", "mtu": 9000, "addresses": []},
-    {"name": "bond0.30", "type": "vlan", "parent": "bond0", "vlan": 30, "addresses": [STATIC]},
-]
 NICS = [{"name": "eno1", "macAddress": MAC}]
 
 
