@@ -1,9 +1,7 @@
 """Carries out the queued syncs. Each has its own thread, so a slow NetBox holds up nothing else."""
 
 import logging
-import threading
 from contextlib import closing, suppress
-from functools import partial
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError
@@ -15,7 +13,7 @@ from inventory.services.netbox import syncs
 from inventory.services.netbox.device_import import import_devices
 from inventory.services.netbox.write_back import Write
 from workflows.netbox.client import NetBoxClient, NetBoxError
-from workflows.runtime.guard import run_guarded
+from workflows.runtime.job_loop import JobLoop
 from workflows.runtime.timings import Timings
 
 logger = logging.getLogger(__name__)
@@ -23,37 +21,19 @@ logger = logging.getLogger(__name__)
 # One device that NetBox refuses stops no other, but a token that may not write is not tried on thousands.
 FAILED_WRITES_IN_A_ROW = 5
 
-_guarded = partial(run_guarded, "Syncing with NetBox")
 
+class SyncLoop(JobLoop[UUID]):
+    """A sync that the end of the process cuts short is taken up by the next worker."""
 
-class SyncLoop:
     def __init__(self, timings: Timings) -> None:
+        super().__init__("netbox", "Syncing with NetBox", timings.netbox_tick)
         self._timings = timings
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="netbox", daemon=True)
-        self._running: dict[UUID, threading.Thread] = {}
 
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self, timeout: float) -> None:
-        """Take no more syncs. One that the end of the process cuts short is taken up by the next worker."""
-        self._stopping.set()
-        self._thread.join(timeout)
-
-    def _run(self) -> None:
-        while not self._stopping.is_set():
-            _guarded(self._tick)
-            self._stopping.wait(self._timings.netbox_tick)
-
-    def _tick(self) -> None:
-        self._running = {pk: thread for pk, thread in self._running.items() if thread.is_alive()}
-        if self._running:
-            syncs.keep_alive(self._running)
+    def tick(self) -> None:
+        if self.running:
+            syncs.keep_alive(self.running)
         for sync in syncs.claim_syncs():
-            arguments = (run_sync, sync, self._timings.netbox_timeout)
-            self._running[sync.pk] = threading.Thread(target=_guarded, args=arguments, name="netbox-sync", daemon=True)
-            self._running[sync.pk].start()
+            self.start_job(sync.pk, run_sync, sync, self._timings.netbox_timeout)
 
 
 def run_sync(sync: NetBoxSync, timeout: float) -> None:

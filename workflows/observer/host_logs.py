@@ -1,9 +1,6 @@
 """Reads the hosts' logs that are due, with a thread for each Ironic and one for each site's BMCs."""
 
 import logging
-import threading
-import time
-from functools import partial
 
 from django.db import InterfaceError, OperationalError
 
@@ -21,7 +18,7 @@ from workflows.bmc.event_log import read_event_log
 from workflows.ironic.client import IronicClient
 from workflows.ironic.errors import IronicError
 from workflows.ironic.node_history import read_node_history
-from workflows.runtime.guard import run_guarded
+from workflows.runtime.job_loop import JobLoop
 from workflows.runtime.timings import Timings
 
 logger = logging.getLogger(__name__)
@@ -64,42 +61,20 @@ def _entries(host: Host, log: HostLog, timings: Timings) -> list[Entry]:
     return read_node_history(IronicClient(host.ironic), host.node_uuid)
 
 
-_guarded = partial(run_guarded, "Reading the hosts' logs")
-
-
-class LogReader:
+class LogReader(JobLoop[tuple[str, int | None]]):
     def __init__(self, timings: Timings) -> None:
+        super().__init__("logs", "Reading the hosts' logs", timings.log_tick)
         self._timings = timings
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="logs", daemon=True)
-        self._readers: dict[tuple[str, int | None], threading.Thread] = {}
 
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self, timeout: float) -> None:
-        self._stopping.set()
-        deadline = time.monotonic() + timeout
-        self._thread.join(timeout)
-        for reader in list(self._readers.values()):
-            reader.join(max(0, deadline - time.monotonic()))
-
-    def _run(self) -> None:
-        while not self._stopping.wait(self._timings.log_tick):
-            _guarded(self._tick)
-
-    def _tick(self) -> None:
-        self._readers = {key: reader for key, reader in self._readers.items() if reader.is_alive()}
+    def tick(self) -> None:
         due = logs.due_logs(self._timings.log_after_failure).order_by()
         for source, ironic, site in due.values_list("source", *_THREAD_FOR_EACH.values()).distinct():
-            if (key := (source, ironic if source == LogSource.IRONIC else site)) not in self._readers:
-                reader = threading.Thread(target=_guarded, args=(self._work_off, *key), name="log-reader", daemon=True)
-                reader.start()
-                self._readers[key] = reader
+            if (key := (source, ironic if source == LogSource.IRONIC else site)) not in self.running:
+                self.start_job(key, self._work_off, *key)
 
     def _work_off(self, source: LogSource, owner: int | None) -> None:
         ours = {"source": source, _THREAD_FOR_EACH[source]: owner}
-        while not self._stopping.is_set():
+        while not self.stopping.is_set():
             if not (log := logs.claim_first(logs.due_logs(self._timings.log_after_failure).filter(**ours))):
                 return
             read_log(log, self._timings)
