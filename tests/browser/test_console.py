@@ -48,7 +48,7 @@ def test_a_search_lives_in_the_address(visit, page, host):
     page.keyboard.type("/web")
 
     expect(page.locator("tbody th")).to_have_text(["web-1"])
-    assert page.url.endswith("?q=web&state=new&state=available")
+    expect(page).to_have_url(re.compile(r"\?q=web&state=new&state=available$"))
     page.reload()
     expect(page.get_by_label("Search hosts")).to_have_value("web")
 

@@ -85,7 +85,9 @@ def test_a_storm_of_events_is_one_refresh_a_second_and_moves_no_focus(visit, pag
     fleet.observe_host(host, state="failed")
 
     expect(page.get_by_role("link", name="web-10: failed")).to_be_focused()
-    assert len(fetches) <= time.monotonic() - began + 1
+    # The page also asks, at its own pace, whether a worker runs.
+    refreshes = [request for request in fetches if request.url == page.url]
+    assert 0 < len(refreshes) <= time.monotonic() - began + 1
 
 
 def test_the_slash_key_finds_an_ironic_from_any_page(visit, page):

@@ -10,7 +10,7 @@ import requests
 from django.utils import timezone
 from websockets.exceptions import ConnectionClosed
 
-from inventory.models import Event
+from inventory.models import Event, Token
 from inventory.policy.access import SYSTEM
 from inventory.services.accounts import user_accounts
 from tests.support.builders import fleet
@@ -62,8 +62,11 @@ def test_a_websocket_closes_as_soon_as_its_grant_user_session_or_token_ends(serv
         client.post("/sign-out/")
         seen_until_closed(socket)
 
-    brief = bearer("vera", expires_at=timezone.now() + timedelta(seconds=3))
+    brief = bearer("vera", expires_at=timezone.now() + timedelta(hours=1))
     with follow(server, brief) as socket:
+        # Its end draws near only once the handshake is done. The edit makes the server read the token again.
+        Token.objects.exclude(expires_at=None).update(expires_at=timezone.now() + timedelta(seconds=2))
+        user_accounts.edit_user(SYSTEM, "vera", {"grants": [{"role": "operator", "site": None}]})
         seen_until_closed(socket)
     assert refusal(server, brief) == (401, "not_authenticated")
 

@@ -93,7 +93,8 @@ def test_rule_1_a_resource_that_goes_while_the_api_server_is_away_deprovisions_n
     wait_for(lambda: not host_records.get_host(SYSTEM, host.pk).resource.in_charge)
 
     kube.stop()
-    assert "cannot be reached" in wait_for_status("down").status_detail
+    # A call that the stop cuts short may be reported first, with another cause.
+    wait_for(lambda: "cannot be reached" in wait_for_status("down").status_detail, "it to be unreachable")
     kube.start()
     metal3.patch("busy", finalizers=None)
     kube.delete(f"{metal3.hosts}/busy")

@@ -21,7 +21,7 @@ def test_a_resource_that_is_given_up_loses_what_only_ironyard_keeps_current(reco
 
     management_clusters.delete_management_cluster(SYSTEM, "mgmt")
 
-    after = metal3.wait("free", lambda it: not ours_on(it), timeout=20)
+    after = metal3.wait("free", lambda it: not ours_on(it))
     assert after["status"] == before["status"] | {"conditions": before["status"]["conditions"][:-1]}
     assert after["metadata"]["finalizers"] == ["baremetalhost.metal3.io"]
 

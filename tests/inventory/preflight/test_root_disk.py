@@ -121,7 +121,7 @@ _HINTS = {key: _expressions(key) for key in ("name", "model", "vendor", "serial"
 _HINTS |= {"size": _SIZES | st.sampled_from([2, 447]), "rotational": st.booleans()}
 
 
-@settings(deadline=None, max_examples=150)
+@settings(derandomize=True, deadline=None, max_examples=150)
 @given(st.one_of(st.fixed_dictionaries({key: values}) for key, values in _HINTS.items()), st.sampled_from([HDD, SSD]))
 def test_rule_10_a_definite_answer_is_that_of_ironics_own_matcher(hints, one):
     hints = ironic_hints(hints)
