@@ -73,7 +73,11 @@ def test_an_old_ironic_behind_keystone_is_asked_only_for_what_it_offers(fleet, m
 
 
 def test_an_ironic_that_refuses_connections_goes_from_degraded_to_down(fleet):
-    fleet.ironic(status="down", url=f"http://127.0.0.1:{free_port()}", down_after_seconds=2)
+    fleet.ironic(status="degraded", url=f"http://127.0.0.1:{free_port()}")
+
+    # The silence counts from the Ironic's creation, so a short limit from the start could pass before the first poll.
+    Ironic.objects.update(down_after_seconds=1)
+    fleet.wait_for_status("ams-1", "down")
 
     assert Ironic.objects.get().status_detail == "Cannot connect to ams-1: Connection refused."
     assert [
@@ -139,6 +143,8 @@ def test_a_node_that_clashes_with_a_host_is_drift_and_blocks_its_enrollment(flee
     wait_for(
         lambda: set(Drift.objects.values_list("host", "kind")) == {(by_name.pk, "name_clash"), (by_mac.pk, "duplicate")}
     )
+    # A poll that came before the rival had its port found only the BMC in common.
+    wait_for(Drift.objects.filter(host=by_mac, detail__contains="has the MAC").exists)
 
     assert Host.objects.count() == 2
     assert fleet.run("enroll", by_name, ends="failed").error_code == "node_conflict"

@@ -398,7 +398,8 @@ def test_rule_8_hosts_of_a_silent_ironic_are_stale_and_keep_their_last_values(fl
     fleet.ironic(down_after_seconds=3)
     host = fleet.host_in("enrolled")
     fleet.run("power", host, action="on")
-    assert not fleet.fresh(host).stale
+    # With so short a limit, one slow poll makes the host stale until the next.
+    wait_for(lambda: not fleet.fresh(host).stale)
 
     fleet.lab.ironics["ams-1"].freeze()
 
@@ -406,4 +407,4 @@ def test_rule_8_hosts_of_a_silent_ironic_are_stale_and_keep_their_last_values(fl
     assert (fleet.fresh(host).stale, fleet.fresh(host).power) == (True, "on")
     fleet.lab.ironics["ams-1"].thaw()
     fleet.wait_for_status("ams-1", "up")
-    assert not fleet.fresh(host).stale
+    wait_for(lambda: not fleet.fresh(host).stale)

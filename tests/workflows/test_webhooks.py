@@ -155,7 +155,7 @@ def test_rule_6_the_url_and_secret_are_encrypted_and_in_no_event(db):
     assert "marker" not in stored and secret not in stored
 
 
-@pytest.mark.timings(webhook_tick=0.02)
+@pytest.mark.timings(webhook_tick=0.02, webhook_timeout=200)
 def test_two_workers_send_each_message_once_while_another_receiver_hangs(transactional_db, receiver, timings):
     hook("a-slow", f"{receiver.url}/hang"), hook("quick", receiver.url)
     ironic, loops = fleet.make_ironic(), [delivery_loop.DeliveryLoop(timings), delivery_loop.DeliveryLoop(timings)]

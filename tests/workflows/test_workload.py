@@ -236,7 +236,9 @@ def test_a_control_plane_node_counts_as_down_only_while_freshly_known_not_ready(
     assert shown()["kubernetes"]["stale"] and records.request("power", first, action="reboot")
 
 
-def test_two_workers_run_one_loop_which_follows_changes_and_a_new_kubeconfig(kube, transactional_db):
+def test_two_workers_run_one_loop_which_follows_changes_and_a_new_kubeconfig(kube, transactional_db, monkeypatch):
+    # With no regular poll, only its watches can tell it of a change.
+    monkeypatch.setattr("workflows.workload.loop.POLL_SECONDS", 3600)
     workload = Workload(kube)
     first = hosts_of(as_running(workload.cluster(approve_certificates=True)), "control_plane")[0]
     keepers = [workload_loops(SHORT), workload_loops(SHORT)]
@@ -245,10 +247,9 @@ def test_two_workers_run_one_loop_which_follows_changes_and_a_new_kubeconfig(kub
     try:
         wait_for(lambda: shown()["kubernetes"]["status"] == "up")
         workload.report(first.name)
-        # Sooner than its next regular poll.
-        wait_for(lambda: nodes_in(shown())[0] == (first.name, True), timeout=8)
+        wait_for(lambda: nodes_in(shown())[0] == (first.name, True))
         workload.request_certificate("good", first.name, first.name)
-        wait_for(lambda: workload.verdicts() == {"good": ["Approved"]}, timeout=8)
+        wait_for(lambda: workload.verdicts() == {"good": ["Approved"]})
         assert sorted(len(keeper._running) for keeper in keepers) == [0, 1]
 
         rejected = re.sub(r"lab-kubernetes-secret-\w+", "marker-token", kube.kubeconfig_for("ironyard"))
