@@ -1,6 +1,7 @@
 import json
 import os
 import uuid
+from datetime import timedelta
 
 from cryptography.fernet import Fernet
 from django.db import connection
@@ -9,7 +10,7 @@ from django.utils import timezone
 from deploy.doctor import ironics, records
 from deploy.doctor.findings import guarded
 from inventory.metal3 import management_clusters
-from inventory.models import Host, Ironic, KeyCheck, Restore
+from inventory.models import Heartbeat, Host, Ironic, KeyCheck, Restore
 from inventory.services import workers
 from inventory.services.backup import keys
 from tests.support.builders import fleet, managed
@@ -33,6 +34,8 @@ def statuses(findings):
 
 def test_a_sound_installation_passes_with_advice(subprocesses, transactional_db, temporal):
     workers.beat(uuid.uuid4(), "worker")
+    # A real worker would go on beating, however long the command takes to start.
+    Heartbeat.objects.update(seen_at=timezone.now() + timedelta(hours=1))
     where = "postgresql://{USER}@/{NAME}?host={HOST}&port={PORT}".format(**connection.settings_dict)
     found = doctor(IRONYARD_DATABASE_URL=where, IRONYARD_TEMPORAL_ADDRESS=temporal.address)
     assert found == dict.fromkeys(["database", "temporal", "key", "worker", "restore"], "ok") | {"ironics": "advice"}

@@ -26,5 +26,5 @@ def test_a_machine_that_reboots_while_its_lookup_waits_is_still_cleaned(lab, mac
         machine.set_power("off")
         machine.set_power("on")
 
-    wait_for(lambda: node.read()["provision_state"] == "available", "the cleaning to end", 20)
+    wait_for(lambda: node.read()["provision_state"] == "available", "the cleaning to end")
     assert len(machines.log(machine, "disk_erase")) == 1
