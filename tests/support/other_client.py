@@ -1,6 +1,9 @@
 """Another client of a lab Ironic, such as Nova or an operator's shell, which changes nodes behind Ironyard's back."""
 
+from django.db import transaction
+
 from inventory.models import Host
+from inventory.services.hosts.host_records import lock_hosts
 from tests.support.waiting import wait_for
 
 
@@ -35,5 +38,8 @@ def as_watched(fleet, made):
     """Make the nodes of these hosts, which must be all that there are, into someone else's. Return the new hosts."""
     for host in made:
         remove(fleet, host, "extra/ironyard")
-    Host.objects.all().delete()
+    with transaction.atomic():
+        # Otherwise the observer could record a missing stamp as drift of a host that is half deleted.
+        lock_hosts([host.pk for host in made])
+        Host.objects.all().delete()
     return [wait_for(Host.objects.filter(node_uuid=host.node_uuid).first) for host in made]

@@ -18,6 +18,7 @@ from inventory.services.ironics import ironic_records
 from inventory.services.operations import operation_requests
 from inventory.services.operations.retry import retry_operation
 from tests.support.faults import Case, Saboteur, cases_for, undo_cases_for
+from tests.support.other_client import as_watched, change
 from tests.support.waiting import wait_for
 from workflows.steps.registry import STEP_FUNCTIONS
 from workflows.steps.step_run import Pending
@@ -69,11 +70,7 @@ def starting_hosts(fleet, kind, count):
 def lose_nodes(fleet, made):
     for host in made:
         real, path = fleet.lab.ironics[host.ironic.name], f"nodes/{host.node_uuid}"
-        real.request(
-            "PATCH",
-            path,
-            [{"op": "add", "path": f"/{key}", "value": key == "maintenance"} for key in ("maintenance", "protected")],
-        )
+        change(fleet, host, host.ironic.name, maintenance=True, protected=False)
         wait_for(lambda: real.request("DELETE", path).status_code in (204, 404))  # noqa: B023
         # Deleting it took maintenance, which the observer may have seen and taken for an operator's.
         Host.objects.filter(pk=host.pk).update(maintenance=False, version=F("version") + 1)
@@ -245,11 +242,7 @@ def test_the_same_holds_when_an_undo_step_is_unanswered_failed_or_cancelled(flee
 
 def test_the_same_holds_for_adopting_a_watched_node(fleet, saboteur):
     cases = cases_for("adopt", steps_of("adopt", Host(ironic_id=1)))
-    for host in fleet.running(len(cases), protected=False):
-        fleet.lab.ironics["ams-1"].request(
-            "PATCH", f"nodes/{host.node_uuid}", [{"op": "remove", "path": "/extra/ironyard"}]
-        )
-    Host.objects.all().delete()
+    as_watched(fleet, fleet.running(len(cases), protected=False))
     wait_for(lambda: Host.objects.filter(managed=False, state="provisioned").count() == len(cases))
 
     run_side_by_side(fleet, saboteur, "adopt", cases, list(Host.objects.all()))

@@ -133,11 +133,11 @@ def test_work_beyond_the_concurrency_limit_of_the_oldest_release_waits_for_a_slo
     first, second = fleet.hosts_in("available", 2)
     fleet.machine(first).hold("write_image")
     ahead = fleet.request("provision", first, image=fleet.image())
-    fleet.machine(first).wait_until_held(timeout=30)
+    fleet.machine(first).wait_until_held()
 
     behind = fleet.request("provision", second, image=fleet.image())
 
-    wait_for(behind.steps.filter(name="deploy", detail__contains="concurrent action limit").exists, timeout=30)
+    wait_for(behind.steps.filter(name="deploy", detail__contains="concurrent action limit").exists)
     fleet.machine(first).release()
     fleet.finish(ahead)
     fleet.finish(behind)

@@ -6,6 +6,7 @@ from deploy.lab.plan import IronicPlan
 from inventory.models import Operation
 from inventory.policy.access import SYSTEM
 from inventory.services import sites
+from inventory.services.ironics import ironic_records
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.extended
@@ -18,11 +19,13 @@ def cut_off_old_ironic(fleet, **policy):
     old = fleet.lab.add_ironic(IronicPlan("old", "ams", stock_power_sync=True, options=RELENTLESS))
     sites.create_site(SYSTEM, {"name": "ams", "proxy": fleet.lab.links["ams"].url})
     fleet.ironic("ams-2", accepts_hosts=False)
-    primary = fleet.ironic("old", standby="ams-2", down_after_seconds=2, **policy)
+    primary = fleet.ironic("old", standby="ams-2", **policy)
     hosts = fleet.running(2)
     # These BMCs keep sessions, so a change of credentials alone would not stop it.
     wait_for(lambda: all(fleet.machine(host).bmc.sessions() for host in hosts), "the old Ironic to log in")
     old.isolate()
+    # Any earlier, one slow answer would have counted as an outage.
+    ironic_records.edit_ironic(SYSTEM, "old", {"down_after_seconds": 2})
     return primary, hosts
 
 
