@@ -2,6 +2,7 @@
 
 import pytest
 
+from deploy.lab.distributions import STOCK_POWER_SYNC
 from deploy.lab.plan import IronicPlan
 from inventory.base.errors import Conflict
 from inventory.models import Drift, Host, Ironic, Operation, Tombstone
@@ -205,8 +206,7 @@ def test_an_emptied_ironic_is_reported_and_recovered_from_every_stable_state(fle
 
 def test_rule_2_split_brain_a_returning_ironic_powers_a_host_off_unless_we_clean_up(fleet):
     """One old Ironic holds both cases: its clean-up is kept from the control host alone."""
-    forcing = {"conductor": {"force_power_state_during_sync": True, "sync_power_state_interval": 8}}
-    old = fleet.lab.add_ironic(IronicPlan("old", "ams", options=forcing))
+    old = fleet.lab.add_ironic(IronicPlan("old", "ams", options=STOCK_POWER_SYNC))
     fleet.ironic("ams-2", accepts_hosts=False)
     primary = fleet.ironic("old", standby="ams-2")
     guarded, control = fleet.running(2)
@@ -222,7 +222,7 @@ def test_rule_2_split_brain_a_returning_ironic_powers_a_host_off_unless_we_clean
 
     old.start()
 
-    # If the clean-up is slower than the old Ironic's own sync, both machines go off.
+    # If the clean-up is slower than the old Ironic's own sync, which comes after a minute, both machines go off.
     wait_for(lambda: len(fleet.nodes("old")) < 2, "the clean-up")
     old.sync_power()
     wait_for(lambda: fleet.machine(control).power() == "off", "the old Ironic to force its stale power state")
@@ -237,9 +237,10 @@ def test_hosts_of_a_group_with_no_conductor_are_reported_and_moved_to_another(fl
     real.configure({"conductor": {"conductor_group": "row-b"}})
     real.restart()
 
-    groups = wait_for(lambda: Ironic.objects.get().assessment.get("groups"))
+    # A sweep during the restart may find no live conductor at all, and report the group with no other beside it.
+    stranded = [{"conductor_group": "row-a", "hosts": 1, "live_groups": ["row-b"]}]
+    wait_for(lambda: Ironic.objects.get().assessment.get("groups") == stranded, f"the report {stranded}")
 
-    assert groups == [{"conductor_group": "row-a", "hosts": 1, "live_groups": ["row-b"]}]
     ironic_records.regroup(SYSTEM, "rows", {"conductor_group": "row-a", "to": "row-b"})
     wait_for(lambda: fleet.node(host)["conductor_group"] == "row-b")
     fleet.run("power", host, action="off")

@@ -103,7 +103,7 @@ def test_a_claim_that_an_operation_could_not_release_is_released_later(fleet):
 def test_a_running_host_that_an_earlier_release_adopted_with_a_claim_says_how_to_keep_it(fleet):
     (host,) = fleet.running(1)
     change(fleet, host, instance_uuid=TENANT)
-    assert '"take": true' in wait_for(Drift.objects.first, timeout=10).detail
+    assert '"take": true' in wait_for(Drift.objects.first).detail
     assert fleet.run("adopt", host, ends="failed").error_code == "owned_elsewhere"
 
     fleet.run("adopt", host, take=True)
