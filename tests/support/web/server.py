@@ -1,12 +1,12 @@
 """The real web server, in a process of its own, on the tests' database."""
 
 import os
-import socket
 import subprocess
 import sys
 
 import requests
 
+from deploy.embedded.ports import free_port
 from tests.support.waiting import wait_for
 
 
@@ -14,8 +14,7 @@ class Server:
     """It fails whoever closes it if its log holds a traceback."""
 
     def __init__(self, log, **environment):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.log = log
         self.url = f"http://127.0.0.1:{self.port}"
         self.environment = {f"IRONYARD_{name}": value for name, value in environment.items()}
