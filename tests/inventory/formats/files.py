@@ -7,9 +7,10 @@ from pathlib import Path
 import openpyxl
 
 from inventory.formats import read_file
+from tests.support.builders import interfaces
 
 SAMPLES = Path(__file__).parent / "samples"
-MAC = "52:54:00:12:34:56"
+MAC = interfaces.MAC
 
 
 def sample(name):
