@@ -9,6 +9,7 @@ from websockets.sync.client import connect
 
 from tests.bench.plain_http import Http
 
+WORK = ("operation", "batch", "rollout")
 ENDS = ("succeeded", "failed", "cancelled", "waiting")
 TIMEOUT = timedelta(minutes=20)
 
@@ -40,7 +41,7 @@ class Api(Http):
     def _listen(self):
         for frame in self._socket:
             for event in json.loads(frame)["events"]:
-                if event["object"] in ("operation", "batch") and (verb := event["type"].partition(".")[2]) in ENDS:
+                if event["object"] in WORK and (verb := event["type"].partition(".")[2]) in ENDS:
                     with self._news:
                         self._ends[event["id"]] = verb, event["data"]
                         self._news.notify_all()

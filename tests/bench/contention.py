@@ -1,4 +1,4 @@
-"""What a frozen Ironic or a large batch does to everybody else's work."""
+"""What a frozen Ironic or a large batch does to everybody else's work, and what a rollout adds to a batch."""
 
 import statistics
 import time
@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import cycle
 
 from tests.bench.display import doing
-from tests.bench.meter import Meter
+from tests.bench.meter import Meter, accounts
 from tests.bench.results import Result
 
 REBOOT = {"action": "reboot"}
@@ -14,6 +14,8 @@ REBOOT = {"action": "reboot"}
 PAUSE_SECONDS = 0.8
 # Longer than a call to an Ironic may take, so that the frozen Ironic's timeouts and retries fall within it.
 SAMPLING_SECONDS = 20
+# A batch's default concurrency, which is also the rollout's `max_unavailable`.
+AT_ONCE = 10
 
 
 def _reboot(api, host):
@@ -57,17 +59,18 @@ def frozen_ironic(fleet):
 
 
 def batches(fleet):
+    """Time a small batch, a large one and a rollout of the same hosts. Single reboots go on beside each of them."""
     api, size = fleet.api, fleet.size
     everyone = fleet.running()
     chosen, others = everyone[: size.batch], cycle(everyone[size.batch :])
-    small, large = Meter(fleet.stage), Meter(fleet.stage)
+    small, large, rolled = Meter(fleet.stage), Meter(fleet.stage), Meter(fleet.stage)
 
-    def run(meter, hosts):
-        """Single reboots go on beside either size, so that both pay the same for them."""
+    def run(meter, path, hosts, **options):
         with meter.round():
-            batch = api.ask_batch("power", hosts, REBOOT)
-            samples = _reboots(api, others, lambda: api.has_ended(batch))
-        ended = api.finish(batch)
+            work = api.call("POST", path, {"kind": "power", "params": REBOOT, "hosts": hosts, **options})
+            samples = _reboots(api, others, lambda: api.has_ended(work))
+        ended = api.finish(work)
+        assert ended["counts"]["succeeded"] == len(hosts), ended
         took = datetime.fromisoformat(ended["finished_at"]) - datetime.fromisoformat(ended["created_at"])
         return 1000 * took.total_seconds() / len(hosts), samples
 
@@ -76,9 +79,9 @@ def batches(fleet):
         advance()
         each_of_few = []
         for _ in range(size.rounds):
-            each_of_few.append(run(small, chosen[: size.batch // 10])[0])
+            each_of_few.append(run(small, "batches/", chosen[: size.batch // 10], concurrency=AT_ONCE)[0])
             advance()
-        each_of_many, meanwhile = run(large, chosen)
+        each_of_many, meanwhile = run(large, "batches/", chosen, concurrency=AT_ONCE)
         advance()
         idle += _reboots_for_a_while(api, others)
     work = f"Time per host, a batch of {size.batch:,} against {size.batch // 10:,}"
@@ -86,3 +89,8 @@ def batches(fleet):
     yield Result(work, each_of_many, statistics.median(each_of_few), "ms", at_most=1.2, remark=remark)
     work = f"A reboot during the batch of {size.batch:,}"
     yield Result(work, statistics.median(meanwhile), statistics.median(idle), "ms", at_most=2)
+
+    with doing(f"A rollout of {size.batch:,} reboots"):
+        each_rolled, _ = run(rolled, "rollouts/", chosen, by="site", max_unavailable=AT_ONCE)
+    work = f"Time per host, a rollout of {size.batch:,} against a batch"
+    yield Result(work, each_rolled, each_of_many, "ms", at_most=1.2, remark=accounts(rolled, large, size.batch))
