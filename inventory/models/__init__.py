@@ -20,7 +20,7 @@ from inventory.models.events import Event
 from inventory.models.hosts import BootMode, BootModeSource, ClusterRole, HealthRecord, Host, HostArchive, HostState
 from inventory.models.images import Image, ImageFormat, Mirror
 from inventory.models.installation import KeyCheck, Restore
-from inventory.models.ironics import Auth, Conductor, Fencing, Ironic, IronicStatus
+from inventory.models.ironics import Auth, Conductor, Fencing, Ironic, IronicStatus, StandbyMode
 from inventory.models.logs import HostLog, LogSource
 from inventory.models.metal3 import ManagementCluster, ManagementStatus, Resource
 from inventory.models.monitoring import Delivery, DeliveryState, Heartbeat, Topic, Webhook, WebhookCursor
@@ -43,6 +43,7 @@ from inventory.models.rollouts import (
 )
 from inventory.models.saved_views import SavedView
 from inventory.models.sites import FailureDomain, Site
+from inventory.models.warm_copies import CopyState, WarmCopy
 
 __all__ = [
     "OPEN_STATES",
@@ -67,6 +68,7 @@ __all__ = [
     "Compliance",
     "Conductor",
     "ConnectionStatus",
+    "CopyState",
     "CredentialChange",
     "Delivery",
     "DeliveryState",
@@ -123,6 +125,7 @@ __all__ = [
     "SignInCode",
     "Site",
     "Spread",
+    "StandbyMode",
     "Step",
     "StepState",
     "SyncState",
@@ -130,6 +133,7 @@ __all__ = [
     "Tombstone",
     "Topic",
     "WaitsFor",
+    "WarmCopy",
     "Wave",
     "WaveStage",
     "WavesBy",

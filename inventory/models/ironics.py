@@ -24,6 +24,11 @@ class Fencing(models.TextChoices):
     BMC = "bmc", "BMC"
 
 
+class StandbyMode(models.TextChoices):
+    COLD = "cold"
+    WARM = "warm"
+
+
 class IronicStatus(models.TextChoices):
     UNKNOWN = "unknown"
     UP = "up"
@@ -77,6 +82,7 @@ class Ironic(models.Model):
     poll_seconds = models.FloatField(default=10)
     down_after_seconds = models.FloatField(default=120)
     standby = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="standby_for")
+    standby_mode = models.CharField(max_length=10, choices=StandbyMode, default=StandbyMode.COLD, db_default="cold")
     fencing = models.CharField(max_length=20, choices=Fencing, default=Fencing.MANUAL)
     fencing_url_sealed = models.TextField(blank=True)
     fencing_url = Sealed[str](str)

@@ -12,11 +12,14 @@ from inventory.nodes.node_secrets import username_of
 Node = dict[str, Any]
 
 STAMP = "ironyard"
+# The stamp of a warm copy has this key, until the copy becomes its host's node.
+COPY_MARK = "warm_copy"
 # The reasons that we give for maintenance of our own.
 MOVING = "Ironyard: moving between Ironics"
 CHANGING_DRIVER = "Ironyard: changing the driver"
 CHANGING_PASSWORD = "Ironyard: changing the BMC's password"
 STALE_COPY = "Ironyard: a stale copy, about to be deleted"
+WARM_COPY = "Ironyard: a warm standby's copy of a node that another Ironic runs"
 HELD = "Ironyard: held until the old Ironic's node is fenced, since it may still finish its work"
 _POWER = {"power on": "on", "power off": "off"}
 
