@@ -29,7 +29,19 @@ FILL_ATTEMPTS = 3
 )
 @options.vms
 @options.kvm
-def demo(data: DataDir, port: int, listen: str, public_url: str | None, kubernetes: bool, vms: int, kvm: bool) -> None:
+@options.link_delay
+@options.bmc_delay
+def demo(
+    data: DataDir,
+    port: int,
+    listen: str,
+    public_url: str | None,
+    kubernetes: bool,
+    vms: int,
+    kvm: bool,
+    link_delay: int | None,
+    bmc_delay: int | None,
+) -> None:
     """Run everything, with a lab of real Ironics and a fleet that fills in while you watch."""
     require_lab_extra()
     from deploy.embedded.installation import open_installation
@@ -47,6 +59,7 @@ def demo(data: DataDir, port: int, listen: str, public_url: str | None, kubernet
             fetch_programs()  # here, where a slow download does not count as a slow start
         _prepare_guests(lab_directory, vms, kvm)
         lab_flags = ["--vms", str(vms), *(["--kvm"] if kvm else []), *(["--kubernetes-machines"] if kubernetes else [])]
+        lab_flags += ["--link-delay", str(link_delay or 0), "--bmc-delay", str(bmc_delay or 0)]
         if data.postgres_data.exists() and not lab_directory.exists():
             installation.start()
             _refuse_a_real_fleet(data)

@@ -55,6 +55,12 @@ vms = click.option(
 kvm = click.option(
     "--kvm", is_flag=True, envvar="IRONYARD_LAB_KVM", help="Run virtual machines under KVM, in place of emulation."
 )
+link_delay = click.option(
+    "--link-delay", type=click.IntRange(0, 60_000), metavar="MS", help="Milliseconds for a round trip through a link."
+)
+bmc_delay = click.option(
+    "--bmc-delay", type=click.IntRange(0, 60_000), metavar="MS", help="Milliseconds that a BMC takes for each call."
+)
 
 
 def checked_listener(

@@ -1,6 +1,7 @@
 """The lab's Redfish BMCs are the sushy-tools application, with accounts, sessions and a log of writes."""
 
 import json
+import time
 import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,6 +17,7 @@ from deploy.lab.bmc_access import guard_access, service_links
 from deploy.lab.bmc_dell import job_service_routes
 from deploy.lab.bmc_drivers import Systems, VirtualMedia
 from deploy.lab.bmc_request import OWNER, link, refuse
+from deploy.lab.delays import Delays
 from deploy.lab.errors import LabError
 from deploy.lab.hardware import MANUFACTURER
 from deploy.lab.machine import Machine, MachineState
@@ -58,10 +60,12 @@ def bmc_application(machines: Mapping[str, Machine], state_directory: Path) -> f
     return app
 
 
-def bmc_of(machine: str | None, app: flask.Flask) -> WSGIApplication:
+def bmc_of(machine: str | None, app: flask.Flask, delays: Delays) -> WSGIApplication:
     """Return the application that answers at the port of this machine's BMC, or with None at a port for them all."""
 
     def answer(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if delays.bmc_ms:
+            time.sleep(delays.bmc_ms / 1000)
         return app(environ | {OWNER: machine}, start_response)
 
     return answer

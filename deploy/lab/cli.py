@@ -50,7 +50,17 @@ def lab() -> None:
 @click.option("--kubernetes-machines", is_flag=True, hidden=True)
 @options.vms
 @options.kvm
-def start(directory: Path, plan_file: Path | None, kubernetes_machines: bool, vms: int, kvm: bool) -> None:
+@options.link_delay
+@options.bmc_delay
+def start(
+    directory: Path,
+    plan_file: Path | None,
+    kubernetes_machines: bool,
+    vms: int,
+    kvm: bool,
+    link_delay: int | None,
+    bmc_delay: int | None,
+) -> None:
     """Run the lab in the foreground, resuming whatever the directory holds."""
 
     def announce() -> None:
@@ -60,6 +70,7 @@ def start(directory: Path, plan_file: Path | None, kubernetes_machines: bool, vm
     if plan_file and vms:
         raise click.UsageError('--vms adds to the demo\'s plan. In your own, give a machine "virtual": true.')
     plan = _read_plan(plan_file) if plan_file else demo_plan(kubernetes_machines, vms)
+    plan.delays.change(link_delay, bmc_delay)
     _run(directory, replace(plan, kvm=plan.kvm or kvm), until_stdin_closes=False, on_ready=announce)
 
 
@@ -120,7 +131,7 @@ def status(directory: Path) -> None:
     _print_table(
         [["SITE", "LINK", "PROXY"], *([each.site, each.status(), each.url] for each in running.links.values())]
     )
-    click.echo()
+    click.echo(f"{running.delays()}\n")
     if conductors := [(name, each) for name, ironic in running.ironics.items() for each in ironic.conductors]:
         rows = [[name, str(each.number), each.status(), each.hostname] for name, each in conductors]
         _print_table([["IRONIC", "CONDUCTOR", "STATUS", "HOST NAME"], *rows])
@@ -178,6 +189,17 @@ def link(action: str, site: str, directory: Path) -> None:
         raise LabError(f"The lab has no link to a site named {site}. It has: {', '.join(links)}.")
     getattr(links[site], action)()
     click.echo(f"The link to {site}, the proxy {links[site].url}, is {links[site].status()}.")
+
+
+@lab.command()
+@options.link_delay
+@options.bmc_delay
+@lab_directory
+def delay(link_delay: int | None, bmc_delay: int | None, directory: Path) -> None:
+    """Show or change the delays of the links and the BMCs, until the lab stops."""
+    running = Lab.attach(directory)
+    running.set_delays(link_delay, bmc_delay)
+    click.echo(str(running.delays()))
 
 
 def _ironic(running: Lab, name: str) -> LabIronic:

@@ -14,6 +14,7 @@ import psutil
 import requests
 
 from deploy.lab import images, oldest_release
+from deploy.lab.delays import Delays
 from deploy.lab.errors import LabError
 from deploy.lab.handles import LabIronic, LabLink, LabMachine
 from deploy.lab.journal import Journal, LogEntry
@@ -89,6 +90,13 @@ class Lab:
 
     def status(self) -> dict[str, Any]:
         return self._control("GET", "status")
+
+    def delays(self) -> Delays:
+        return Delays(**self.status()["delays"])
+
+    def set_delays(self, link_ms: int | None = None, bmc_ms: int | None = None) -> None:
+        """Change the delays that are given, for open connections too, until the lab stops."""
+        self._control("PATCH", "delays", {"link_ms": link_ms, "bmc_ms": bmc_ms})
 
     def add_ironic(self, plan: IronicPlan) -> LabIronic:
         oldest_release.prepare(self.directory, [plan])

@@ -52,6 +52,7 @@ def control_routes(
             "ready": ready.is_set(),
             "ironics": {name: each.describe() for name, each in list(ironics.items())},
             "cut_links": sorted(links.cut_sites),
+            "delays": asdict(links.delays),
             "isolated": [name for name in list(ironics) if manifest.ports.get(f"ironic/{name}") in links.blocked_ports],
             "machines": {name: describe(machine) for name, machine in machines.items()},
         }
@@ -108,6 +109,11 @@ def control_routes(
         site = flask.request.get_json()["site"]
         _find(manifest.link_ports, site, "link")
         links.set_cut(site, action == "cut")
+        return {}
+
+    @routes.patch("/delays")
+    def change_delays() -> Any:
+        links.delays.change(**flask.request.get_json())
         return {}
 
     @routes.post("/ironics/<name>/conductors/<int:number>/<any(start, stop, kill):action>")

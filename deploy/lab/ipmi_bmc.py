@@ -11,6 +11,7 @@ from typing import Any
 from pyghmi.ipmi.bmc import Bmc
 
 from deploy.lab import loopback
+from deploy.lab.delays import Delays
 from deploy.lab.errors import LabError
 from deploy.lab.machine import Machine
 
@@ -38,14 +39,22 @@ class Passwords:
 
 
 class IpmiBmc(Bmc):
-    def __init__(self, machine: Machine, port: int) -> None:
+    def __init__(self, machine: Machine, port: int, delays: Delays) -> None:
         try:
             super().__init__(Passwords(machine), port=port, address=loopback.IPV4)
         except OSError as error:
             raise LabError(f"The lab cannot listen on UDP port {port}: {os.strerror(error.errno or 0)}.") from error
         # pyghmi makes the socket blocking in one thread while another reads it, which could stall every BMC.
         self.serversocket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 20_000))
-        self._machine = machine
+        self._machine, self._delays = machine, delays
+
+    def handle_raw_request(self, request: dict[str, Any], session: Any) -> None:
+        """Answer a command after the delay. One thread reads for every BMC, so another has to wait."""
+        if not self._delays.bmc_ms:
+            return super().handle_raw_request(request, session)
+        timer = threading.Timer(self._delays.bmc_ms / 1000, super().handle_raw_request, (request, session))
+        timer.daemon = True
+        timer.start()
 
     def get_power_state(self) -> str:
         return self._machine.state.power
@@ -92,10 +101,10 @@ class IpmiBmc(Bmc):
             self._machine.record("bmc_write", method="IPMI", path=path, body=body)
 
 
-def serve_ipmi(machines: Mapping[str, Machine], ports: Mapping[str, int]) -> None:
+def serve_ipmi(machines: Mapping[str, Machine], ports: Mapping[str, int], delays: Delays) -> None:
     """Answer for the machine of each name in `ports`. pyghmi has one loop in a process, so call this once."""
     for name, port in ports.items():
-        IpmiBmc(machines[name], port)
+        IpmiBmc(machines[name], port, delays)
     if ports:
         threading.Thread(target=_answer, daemon=True).start()
 

@@ -1,7 +1,10 @@
-"""Each site of the lab has a link, which is an HTTP CONNECT proxy on loopback that can be cut."""
+"""Each site of the lab has a link, which is an HTTP CONNECT proxy on loopback that can be cut or delayed."""
 
+import select
 import socket
 import threading
+import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,8 +13,11 @@ from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
 
 from deploy.lab import loopback
+from deploy.lab.delays import Delays
 
 CHUNK_BYTES = 65536
+# A delayed link reads no more while it holds this many chunks in one direction.
+CHUNKS_IN_FLIGHT = 256
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,8 @@ class Tunnel:
 
 
 class Links:
-    def __init__(self) -> None:
+    def __init__(self, delays: Delays | None = None) -> None:
+        self.delays = delays or Delays()
         self.cut_sites: set[str] = set()
         self.blocked_ports: set[int] = set()
         self._tunnels: set[Tunnel] = set()
@@ -88,16 +95,17 @@ class _ProxyRequest(BaseHTTPRequestHandler):
             return self.send_error(HTTPStatus.BAD_REQUEST)
         if not loopback.is_loopback(host):
             return self.send_error(HTTPStatus.FORBIDDEN, "The lab reaches loopback addresses only")
-        tunnel = Tunnel(self._site, port, self.connection)
+        tunnel, delays = Tunnel(self._site, port, self.connection), self._links.delays
+        time.sleep(delays.link_ms / 1000)
         with self._links.tracking(tunnel):
             if not (self._links.allows(tunnel) and (server := _connect(host, port))):
                 return None if self._site in self._links.cut_sites else self.send_error(HTTPStatus.BAD_GATEWAY)
             with server:
                 self.send_response_only(HTTPStatus.OK)
                 self.end_headers()
-                replies = threading.Thread(target=_copy, args=(server, self.connection), daemon=True)
+                replies = threading.Thread(target=_copy, args=(server, self.connection, delays), daemon=True)
                 replies.start()
-                _copy(self.connection, server)
+                _copy(self.connection, server, delays)
                 replies.join()
 
     def log_message(self, format: str, *args: object) -> None:
@@ -113,11 +121,41 @@ def _connect(host: str, port: int) -> socket.socket | None:
     return server
 
 
-def _copy(source: socket.socket, target: socket.socket) -> None:
+def _copy(source: socket.socket, target: socket.socket, delays: Delays) -> None:
     with suppress(OSError):
-        while data := source.recv(CHUNK_BYTES):
+        for data in _delayed_chunks(source, delays):
             target.sendall(data)
     _shut_down(target, socket.SHUT_WR)
+
+
+def _delayed_chunks(source: socket.socket, delays: Delays) -> Iterator[bytes]:
+    """Yield each chunk half a round trip after it came. Reading goes on meanwhile, so the delays do not add up."""
+    in_flight: deque[tuple[float, bytes]] = deque()
+    readable = select.poll()
+    readable.register(source, select.POLLIN)
+    is_open = True
+    while is_open or in_flight:
+        if in_flight:
+            wait = max(in_flight[0][0] - time.monotonic(), 0)
+            if not (wait and is_open and len(in_flight) < CHUNKS_IN_FLIGHT):
+                if wait:
+                    time.sleep(wait)
+                yield in_flight.popleft()[1]
+                continue
+            if not readable.poll(1000 * wait):
+                continue
+        if data := _receive(source):
+            in_flight.append((time.monotonic() + delays.link_ms / 2000, data))
+        else:
+            is_open = False
+
+
+def _receive(source: socket.socket) -> bytes:
+    """Take a reset for the end, so that what came before it is still delivered."""
+    try:
+        return source.recv(CHUNK_BYTES)
+    except OSError:
+        return b""
 
 
 def _shut_down(connection: socket.socket, how: int) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from deploy.lab.delays import Delays
 from deploy.lab.errors import LabError
 
 Auth = Literal["none", "http_basic", "keystone"]
@@ -94,6 +95,7 @@ class LabPlan:
     kvm: bool = False
     # Virtual machines reach these ports of loopback too, such as that of the lab's Kubernetes.
     guest_ports: Sequence[int] = ()
+    delays: Delays = field(default_factory=Delays)
 
     def __post_init__(self) -> None:
         if not all(type(port) is int and 0 < port < 65536 for port in self.guest_ports):
@@ -103,7 +105,8 @@ class LabPlan:
     def from_json(cls, data: Mapping[str, Any]) -> "LabPlan":
         ironics = [IronicPlan(**ironic) for ironic in data["ironics"]]
         machines = [MachinePlan(**machine) for machine in data["machines"]]
-        return cls(ironics, machines, **{key: data[key] for key in ("pace", "kvm", "guest_ports") if key in data})
+        settings = {key: data[key] for key in ("pace", "kvm", "guest_ports") if key in data}
+        return cls(ironics, machines, delays=Delays(**data.get("delays", {})), **settings)
 
 
 def needs_guest_images(ironics: Iterable[IronicPlan], machines: Iterable[MachinePlan]) -> bool:

@@ -25,6 +25,7 @@ from deploy.lab.agent_api import agent_routes
 from deploy.lab.bmc import bmc_application, bmc_of
 from deploy.lab.certificates import ensure_certificates
 from deploy.lab.control import control_routes
+from deploy.lab.delays import Delays
 from deploy.lab.errors import LabError
 from deploy.lab.files import file_routes
 from deploy.lab.flashing import resume_flashes
@@ -68,7 +69,7 @@ def run_lab(directory: Path, plan: LabPlan, until_stdin_closes: bool, on_ready: 
         try:
             for ironic in ironics.values():
                 ironic.launch()
-            serve_machines(manifest, ironics, ready)
+            serve_machines(manifest, ironics, ready, plan.delays)
             deadline = time.monotonic() + START_SECONDS
             while not stopping.wait(0.1):
                 if ready.is_set():
@@ -120,7 +121,9 @@ def _sole_use_of(directory: Path, timeout: float) -> Iterator[None]:
         yield
 
 
-def serve_machines(manifest: Manifest, ironics: dict[str, IronicProcess], ready: threading.Event) -> None:
+def serve_machines(
+    manifest: Manifest, ironics: dict[str, IronicProcess], ready: threading.Event, delays: Delays
+) -> None:
     """Serve the machines, their BMCs and the lab's services until the process ends. Call this once in a process."""
     journal, switch = Journal(manifest.directory), Switch()
     machines = {
@@ -130,10 +133,10 @@ def serve_machines(manifest: Manifest, ironics: dict[str, IronicProcess], ready:
         for name, plan in manifest.machines.items()
     }
 
-    serve_ipmi(machines, manifest.ipmi_ports)
-    _serve_redfish(manifest, {name: each for name, each in machines.items() if not each.hardware.plan.ipmi})
+    serve_ipmi(machines, manifest.ipmi_ports, delays)
+    _serve_redfish(manifest, {name: each for name, each in machines.items() if not each.hardware.plan.ipmi}, delays)
 
-    links = Links()
+    links = Links(delays)
     for site, port in manifest.link_ports.items():
         links.serve(site, port)
 
@@ -152,7 +155,7 @@ def serve_machines(manifest: Manifest, ironics: dict[str, IronicProcess], ready:
             threading.Thread(target=run_agents, args=(machine, ironics, manifest.services_url), daemon=True).start()
 
 
-def _serve_redfish(manifest: Manifest, machines: dict[str, Machine]) -> None:
+def _serve_redfish(manifest: Manifest, machines: dict[str, Machine], delays: Delays) -> None:
     app = bmc_application(machines, manifest.directory / "bmc")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(manifest.certificates / "bmc.crt", manifest.certificates / "bmc.key")
@@ -160,7 +163,7 @@ def _serve_redfish(manifest: Manifest, machines: dict[str, Machine]) -> None:
         kind, _, machine = listener.partition("/")
         if kind in ("bmc", "bmc-tls"):
             for host in [loopback.IPV4, loopback.IPV6] if manifest.ipv6 else [loopback.IPV4]:
-                _serve(bmc_of(machine or None, app), host, port, tls if kind == "bmc-tls" else None)
+                _serve(bmc_of(machine or None, app, delays), host, port, tls if kind == "bmc-tls" else None)
 
 
 def _serve(app: WSGIApplication, host: str, port: int, tls: ssl.SSLContext | None = None) -> None:

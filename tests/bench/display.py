@@ -6,6 +6,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from tests.bench.results import Crash
+
 console = Console(highlight=False, markup=False)
 if not console.is_terminal:
     console.width = 160
@@ -42,6 +44,8 @@ def _verdict(result):
 
 
 def show_result(result):
+    if isinstance(result, Crash):
+        return console.print(f"{result.part} CRASHED:\n{result.error}", style="red")
     figures = f"{_figure(result.ours, result.unit)} against {_figure(result.baseline, result.unit)}"
     line = f"{result.work}: {figures}, {result.ratio:.2f}x, {_verdict(result)}"
     console.print(line, style="red" if result.misses else "green")
@@ -52,6 +56,9 @@ def show_result(result):
 def show_table(results):
     table = Table("Work", "Ironyard", "Baseline", "Ratio", "Target", "")
     for result in results:
+        if isinstance(result, Crash):
+            table.add_row(result.part, "", "", "", "", f"CRASHED: {result.error.splitlines()[-1][:200]}", style="red")
+            continue
         figures = (_figure(value, result.unit) for value in (result.ours, result.baseline))
         target = ", ".join([result.target, *result.conditions])
         style = "red" if result.misses else None

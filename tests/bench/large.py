@@ -5,6 +5,7 @@ import os
 
 from deploy.lab.plan import LabPlan
 from deploy.startup import set_up_django
+from tests.bench.results import surviving
 from tests.bench.stage import quiet_ironic, staged
 
 PARTS = ("pages", "find", "sweep", "websockets", "frozen", "batches", "soak")
@@ -41,4 +42,4 @@ def measure(size, wanted):
             soak.soak(fleet, browser, pids),
         )
         for name, results in zip(PARTS, parts, strict=True):
-            yield from results if name in wanted else ()
+            yield from surviving(name, results) if name in wanted else ()

@@ -1,6 +1,7 @@
 """What a measurement found, and whether that meets its target."""
 
 import math
+import traceback
 from dataclasses import dataclass, field
 
 
@@ -30,6 +31,22 @@ class Result:
     def misses(self):
         in_reach = self.ratio >= self.faster if self.faster else self.ratio <= self.at_most
         return ([] if in_reach else [self.target]) + [name for name, held in self.conditions.items() if not held]
+
+
+@dataclass(frozen=True)
+class Crash:
+    """A part that ended before it had given all its results."""
+
+    part: str
+    error: str
+
+
+def surviving(part, results):
+    """Yields a part's results, and then a `Crash` in place of its exception."""
+    try:
+        yield from results
+    except Exception:
+        yield Crash(part, traceback.format_exc())
 
 
 def percentile(samples, per_cent):

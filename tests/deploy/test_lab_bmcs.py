@@ -10,6 +10,7 @@ from werkzeug.test import Client
 
 from deploy.lab.bmc_accounts import ACCOUNTS
 from deploy.lab.bmc_sessions import SESSIONS
+from deploy.lab.delays import Delays
 from deploy.lab.errors import LabError
 from deploy.lab.handles import LabMachine
 from deploy.lab.hardware import Hardware
@@ -185,7 +186,7 @@ def test_a_port_for_all_bmcs_checks_the_password_of_the_machine_in_the_path(bmcs
 
     changed, other = bmcs.take(), bmcs.take()
     changed.set_bmc_password("changed")
-    client = Client(bmc_of(None, app))
+    client = Client(bmc_of(None, app, Delays()))
 
     assert [client.get(each.system_path, auth=("admin", "changed")).status_code for each in (changed, other)] == [
         200,

@@ -9,6 +9,7 @@ import pytest
 from deploy.lab import ipmitool
 from deploy.lab.certificates import ensure_certificates
 from deploy.lab.client import Lab
+from deploy.lab.delays import Delays
 from deploy.lab.manifest import Manifest
 from deploy.lab.plan import IronicPlan, LabPlan, MachinePlan, racks_of_machines
 from tests.support.prerequisites import fail_or_skip
@@ -79,7 +80,7 @@ def bmc_lab(tmp_path_factory):
     (directory := tmp_path_factory.mktemp("bmcs") / "lab").mkdir()
     manifest = Manifest.prepare(directory, LabPlan([], racks_of_machines("ams", 1, 6)))
     ensure_certificates(manifest.certificates)
-    serve_machines(manifest, {}, threading.Event())
+    serve_machines(manifest, {}, threading.Event(), Delays())
     return Lab(manifest.directory)
 
 
@@ -93,6 +94,8 @@ def bmcs(bmc_lab):
 
 def restore_links(lab):
     status = lab.status()
+    if any(status["delays"].values()):
+        lab.set_delays(0, 0)
     for site in status["cut_links"]:
         lab.links[site].restore()
     for name in status["isolated"]:
