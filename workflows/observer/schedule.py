@@ -16,7 +16,9 @@ from workflows.ironic.connection import connection_settings
 from workflows.observer.readings import read_due_hosts
 from workflows.observer.repairs import ironics_with_repairs, run_repairs
 from workflows.observer.sweep import Sweeper
+from workflows.runtime.leases import Leases
 from workflows.runtime.sharding import WorkerShard
+from workflows.runtime.staggering import next_start, phase_of
 from workflows.runtime.timings import Clock, Timings
 
 logger = logging.getLogger(__name__)
@@ -24,6 +26,9 @@ logger = logging.getLogger(__name__)
 REPAIR_CHECK_SECONDS = 0.75
 # So that a slow schedule does not delay the verdict `down`, or the return to work.
 FAILING_POLL_SECONDS = 5
+# A sweep holds whole records in memory, and every Ironic needs them read when a worker starts or its network returns.
+WHOLE_READINGS_AT_ONCE = 8
+WHOLE_READING_LEASE_SECONDS = 5
 
 
 @dataclass
@@ -37,8 +42,11 @@ class _Job:
     def running(self) -> bool:
         return self.thread is not None and self.thread.is_alive()
 
-    def start_if_due(self, ironic: Ironic, interval: float) -> None:
-        if not self.running and self.clock.now() - self.started >= interval:
+    def start_if_due(self, ironic: Ironic, interval: float, *, staggered: bool = False) -> None:
+        due = self.started + interval
+        if staggered and self.thread:
+            due = next_start(self.started, interval, phase_of(ironic.pk))
+        if not self.running and self.clock.now() >= due:
             self.started = self.clock.now()
             self.thread = threading.Thread(
                 target=_guarded, args=(self.work, ironic), name=f"observe-{ironic}", daemon=True
@@ -73,6 +81,7 @@ class Observer:
         self._shard = WorkerShard()
         self._repairs_checked = float("-inf")
         self._watches: dict[int, _Watch] = {}
+        self._whole_readings = Leases(WHOLE_READINGS_AT_ONCE, WHOLE_READING_LEASE_SECONDS)
 
     def start(self) -> None:
         self._thread.start()
@@ -104,14 +113,14 @@ class Observer:
             watch = self._watches.get(ironic.pk)
             if watch is None or watch.settings != connection_settings(ironic):
                 read = partial(read_due_hosts, limit=self._timings.readings_per_round)
-                jobs = (_Job(work, self._clock) for work in (Sweeper().sweep, run_repairs, read))
+                sweeper = Sweeper(phase_of(ironic.pk), self._whole_readings.held)
+                jobs = (_Job(work, self._clock) for work in (sweeper.sweep, run_repairs, read))
                 watch = _Watch(connection_settings(ironic), *jobs)
                 self._watches[ironic.pk] = watch
             ailing = ironic.status != "up"
-            watch.sweep.start_if_due(
-                ironic, min(ironic.poll_seconds, FAILING_POLL_SECONDS) if ailing else ironic.poll_seconds
-            )
+            interval = min(ironic.poll_seconds, FAILING_POLL_SECONDS) if ailing else ironic.poll_seconds
+            watch.sweep.start_if_due(ironic, interval, staggered=not ailing)
             if ironic.pk in with_repairs:
                 watch.repairs.start_if_due(ironic, self._timings.repair)
             if not ailing:
-                watch.readings.start_if_due(ironic, self._timings.reading_round)
+                watch.readings.start_if_due(ironic, self._timings.reading_round, staggered=True)

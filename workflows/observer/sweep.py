@@ -1,8 +1,11 @@
 """One sweep: a poll of one Ironic, which sends only GETs."""
 
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
+from inventory.base.connections import release_connection
 from inventory.base.errors import IronyardError
 from inventory.models import Ironic
 from inventory.models.ironics import AccessProblem, LinkProblem
@@ -42,7 +45,10 @@ def polls_per_whole_reading(nodes: int) -> int:
 
 
 class Sweeper:
-    def __init__(self) -> None:
+    def __init__(self, phase: float = 0, lease: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
+        """`phase`, from 0 to 1, staggers the readings of whole records, and a sweep that reads them holds `lease`."""
+        self._phase, self._lease = phase, lease
+        self._polls = 0
         self._unlisted_nodes: dict[str, WholeNode] = {}
         self._tampered: dict[str, tuple[tuple[int, int], DriftFinding]] = {}
         self._polls_until_whole = 0
@@ -52,13 +58,21 @@ class Sweeper:
         self._takeover_ends = float("-inf")
 
     def sweep(self, ironic: Ironic) -> None:
+        with ExitStack() as until_recorded:
+            self._sweep(ironic, until_recorded)
+        self._polls += 1
+
+    def _sweep(self, ironic: Ironic, until_recorded: ExitStack) -> None:
         listing = begin_listing(ironic)
         listing.tampered = self._tampered
         self._power.begin(listing)
         try:
             client = IronicClient(ironic, timeout=min(30, max(3, ironic.down_after_seconds)))
             version = client.negotiate()
-            self._read_nodes(client, listing)
+            if not self._read_listed_fields(client, listing):
+                release_connection()
+                until_recorded.enter_context(self._lease())
+                self._read_whole_records(client, listing)
             self._discovered.sort_out(client, listing)
             if listing.arriving:
                 self._polls_until_whole = 1
@@ -88,14 +102,18 @@ class Sweeper:
             self._takeover_ends = time.monotonic() + TAKEOVER_SECONDS
         self._live_conductors = live
 
-    def _read_nodes(self, client: IronicClient, listing: Listing) -> None:
+    def _read_listed_fields(self, client: IronicClient, listing: Listing) -> bool:
+        """List the nodes, unless whole records are due, and return whether that is enough for this sweep."""
         self._polls_until_whole -= 1
         if self._polls_until_whole > 0 and time.monotonic() >= self._takeover_ends:
             fields = [*LISTED_FIELDS, *(["health"] if client.version >= HEALTH_API else [])]
             listing.nodes = client.nodes((*fields, *([POWER_CHANGE_FIELD] if self._power.old_owners else [])))
             if not self._new_nodes_in(listing):
                 listing.whole = self._unlisted_nodes
-                return
+                return True
+        return False
+
+    def _read_whole_records(self, client: IronicClient, listing: Listing) -> None:
         listing.nodes = client.nodes()
         new_nodes, whole = self._new_nodes_in(listing), {uuid: WholeNode(node) for uuid, node in listing.nodes.items()}
         for collection, query in _related_collections(whole):
@@ -107,8 +125,9 @@ class Sweeper:
                 whole[node["parent_node"]].children.append(node)
         listing.whole, listing.whole_is_fresh = whole, True
         self._unlisted_nodes = {uuid: whole[uuid] for uuid in whole.keys() - listing.known.keys()}
+        polls = polls_per_whole_reading(len(whole))
         # A node that has just been created gets its ports a moment later.
-        self._polls_until_whole = 1 if new_nodes else polls_per_whole_reading(len(whole))
+        self._polls_until_whole = 1 if new_nodes else polls - (self._polls + int(self._phase * polls)) % polls
 
     def _new_nodes_in(self, listing: Listing) -> set[str]:
         unknown = listing.nodes.keys() - listing.known.keys() - self._unlisted_nodes.keys()
