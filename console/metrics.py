@@ -1,10 +1,12 @@
 """Each scrape reads the Prometheus metrics from the database, so every web process gives the same answer."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
-from django.db.models import Count, F, Min, Q, Sum
+from django.db.models import Count, Min, Q
 from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -35,13 +37,13 @@ from inventory.services.capacity.usage import USES, capacity_of
 from inventory.services.failover.drill_results import last_standby_drills
 from inventory.services.ironics.ironic_records import visible_ironics
 from inventory.services.operations.operation_requests import visible_operations
+from inventory.services.operations.totals import DURATION_BUCKETS, ended_totals
 from inventory.services.rollouts.rollout_requests import visible_rollouts
 from inventory.services.sites import visible_sites
 from inventory.services.webhooks.deliveries import backlog
 from inventory.services.webhooks.payloads import TEST
 from inventory.services.workers import live_workers
 
-DURATION_BUCKETS = (1, 5, 15, 60, 300, 600, 1200, 1800, 3600, 7200)
 OUTCOMES = [state for state in OperationState.values if state not in OPEN_STATES]
 RECENT = timedelta(hours=1)
 
@@ -185,27 +187,26 @@ class FleetMetrics(Collector):
     def _outcomes(self) -> Iterator[Metric]:
         total = CounterMetricFamily("ironyard_operations", "Operations that have ended.", labels=["kind", "outcome"])
         recent = _gauge("operations_last_hour", "Operations that ended in the last hour.", "kind", "outcome")
-        ended = self.operations.filter(state__in=OUTCOMES).values_list("kind", "state")
-        counted = ended.annotate(ever=Count("pk"), lately=Count("pk", filter=Q(finished_at__gte=self.now - RECENT)))
-        rows = {(kind, state): (ever, lately) for kind, state, ever, lately in counted}
-        for labels in sorted({(kind, outcome) for kind in ACTIONS for outcome in OUTCOMES} | rows.keys()):
-            ever, lately = rows.get(labels, (0, 0))
-            total.add_metric(labels, ever)
-            recent.add_metric(labels, lately)
+        ended = self.operations.filter(state__in=OUTCOMES, finished_at__gte=self.now - RECENT)
+        lately = {(kind, state): n for kind, state, n in ended.values_list("kind", "state").annotate(n=Count("pk"))}
+        for labels in sorted({(kind, outcome) for kind in ACTIONS for outcome in OUTCOMES} | self._totals.keys()):
+            total.add_metric(labels, self._totals.get(labels, Counter())["ended"])
+            recent.add_metric(labels, lately.get(labels, 0))
         yield from (total, recent)
 
     def _durations(self) -> Iterator[Metric]:
         durations = HistogramMetricFamily(
             "ironyard_operation_duration_seconds", "From start to end, of those that succeeded.", labels=["kind"]
         )
-        done = self.operations.filter(state=OperationState.SUCCEEDED, started_at__isnull=False)
-        done = done.alias(took=F("finished_at") - F("started_at"))
-        within = {f"le{top}": Count("pk", filter=Q(took__lte=timedelta(seconds=top))) for top in DURATION_BUCKETS}
-        rows: Any = done.values("kind").annotate(count=Count("pk"), sum=Sum("took"), **within)
-        for row in rows.order_by("kind"):
-            buckets = [(floatToGoString(top), row[f"le{top}"]) for top in DURATION_BUCKETS]
-            durations.add_metric([row["kind"]], [*buckets, ("+Inf", row["count"])], row["sum"].total_seconds())
+        for (kind, state), totals in sorted(self._totals.items()):
+            if state == OperationState.SUCCEEDED and totals["started"]:
+                buckets = [(floatToGoString(top), totals[f"le{top}"]) for top in DURATION_BUCKETS]
+                durations.add_metric([kind], [*buckets, ("+Inf", totals["started"])], totals["microseconds"] / 1e6)
         yield durations
+
+    @cached_property
+    def _totals(self) -> dict[tuple[str, str], Counter[str]]:
+        return ended_totals(self.actor)
 
     def _management(self) -> Iterator[Metric]:
         meaning = "1 for the status that it has; unknown if it has not been asked lately."

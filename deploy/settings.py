@@ -64,6 +64,7 @@ TEMPORAL_UI_URL = environment.text("TEMPORAL_UI_URL", _own_temporal_ui).rstrip("
 WORKER_PROBE_ADDRESS = environment.text("LISTEN", "127.0.0.1").strip("[]")
 WORKER_PROBE_PORT = environment.number("WORKER_PROBE_PORT", 0, least=0)
 AUDIT_RETENTION_DAYS = environment.number("AUDIT_RETENTION_DAYS", 0, least=0)
+OPERATION_RETENTION_DAYS = environment.number("OPERATION_RETENTION_DAYS", 0, least=0)
 QUEUE_EXPIRY_SECONDS = environment.number("QUEUE_EXPIRY_SECONDS", 3600)
 
 PUBLIC_URL = environment.origin(

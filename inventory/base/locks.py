@@ -41,6 +41,8 @@ class Lock(IntEnum):
     UNAVAILABLE_HOSTS = 0x1A0021
     # It guards one site's addresses and networks. Take it after the hosts' rows.
     ADDRESSES = 0x1A0030
+    # One worker at a time deletes old operations and adds them to the totals.
+    RETENTION = 0x1A0071
 
 
 # Each guards the names of one kind of record, and what those records refer to. They are taken in this order.

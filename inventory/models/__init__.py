@@ -26,7 +26,7 @@ from inventory.models.metal3 import ManagementCluster, ManagementStatus, Resourc
 from inventory.models.monitoring import Delivery, DeliveryState, Heartbeat, Topic, Webhook, WebhookCursor
 from inventory.models.netbox import OPEN_SYNC_STATES, NetBoxLink, NetBoxSource, NetBoxSync, SyncState, WriteBack
 from inventory.models.networks import Address, Network
-from inventory.models.operations import OPEN_STATES, Operation, OperationState, Step, StepState
+from inventory.models.operations import OPEN_STATES, DeletedOperations, Operation, OperationState, Step, StepState
 from inventory.models.ownership import Drift, DriftKind, Tombstone, drift_of
 from inventory.models.profiles import BiosRegistry, Compliance, Profile, Reading
 from inventory.models.rollouts import (
@@ -70,6 +70,7 @@ __all__ = [
     "ConnectionStatus",
     "CopyState",
     "CredentialChange",
+    "DeletedOperations",
     "Delivery",
     "DeliveryState",
     "DiscoveryRule",

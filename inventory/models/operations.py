@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
 
@@ -170,3 +171,20 @@ class Step(models.Model):
 
     def __str__(self) -> str:
         return self.title
+
+
+class DeletedOperations(models.Model):
+    """The totals of the operations that retention has deleted, so that the metrics' counters never fall."""
+
+    # The sites that a reader needs, all of them, to count these. With none, only viewers of all sites do.
+    site_ids = ArrayField(models.BigIntegerField())
+    kind = models.CharField(max_length=30)
+    state = models.CharField(max_length=20, choices=OperationState)
+    # See `inventory.services.operations.totals`.
+    totals = models.JSONField(default=dict)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["site_ids", "kind", "state"], name="one_total_an_outcome")]
+
+    def __str__(self) -> str:
+        return f"deleted {self.kind} operations"

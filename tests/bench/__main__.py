@@ -11,13 +11,18 @@ from pathlib import Path
 import click
 import psutil
 
-from tests.bench import histories, large, machines
+from tests.bench import disk, histories, large, machines
 from tests.bench.display import console, show_table
 from tests.bench.driver import in_own_process
 from tests.bench.results import Crash
 from tests.bench.sizes import FULL, QUICK
 
-ON_MACHINES = {"moves": machines.moves, "deployments": machines.deployments, "histories": histories.histories}
+ON_MACHINES = {
+    "moves": machines.moves,
+    "deployments": machines.deployments,
+    "histories": histories.histories,
+    "disk": disk.disk,
+}
 PARTS = (*ON_MACHINES, *large.PARTS)
 
 

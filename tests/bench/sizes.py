@@ -18,6 +18,8 @@ class Size:
     stuck_operations: int = 30
     batch: int = 1000
     long_wait_seconds: int = 45
+    disk_hosts: int = 16
+    idle_seconds: int = 40
     soak_seconds: int = 600
 
 
@@ -33,5 +35,7 @@ QUICK = Size(
     stream_seconds=3,
     batch=150,
     long_wait_seconds=12,
+    disk_hosts=8,
+    idle_seconds=12,
     soak_seconds=30,
 )
