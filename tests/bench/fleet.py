@@ -1,20 +1,11 @@
 """The large fleet: a site and an Ironic for each tenth of it. This process shares the installation's database."""
 
-from contextlib import contextmanager
-
-from django.db import connection
-
 from inventory.base.connections import borrowed_connection
 from inventory.models import Drift, Host, HostArchive, Ironic
 from tests.bench import bulk
 from tests.bench.baselines.ironic import PlainIronic, in_threads
 from tests.bench.display import doing
 from workflows.observer.sweep import Sweeper
-
-OPEN_TRANSACTIONS = """
-    SELECT 1 FROM pg_stat_activity
-    WHERE xact_start IS NOT NULL AND backend_type = 'client backend' AND pid != pg_backend_pid()
-"""
 
 
 class Fleet:
@@ -54,15 +45,5 @@ class Fleet:
             for pk in Host.objects.filter(state="provisioned", **where).order_by("pk").values_list("pk", flat=True)
         ]
 
-    @contextmanager
     def unobserved(self):
-        """With the worker suspended, at a moment when it holds no lock."""
-        for _ in range(100):
-            with self.stage.worker_suspended():
-                with connection.cursor() as cursor:
-                    cursor.execute(OPEN_TRANSACTIONS)
-                    holds_none = not cursor.fetchall()
-                if holds_none:
-                    yield
-                    return
-        raise TimeoutError("The worker always has a transaction open.")
+        return self.stage.unobserved()

@@ -1,10 +1,8 @@
 """Runs the parts that need the large fleet, which is loaded once for all of them."""
 
 import gc
-import os
 
 from deploy.lab.plan import LabPlan
-from deploy.startup import set_up_django
 from tests.bench.results import surviving
 from tests.bench.stage import quiet_ironic, staged
 
@@ -15,10 +13,7 @@ def measure(size, wanted):
     plan = LabPlan([quiet_ironic(f"dc{number:02}-1", f"dc{number:02}") for number in range(size.ironics)], [])
     with staged(plan) as stage:
         pids = [stage.installation.pid_of(name) for name in ("web", "worker")]
-        for name in [name for name in os.environ if name.startswith("IRONYARD_")]:
-            del os.environ[name]
-        os.environ["IRONYARD_DATA_DIR"] = str(stage.installation.directory)
-        set_up_django()
+        stage.share_database()
         # These import models, which need the installation's settings.
         from tests.bench import contention, finding, pages, soak, streaming, sweeping, twin
         from tests.bench.fleet import Fleet

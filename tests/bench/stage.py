@@ -1,14 +1,17 @@
 """A lab, and `ironyard up` beside it as a user runs it."""
 
+import os
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from django.db import connection
 
 from deploy.lab.client import Lab
 from deploy.lab.plan import IronicPlan
+from deploy.startup import set_up_django
 from tests.bench.api import Api
 from tests.bench.display import doing
 from tests.support.installation import Installation
@@ -16,6 +19,10 @@ from tests.support.waiting import wait_for
 
 # Ironic's own rounds over its nodes would take the cores from whichever side they happened to meet.
 QUIET = {"conductor": {"sync_power_state_interval": 0}}
+OPEN_TRANSACTIONS = """
+    SELECT 1 FROM pg_stat_activity
+    WHERE xact_start IS NOT NULL AND backend_type = 'client backend' AND pid != pg_backend_pid()
+"""
 
 
 def quiet_ironic(name, site, **options):
@@ -52,6 +59,26 @@ class Stage:
         finally:
             worker.resume()
         self.wait_until_up()
+
+    @contextmanager
+    def unobserved(self):
+        """With the worker suspended, at a moment when it holds no lock."""
+        for _ in range(100):
+            with self.worker_suspended():
+                with connection.cursor() as cursor:
+                    cursor.execute(OPEN_TRANSACTIONS)
+                    holds_none = not cursor.fetchall()
+                if holds_none:
+                    yield
+                    return
+        raise TimeoutError("The worker always has a transaction open.")
+
+    def share_database(self):
+        """Sets up Django in this process, on the installation's database. Models can be imported only afterwards."""
+        for name in [name for name in os.environ if name.startswith("IRONYARD_")]:
+            del os.environ[name]
+        os.environ["IRONYARD_DATA_DIR"] = str(self.installation.directory)
+        set_up_django()
 
     @staticmethod
     def _cpu_per_cent():
