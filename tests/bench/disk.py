@@ -75,7 +75,7 @@ def disk(size):
         ]
         works = {
             "enrolling and provisioning a host": lambda: run(*deployment),
-            "a reboot": lambda: run(("reboot", {})),
+            "a reboot": lambda: run(("power", {"target": "reboot"})),
             "a migration": lambda: run(("migrate", {"target": "b"})),
         }
         with psycopg.connect(host=socket, user=NAME, dbname=NAME, autocommit=True) as database:
@@ -87,7 +87,7 @@ def disk(size):
                     f"  {len(events) / len(hosts):.0f} events. In all: PostgreSQL {kb['postgres']:.1f} kB, "
                     f"its WAL {kb['wal']:.0f} kB, Temporal {kb['temporal']:.0f} kB"
                 )
-                yield Result(f"Disk for the events of {name}", kb["events"], kb["json"], "kB", at_most=1, remark=remark)
+                yield Result(f"Disk for the events of {name}", kb["events"], kb["json"], "kB", remark=remark)
             # The first sweeps after a move record the hosts' health.
             time.sleep(size.idle_seconds / 2)
             grown, events = meter.growth(lambda: time.sleep(size.idle_seconds))

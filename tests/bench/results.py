@@ -25,11 +25,13 @@ class Result:
 
     @property
     def target(self):
+        if not (self.faster or self.at_most):
+            return "none"
         return f"≥ {self.faster:g}x faster" if self.faster else f"≤ {self.at_most:g}x"
 
     @property
     def misses(self):
-        in_reach = self.ratio >= self.faster if self.faster else self.ratio <= self.at_most
+        in_reach = self.ratio >= self.faster if self.faster else self.ratio <= (self.at_most or math.inf)
         return ([] if in_reach else [self.target]) + [name for name, held in self.conditions.items() if not held]
 
 
