@@ -75,7 +75,7 @@ def disk(size):
         ]
         works = {
             "enrolling and provisioning a host": lambda: run(*deployment),
-            "a reboot": lambda: run(("power", {"target": "reboot"})),
+            "a reboot": lambda: run(("power", {"action": "reboot"})),
             "a migration": lambda: run(("migrate", {"target": "b"})),
         }
         with psycopg.connect(host=socket, user=NAME, dbname=NAME, autocommit=True) as database:
