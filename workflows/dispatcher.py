@@ -23,6 +23,7 @@ from inventory.base import context
 from inventory.base.connections import direct_connection_params
 from inventory.base.locks import Channel
 from inventory.models import OPEN_STATES, Batch, Operation, OperationState
+from inventory.policy.moves.bulk_switch import run_by_their_failover
 from inventory.policy.restore_pause import PAUSED, is_paused
 from inventory.services.discovery.apply_rules import advance_intakes
 from inventory.services.operations import progress
@@ -252,7 +253,9 @@ def _ask_for_what_is_due() -> None:
 
 
 def _open_operations() -> list[tuple[uuid.UUID, str, str]]:
-    return list(Operation.objects.filter(state__in=OPEN_STATES).values_list("pk", "state", "ending"))
+    return list(
+        Operation.objects.filter(~run_by_their_failover(), state__in=OPEN_STATES).values_list("pk", "state", "ending")
+    )
 
 
 def _is_open(operation_id: str) -> bool:

@@ -106,3 +106,9 @@ def boot_warnings(host: Host, needs: Json, source: Ironic | None, target: Ironic
         f"It gets no boot script from {target}, because {cause}. If it boots from the network first, it may start "
         "the inspection agent. Put its disk first in its boot order."
     ]
+
+
+def move_warnings(host: Host, needs: Json, source: Ironic | None, target: Ironic) -> list[str]:
+    """List what the operator should know of a running host that gets a new node."""
+    of_rescue = ["It stays in rescue, although its new node is active. Unrescue still brings it back."]
+    return boot_warnings(host, needs, source, target) + (of_rescue if host.in_rescue else [])

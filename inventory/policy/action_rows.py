@@ -5,7 +5,7 @@ Other code reads them through `actions`.
 
 from functools import partial
 
-from inventory.models import HostState
+from inventory.models import HostState, StandbyMode
 from inventory.policy.bmc_accounts import rotation_refusal, verification_refusal
 from inventory.policy.configuration_actions import CONFIGURATION_ACTIONS
 from inventory.policy.configuration_checks import pending_change_refusal
@@ -13,7 +13,7 @@ from inventory.policy.erasure_actions import RETIRE, plan_erasure
 from inventory.policy.kinds import Action, Lane, Request, Source, When
 from inventory.policy.onboarding import ONBOARD
 from inventory.policy.rescue_actions import RESCUE_ACTIONS, power_refusal
-from inventory.policy.steps import FENCE_BMC, MINUTE, StepDefinition
+from inventory.policy.steps import FENCE_BMC, MINUTE, SWITCH_COPIES, StepDefinition
 from inventory.serializers import params
 
 _DEPLOY = ("check_deployment", "prepare", "set_image", "deploy")
@@ -59,6 +59,13 @@ def _plan_provision(request: Request) -> tuple[str, ...]:
 def _plan_recovery(request: Request) -> tuple[str, ...]:
     """Fence first if the Ironic had another URL, where it may still run."""
     return (("fence",) if request.ironic and request.ironic.former_urls else ()) + request.action.steps
+
+
+def _plan_failover(request: Request) -> tuple[str, ...]:
+    """Switch to a warm standby's copies once the old Ironic is fenced, and then move the hosts that are left."""
+    *fencing, moving = request.action.steps
+    is_warm = request.ironic and request.ironic.standby_mode == StandbyMode.WARM
+    return (*fencing, SWITCH_COPIES, moving) if is_warm else request.action.steps
 
 
 def _plan_rehoming(request: Request) -> tuple[str, ...]:
@@ -322,6 +329,7 @@ ACTION_ROWS = (
         "Once the Ironic is fenced, rebuilds its hosts' nodes on its standby. Powers and erases no machine.",
         steps=("check_standby", "fence", "interrupt", "move_hosts"),
         undo_steps=("stop_batch",),
+        plan=_plan_failover,
         params=params.FailoverParams,
         priority=1,
         source=Source.FENCED,

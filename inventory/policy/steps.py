@@ -14,6 +14,8 @@ DAY = 24 * HOUR
 
 # The step of a move under the `bmc` fencing policy, and the key of the plans and params that ask for it.
 FENCE_BMC = "fence_bmc"
+# The step in which a failover switches hosts to a warm standby's copies.
+SWITCH_COPIES = "switch_copies"
 
 
 @dataclass(frozen=True)
@@ -151,9 +153,16 @@ STEPS = StepDefinitions(
         _harmless("check_standby", "Check that the target is up", MINUTE, on_target=True),
         _harmless("fence", "Make sure that the old Ironic has stopped"),
         _harmless("interrupt", "Close the operations that were open on it"),
+        _harmless(SWITCH_COPIES, "Switch to the warm copies", 7 * DAY, on_target=True),
         _harmless("move_hosts", "Move the hosts", 7 * DAY, on_target=True),
         _harmless("restore_hosts", "Rebuild the missing nodes", DAY),
-        _harmless("stop_batch", "Stop the moves", 15 * MINUTE, on_target=True, undoes=("move_hosts", "restore_hosts")),
+        _harmless(
+            "stop_batch",
+            "Stop the moves",
+            15 * MINUTE,
+            on_target=True,
+            undoes=(SWITCH_COPIES, "move_hosts", "restore_hosts"),
+        ),
         _harmless("list_hosts", "List the hosts"),
         _harmless("drill_hosts", "Build, verify and remove a copy of each node", 2 * DAY, on_target=True),
         _harmless("drop_drill_copies", "Remove the copies", MINUTE, on_target=True, undoes=("drill_hosts",)),

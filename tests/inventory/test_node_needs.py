@@ -11,7 +11,7 @@ from inventory.policy.moves.portability import ESSENTIAL_INTERFACES, needs_of, o
 from inventory.policy.routing import lacking
 from inventory.services.discovery.watched_hosts import WholeNode
 from inventory.services.failover.standby_readiness import get_readiness
-from inventory.services.hosts.deployments import store_deployment
+from inventory.services.hosts.deployments import store_deployment, stored_deployment
 from inventory.services.hosts.hardware import holder_of_machine
 from inventory.services.hosts.snapshots import snapshot_of, store_snapshot
 from inventory.services.ironics import ironic_records
@@ -159,7 +159,7 @@ def test_rule_10_a_masked_value_stops_a_move_only_if_the_machine_boots_from_it_a
     store_deployment(host, {"url": deployed})
 
     assert f"masks a secret in its {stops_it}," in problems() if stops_it else not problems()
-    assert MASK not in str(node_copy.known_instance_info(host, snapshot_of(host)["node"]))
+    assert MASK not in str(node_copy.known_instance_info(snapshot_of(host)["node"], stored_deployment(host)))
 
 
 def test_an_undone_rebuild_leaves_neither_a_mask_nor_the_new_image():

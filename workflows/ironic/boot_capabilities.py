@@ -31,6 +31,9 @@ def corrections(host: Host, node: Node) -> Json:
     """
     if node["provision_state"] != "active":
         return {}
+    if node.get("power_state", "") is None and host.bmc and not host.bmc.is_ipmi:
+        # A node that was a warm copy learns its machine's mode from the BMC at the first power sync.
+        return {}
     values, mode = capabilities_of(node), boot_modes.running_mode(host, node)
     if mode is None:
         if host.boot_mode_source != BootModeSource.UNKNOWN or host.image_name or "boot_mode" not in values:

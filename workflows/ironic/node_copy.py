@@ -18,14 +18,14 @@ from workflows.ironic.node_settings import BMC_KEYS, bmc_driver_info, interfaces
 PLACEHOLDER_ISO = "http://127.0.0.1:9/ironyard-adoption.iso"
 
 
-def known_instance_info(host: Host, original: Node) -> Json:
+def known_instance_info(original: Node, deployment: Json) -> Json:
     """Return the original's `instance_info`, with each masked value restored or left out."""
-    return unmasked(_restored_instance_info(host, original))
+    return unmasked(_restored_instance_info(original, deployment))
 
 
-def _restored_instance_info(host: Host, original: Node) -> Json:
+def _restored_instance_info(original: Node, deployment: Json) -> Json:
     info = original.get("instance_info") or {}
-    return restored(info, stored_deployment(host)) if is_restorable(info) else info
+    return restored(info, deployment) if is_restorable(info) else info
 
 
 def node_document(host: Host, snapshot: Json, target: Ironic, epoch: int) -> Json:
@@ -84,7 +84,7 @@ def losses(host: Host, snapshot: Json, target: Ironic, has_config_drive: bool) -
     defaults = host.ironic.driver_info if host.ironic else {}
     masked = [key for key in masked_keys(node["driver_info"]) if key not in kept | defaults]
     # Ironic makes `image_url` anew for each deployment.
-    instance = _restored_instance_info(host, node) | {"configdrive": None, "image_url": None}
+    instance = _restored_instance_info(node, stored_deployment(host)) | {"configdrive": None, "image_url": None}
     lost = [f"the masked {key}" for key in masked]
     lost += [f"the masked {key} of the instance" for key in masked_keys(instance)]
     if node["instance_info"].get("configdrive") and not has_config_drive:

@@ -128,6 +128,16 @@ def needs_another_driver(host: Host, node: Node) -> bool:
     return host.bmc is not None and stamp_of(node).get("scheme", host.bmc.scheme) != host.bmc.scheme
 
 
+def protection(host: Host, node: Node) -> tuple[bool, Json]:
+    """Return whether the host protects its node, and the values that make it so. Another's protection stays."""
+    # Ironic protects a node only in these two states, and it stays protected while its system is rescued or serviced.
+    state = node["provision_state"]
+    protected = host.protected and (state in ("active", "rescue") or (node["protected"] and state in IN_USE))
+    if protected and not node["protected"]:
+        return True, {"protected": True, "protected_reason": PROTECTED_REASON}
+    return protected, {"protected": False} if stamp_of(node).get("protected") and not protected else {}
+
+
 def push_settings(client: IronicClient, host: Host, node: Node, *, end_maintenance: bool = False) -> Node:
     """Bring the node up to date with the host's edits and its protection."""
     require_ours(node, host, host.epoch)
@@ -146,13 +156,8 @@ def push_settings(client: IronicClient, host: Host, node: Node, *, end_maintenan
         wanted |= corrections(host, node)
         if host.name != node["uuid"]:
             wanted["name"] = host.name
-    # Ironic protects a node only in these two states, and it stays protected while its system is rescued or serviced.
-    state = node["provision_state"]
-    protected = host.protected and (state in ("active", "rescue") or (node["protected"] and state in IN_USE))
-    if protected and not node["protected"]:
-        wanted |= {"protected": True, "protected_reason": PROTECTED_REASON}
-    elif marked.get("protected") and not protected:
-        wanted["protected"] = False
+    protected, protecting = protection(host, node)
+    wanted |= protecting
     wanted[f"extra/{STAMP}"] = stamp(host, client.ironic, host.epoch, defaults, protected=protected)
     has_new_password = in_maintenance_for(node, CHANGING_PASSWORD) and password_is_settled(host)
     if end_maintenance or has_new_password or in_maintenance_for(node, CHANGING_DRIVER):

@@ -19,6 +19,7 @@ from workflows.steps.keep_node import keep_node
 from workflows.steps.readings import try_reading
 from workflows.steps.registry import runs_step
 from workflows.steps.step_run import Pending, StepRun
+from workflows.steps.warm_copies import drop_copies_in_the_way, verify_taken_over, was_taken_over
 
 _NOT_ENROLLED = (HostState.NEW, HostState.DISCOVERED)
 
@@ -46,7 +47,8 @@ def register(run: StepRun) -> str:
 
 
 def wait_for_stale_copies(run: StepRun, conflict: Refused) -> NoReturn:
-    """Wait if a forgotten host's node, which is about to be deleted, may hold the name or MAC. Otherwise fail."""
+    """Wait if a node that is to be deleted, such as a warm copy, may hold the name or MAC. Otherwise fail."""
+    drop_copies_in_the_way(run)
     tombstones = run.ironic.tombstones.filter(Q(cleared_at=None) | Q(cleared_at__gte=run.polled_at), drill=None)
     # The stale copy of a host that lives on elsewhere may have to stay, and is not what this host waits for.
     if tombstones.filter(Q(abandoned=True) | ~Q(host_id__in=Host.objects.values("pk"))).exists():
@@ -62,6 +64,8 @@ def verify(run: StepRun) -> str:
     node = run.node()
     if run.name == "verify_copy" and run.host.state in _NOT_ENROLLED and not ACTIONS[run.operation.kind].adopts:
         return "The host is not enrolled yet."
+    if run.name == "verify_copy" and was_taken_over(run, node):
+        return verify_taken_over(run, node)
     if run.host.agent_only and not run.sent("manage"):
         require_running_agent(run, node)
     if not run.sent("manage"):

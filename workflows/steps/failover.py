@@ -98,14 +98,21 @@ def interrupt(run: StepRun) -> str:
     return f"{closed} closed, with no undo." if closed else "None was open."
 
 
+def begin_moves(run: StepRun) -> Batch:
+    """Return the batch of a drain or a failover. The first call opens it, and closes the source to new hosts."""
+    if batch := _batch(run):
+        return batch
+    assert run.operation.ironic
+    run.require_current()
+    evacuation.hand_over_intake(run.operation.ironic, run.operation.target)
+    return evacuation.open_batch_of(run.operation)
+
+
 @runs_step("move_hosts")
 def move_hosts(run: StepRun) -> str:
     source = run.operation.ironic
     assert source
-    if not (batch := _batch(run)):
-        run.require_current()
-        evacuation.hand_over_intake(source, run.operation.target)
-        batch = evacuation.open_batch_of(run.operation)
+    batch = begin_moves(run)
     detail = _outcome(run, batch, "moved")
     if fences_bmcs(run.operation):
         run.note += (

@@ -39,6 +39,7 @@ from workflows.steps.enrollment import wait_for_stale_copies
 from workflows.steps.prepare import provide_without_cleaning, require_no_drift, require_state
 from workflows.steps.registry import runs_step
 from workflows.steps.step_run import Pending, StepRun
+from workflows.steps.warm_copies import complete_copy, holders_of_identity, is_own_copy, take_over_or_remove
 
 FENCING_WAIT = timedelta(seconds=30)
 
@@ -95,28 +96,23 @@ def _boot_warnings(run: StepRun) -> list[str]:
         return []
     needs = portability.needs_of(snapshot) if (snapshot := run.snapshot) else {}
     source = None if ACTIONS[run.operation.kind].adopts else run.operation.ironic
-    of_rescue = ["It stays in rescue, although its new node is active. Unrescue still brings it back."]
-    return next_boot.boot_warnings(run.host, needs, source, run.ironic) + (of_rescue if run.host.in_rescue else [])
+    return next_boot.move_warnings(run.host, needs, source, run.ironic)
 
 
 def _clashes(run: StepRun, snapshot: Json) -> list[str]:
     host, uuid = run.host, str(run.host.node_uuid)
-    going = {str(node) for node in run.ironic.tombstones.filter(cleared_at=None).values_list("node_uuid", flat=True)}
-    if (twin := run.client.find_node(uuid)) and not _own_tombstone(run, twin):
+    if (twin := run.client.find_node(uuid)) and not (is_own_copy(run, twin) or _own_tombstone(run, twin)):
         if run.ironic == host.ironic:
             return ["It has the node already."]
         if is_stamped(twin, host.pk, host.epoch):
             return [f"It has this very node, so it seems to be {host.ironic} under another URL."]
         return [f"It has another node with the UUID {uuid}."]
-    holders = {}
-    if host.name != uuid and (namesake := run.client.find_node(host.name)):
-        holders[f"the name {host.name}"] = namesake["uuid"]
-    for mac in {*(port["address"] for port in snapshot.get("ports", [])), *filter(None, [host.boot_mac])}:
-        for port in run.client.list_all("ports", "uuid", "node_uuid", address=mac, detail="true"):
-            holders[f"the MAC {mac}"] = port["node_uuid"]
-    return [
-        f"Its node {holder} has {what}." for what, holder in sorted(holders.items()) if holder not in {uuid, *going}
-    ]
+    holders = {what: holder for what, holder in holders_of_identity(run, snapshot).items() if holder != uuid}
+    # A warm copy gives way. It is read before the tombstones, since it may get one at any moment.
+    copies = run.ironic.warm_copies.filter(node_uuid__in=holders.values())
+    stale = run.ironic.tombstones.filter(cleared_at=None, node_uuid__in=holders.values())
+    going = {str(node) for rows in (copies, stale) for node in rows.values_list("node_uuid", flat=True)}
+    return [f"Its node {holder} has {what}." for what, holder in sorted(holders.items()) if holder not in going]
 
 
 def _own_tombstone(run: StepRun, node: Node) -> Tombstone | None:
@@ -139,7 +135,7 @@ def fence_source(run: StepRun) -> str:
 @runs_step("copy_node")
 def copy_node(run: StepRun) -> str:
     host, snapshot = run.host, run.snapshot
-    node = run.client.find_node(str(host.node_uuid))
+    node = take_over_or_remove(run, run.client.find_node(str(host.node_uuid)))
     if node and not is_stamped(node, host.pk, run.epoch) and (tombstone := _own_tombstone(run, node)):
         remove_stale_copy(run.client, tombstone, making_room=True)
         node = None
@@ -172,7 +168,8 @@ def _document(run: StepRun, snapshot: Json) -> Json:
 def adopt_copy(run: StepRun) -> str:
     node, snapshot, state = run.node(), run.snapshot, _wanted_state(run)
     original = snapshot.get("node", {})
-    if state == HostState.PROVISIONED:
+    # A warm copy that the move has taken over is active already.
+    if state == HostState.PROVISIONED and (run.sent("adopt") or node["provision_state"] != "active"):
         if not run.sent("adopt"):
             require_state(run, node, "manageable")
             if ACTIONS[run.operation.kind].adopts:
@@ -185,7 +182,10 @@ def adopt_copy(run: StepRun) -> str:
         run.transition(node, "adopt", "active", erases=False, repeatable=True)
     elif state == HostState.AVAILABLE:
         node = _provide_copy(run, node)
-    kept = {"instance_info": node_copy.known_instance_info(run.host, original), "owner": original.get("owner")}
+    kept = {
+        "instance_info": node_copy.known_instance_info(original, stored_deployment(run.host)),
+        "owner": original.get("owner"),
+    }
     if original:
         kept["automated_clean"] = original["automated_clean"]
     if not snapshot.get("allocations"):
@@ -260,6 +260,9 @@ def remove_source(run: StepRun) -> str:
 def release(run: StepRun) -> str:
     host = run.host
     keep_default_group(run, node := run.node())
+    if is_own_copy(run, node):
+        # The failover that switched the host in bulk did not get this far.
+        node = complete_copy(run, node)
     node = run.push_settings(node, end_maintenance=not host.maintenance)
     if host.maintenance:
         if not in_maintenance_for(node, host.maintenance_reason):

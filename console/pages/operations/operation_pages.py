@@ -16,6 +16,7 @@ from inventory.models import Batch, Operation, OperationState, Wave
 from inventory.policy.access import Actor
 from inventory.policy.actions import ACTIONS, CLUSTER_ACTIONS
 from inventory.policy.clusters.quorum import quorum_refusal
+from inventory.policy.moves.bulk_switch import was_switched_in_bulk
 from inventory.policy.refusals import ironic_refusal, refusal
 from inventory.services.batches.batch_requests import visible_batches
 from inventory.services.clusters.cluster_requests import cluster_refusal
@@ -66,6 +67,7 @@ class OperationDetail(Page):
             params = _with_host_names(self.actor, params)
         of_step = {each.step: each for each in batches.filter(cluster_operation=operation)}
         part_of = batches.filter(items__operation=operation).first()
+        in_bulk = was_switched_in_bulk(operation)
         return {
             "operation": operation,
             "batch": batch,
@@ -81,7 +83,8 @@ class OperationDetail(Page):
             "cannot_cancel": why_not_cancel(self.actor, operation),
             "cannot_confirm": why_not_confirm(self.actor, operation),
             "cannot_retry": why_not_retry(self.actor, operation),
-            "workflow_url": workflow_url(str(operation.pk)) if operation.started_at else None,
+            "workflow_url": workflow_url(str(operation.pk)) if operation.started_at and not in_bulk else None,
+            "in_bulk": in_bulk,
         }
 
 

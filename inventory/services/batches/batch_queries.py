@@ -10,6 +10,7 @@ from django.db.models import Count, Q
 from inventory.base.sql import run_sql
 from inventory.models import OPEN_STATES, Batch, BatchItem, HostStage, Ironic, OperationState, Rollout, RolloutHostState
 from inventory.policy.actions import RECOVERY_MOVES
+from inventory.policy.moves.bulk_switch import is_switching
 
 _UNSTARTED = Q(state=OperationState.QUEUED, operation=None)
 _FOLLOW_OPERATIONS = """
@@ -95,6 +96,9 @@ def unstarted_items(batch: Batch, held_up: HeldUp) -> Iterator[BatchItem]:
     if batch.kind in RECOVERY_MOVES:
         requested = unstarted.filter(host__operation__deferred_by__isnull=False).select_related("host__operation")
         yield from requested.order_by("host__operation__created_at")[:_REQUESTED_ITEMS]
+        if is_switching(batch.parent_id):
+            # The failover itself is taking the hosts that have warm copies.
+            return
     count, after = _FIRST_ITEMS, 0
     while items := list(unstarted.filter(_not_held_up(held_up), pk__gt=after).order_by("id")[:count]):
         yield from items

@@ -85,14 +85,17 @@ def _interrupt(failover: Operation, operation: Operation, host: Host | None) -> 
     supersede(SYSTEM, operation.pk, host, OperationState.FAILED, detail, INTERRUPTED if began else "superseded")
 
 
+def was_caught_at_work(host: Host) -> bool:
+    return host.error_code == INTERRUPTED or (host.node_state or "enroll") not in node_states.SETTLED
+
+
 def clear_for_rehoming(failover: Operation, host: Host) -> dict[str, Any]:
     """Close the locked host's operation, unless that waits for the move. Returns the params that its move needs."""
     if host.operation and not host.operation.deferred_by_id:
         _interrupt(failover, host.operation, host)
-    mid_work = host.error_code == INTERRUPTED or (host.node_state or "enroll") not in node_states.SETTLED
     # An Ironic that is passive, or shut out of the BMC, may still finish what it had begun through the agent.
     may_run = fences_bmcs(failover) or (failover.ironic and failover.ironic.fencing == Fencing.PASSIVE)
-    return {"hold": True} if mid_work and may_run else {}
+    return {"hold": True} if was_caught_at_work(host) and may_run else {}
 
 
 @transaction.atomic

@@ -1,0 +1,108 @@
+"""The step in which a failover switches hosts to a warm standby's copies, a group at a time.
+
+A group's new owner is committed first, and one PATCH then makes each copy its host's node. A move that this leaves
+unfinished gets a workflow, and a host that is passed over takes the ordinary way in the next step.
+"""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from inventory.base.connections import borrowed_connection, release_connection
+from inventory.base.errors import OperationOver
+from inventory.nodes import next_boot
+from inventory.nodes.node_fields import Node
+from inventory.policy.moves.bmc_fencing import fences_bmcs
+from inventory.policy.steps import SWITCH_COPIES
+from inventory.services.operations import progress
+from inventory.services.scheduling import switching
+from inventory.services.scheduling.switching import CannotSwitch, Switch
+from workflows.ironic.client import IronicClient, changes
+from workflows.ironic.copy_takeover import COPY_FIELDS, missing_values
+from workflows.ironic.errors import IronicError
+from workflows.runtime.threads import THREADS_PER_IRONIC
+from workflows.steps.failover import begin_moves
+from workflows.steps.registry import runs_step
+from workflows.steps.step_run import Pending, StepRun
+
+logger = logging.getLogger(__name__)
+
+
+@runs_step(SWITCH_COPIES)
+def switch_copies(run: StepRun) -> str:
+    failover = run.operation
+    if fences_bmcs(failover):
+        return "None in bulk, since each host is fenced at its BMC first."
+    switching.hand_over_moves(failover)
+    try:
+        _switch_next_group(run)
+    except (CannotSwitch, IronicError) as cause:
+        return f"{switching.count_switched(failover)} switched, and the rest move one by one. {cause}"
+    return f"{switching.count_switched(failover)} switched."
+
+
+def _switch_next_group(run: StepRun) -> None:
+    """Return once no host is left to consider."""
+    left = run.once("hosts", partial(switching.hosts_with_copies, run.operation))
+    if not left:
+        return
+    batch = run.once("batch", partial(begin_moves, run))
+    nodes = run.once("copies", partial(run.client.nodes, COPY_FIELDS, maintenance="true"))
+    switches, considered = switching.switch_owners(run.operation, batch, left, nodes)
+    if not considered:
+        raise Pending(
+            f"Waiting for a free slot on {run.ironic}, or for the batch to be resumed.", seconds=run.timings.batch_poll
+        )
+    del left[:considered]
+    if switches:
+        _release_all(run, switches)
+    raise Pending(f"Copies left to switch: {len(left)}.", seconds=0)
+
+
+def _release_all(run: StepRun, switches: list[Switch]) -> None:
+    release_connection()
+    with ThreadPoolExecutor(THREADS_PER_IRONIC) as pool:
+        outcomes = list(pool.map(borrowed_connection()(partial(_release, run)), switches))
+    released = [
+        (switch, node, _line(run, switch), _note(run, switch))
+        for switch, node in zip(switches, outcomes, strict=True)
+        if isinstance(node, dict)
+    ]
+    switching.finish_moves(released)
+    errors = [each for each in outcomes if isinstance(each, IronicError)]
+    if len(errors) > 1 and not released:
+        # An ordinary move tries the target before it changes the owner.
+        raise CannotSwitch(str(errors[0]))
+
+
+def _release(run: StepRun, switch: Switch) -> Node | Exception:
+    """Make the copy its host's node, and return that node or the error that stopped it."""
+    host, archive, node = switch.host, switch.archive, switch.node
+    client = IronicClient(run.ironic, before_write=partial(progress.require_still_current, switch.step))
+    wanted = missing_values(
+        host,
+        archive.snapshot,
+        archive.deployment,
+        node,
+        source=run.operation.ironic,
+        target=run.ironic,
+        epoch=host.epoch,
+    )
+    try:
+        node = client.patch_node(node, changes(node, wanted | {"maintenance": host.maintenance}))
+        if host.maintenance:
+            client.set_maintenance(node, host.maintenance_reason)
+    except (IronicError, OperationOver) as error:
+        logger.info("The copy of %s was not released in bulk. %s", host, error)
+        return error
+    return node
+
+
+def _line(run: StepRun, switch: Switch) -> str:
+    return "The host stays in maintenance." if switch.host.maintenance else f"{run.ironic} runs the host."
+
+
+def _note(run: StepRun, switch: Switch) -> str:
+    if switch.node["provision_state"] != "active":
+        return ""
+    return " ".join(next_boot.move_warnings(switch.host, switch.archive.needs, run.operation.ironic, run.ironic))
