@@ -26,6 +26,7 @@ from inventory.models import (
     OperationState,
     Role,
     RolloutHostState,
+    StandbyMode,
     WaitsFor,
 )
 from inventory.models.ironics import LinkProblem
@@ -131,6 +132,17 @@ class FleetMetrics(Collector):
         yield from (status, age, stale, lost, empty, ready)
         yield self._links(ironics)
         yield from self._drills(ironics)
+        yield from self._warm_copies(ironics)
+
+    def _warm_copies(self, ironics: list[Ironic]) -> Iterator[Metric]:
+        wanted = _gauge("warm_copies_wanted", "Its hosts that should have a copy on its standby.", "site", "ironic")
+        current = _gauge("warm_copies_current", "Those of them whose copy is current.", "site", "ironic")
+        for ironic in ironics:
+            counts = ironic.assessment.get("standby", {}).get("warm_copies")
+            if counts and ironic.standby and ironic.standby_mode == StandbyMode.WARM:
+                wanted.add_metric([ironic.site.name, ironic.name], counts["hosts"])
+                current.add_metric([ironic.site.name, ironic.name], counts["current"])
+        yield from (wanted, current)
 
     def _links(self, ironics: list[Ironic]) -> Metric:
         down = _gauge("site_link_down", "1 while the last poll of one of its Ironics found its proxy down.", "site")

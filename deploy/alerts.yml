@@ -73,6 +73,13 @@ groups:
         annotations:
           summary: "The standby of {{ $labels.ironic }} could not take all its hosts."
           description: "The Ironic's page lists the causes."
+      - alert: IronyardWarmCopiesBehind
+        expr: max by (site, ironic) (ironyard_warm_copies_current) < 0.9 * max by (site, ironic) (ironyard_warm_copies_wanted)
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "More than a tenth of the hosts of {{ $labels.ironic }} have no current warm copy."
+          description: "A failover would build their nodes anew, which takes longer. The Ironic's page lists the causes."
       - alert: IronyardDrillFailed
         expr: max by (site, ironic) (ironyard_drill_succeeded) == 0
         for: 5m

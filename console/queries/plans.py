@@ -14,6 +14,7 @@ from inventory.policy.routing import unavailable
 from inventory.services.failover.drill_results import DrillResult
 from inventory.services.failover.move_warnings import evidence_about
 from inventory.services.failover.standby_readiness import Blocked, Readiness, get_readiness
+from inventory.services.failover.warm_readiness import WarmReadiness
 
 
 @dataclass
@@ -35,6 +36,8 @@ class MovePlan:
     discovered: list[Host] = field(default_factory=list)
     # Hosts of sites that the actor may not see. They are moved all the same.
     unseen: int = 0
+    # The copies on the target, if that is the warm standby.
+    warm: WarmReadiness | None = None
 
     @property
     def blocked_by_cause(self) -> list[tuple[str, list[Host]]]:
@@ -68,6 +71,7 @@ def plan_move(actor: Actor, ironic: Ironic, targets: list[Ironic], kind: str) ->
     counts = {warning: count for report in reports for warning, count in report.warnings.items()}
     plan.cautions = [f"{count} {'host' if count == 1 else 'hosts'}: {warning}" for warning, count in counts.items()]
     plan.drills = [(target, report.last_drill) for target, report in zip(targets, reports, strict=True)]
+    plan.warm = reports[0].warm_copies if len(reports) == 1 else None
     verdicts = [_obstacles(report, managed) for report in reports]
     unchecked = [set(report.unchecked) for report in reports]
     at_source = _source_obstacles(ironic) if ACTIONS[kind].needs_source else {}

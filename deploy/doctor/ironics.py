@@ -15,6 +15,7 @@ from inventory.base.errors import WrongKey
 from inventory.models import Auth, Host, HostState, Ironic
 from inventory.models.recoverability import UNRECOVERABLE
 from inventory.services.failover.standby_readiness import readiness
+from inventory.services.failover.warm_readiness import warm_readiness
 from workflows.ironic.client import IronicClient
 from workflows.ironic.errors import IronicError, NoLink, Refused
 from workflows.ironic.transport import transport_for
@@ -139,6 +140,9 @@ def _preparedness(ironic: Ironic) -> Iterator[Finding]:
         detail = f"Its standby {ironic.standby} is not ready. {' '.join(report.problems[:3])}"
         remedy = "Fix those causes, which its page lists by host, or choose another standby."
         yield found(Status.FAULT if ironic.auto_failover else Status.ADVICE, detail, remedy)
+    if (warm := warm_readiness(ironic, ironic.standby)) and warm.not_current:
+        detail = f"{warm.not_current} of its {warm.hosts} hosts have no current copy on {ironic.standby}."
+        yield found(Status.ADVICE, detail, "They would fail over more slowly. Its page lists the causes.")
     if names := list(ironic.hosts.filter(UNRECOVERABLE).order_by("name").values_list("name", flat=True)):
         listed = ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
         detail = f"Without a BMC password or another secret, these hosts cannot be moved or recovered: {listed}."

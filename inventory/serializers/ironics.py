@@ -11,7 +11,7 @@ from rest_framework import serializers
 
 from inventory.base.encryption import MASK, has_mask, masked
 from inventory.formats import client_certificates
-from inventory.models import Auth, DriftKind, Fencing, Ironic, IronicStatus, Site
+from inventory.models import Auth, DriftKind, Fencing, Ironic, IronicStatus, Site, StandbyMode
 from inventory.models.ironics import AccessProblem, LinkProblem
 from inventory.serializers.base import ByName, NameField, SecretField, StrictSerializer, UrlField
 
@@ -22,12 +22,18 @@ _NEEDED_FOR = {
 }
 
 
+class WarmCopyCountSerializer(serializers.Serializer):
+    hosts = serializers.IntegerField(help_text="How many hosts should have a copy.")
+    current = serializers.IntegerField(help_text="How many have a current one. A move builds the others' nodes anew.")
+
+
 class StandbyOutlookSerializer(serializers.Serializer):
     ready = serializers.BooleanField(help_text="Whether the standby could take every managed host today.")
     problems = serializers.ListField(child=serializers.CharField())
     not_checked = serializers.IntegerField(
         required=False, help_text="How many hosts have no known problem, and have not passed a drill."
     )
+    warm_copies = WarmCopyCountSerializer(required=False, help_text="It is left out unless the standby is warm.")
 
 
 class LeaderlessGroupSerializer(serializers.Serializer):
@@ -94,6 +100,11 @@ class IronicSerializer(StrictSerializer):
     poll_seconds = serializers.FloatField(min_value=0.1, max_value=86400, required=False)
     down_after_seconds = serializers.FloatField(min_value=1, max_value=30 * 86400, required=False)
     standby = ByName(Ironic, required=False, allow_null=True)
+    standby_mode = serializers.ChoiceField(
+        StandbyMode.choices,
+        required=False,
+        help_text="With `warm`, its standby holds a copy of each host's node. It has no effect without a standby.",
+    )
     fencing = serializers.ChoiceField(Fencing.choices, required=False)
     fencing_url = UrlField(
         max_length=2000,
@@ -297,6 +308,16 @@ class ReadinessWarningSerializer(serializers.Serializer):
     hosts = serializers.IntegerField(help_text="How many hosts it applies to.")
 
 
+class HostWithoutCopySerializer(serializers.Serializer):
+    host = serializers.UUIDField()
+    name = serializers.CharField()
+    problem = serializers.CharField()
+
+
+class WarmReadinessSerializer(WarmCopyCountSerializer):
+    not_current = HostWithoutCopySerializer(many=True, source="without", help_text="The hosts with no current copy.")
+
+
 class ReadinessSerializer(StandbyOutlookSerializer):
     target = serializers.CharField(allow_null=True)
     movable = serializers.IntegerField(help_text="How many managed hosts the target could take.")
@@ -305,6 +326,7 @@ class ReadinessSerializer(StandbyOutlookSerializer):
     unchecked = UncheckedHostSerializer(many=True, help_text="The hosts that `not_checked` counts.")
     last_drill = ReadinessDrillSerializer(allow_null=True, help_text="The latest drill to this target.")
     warnings = ReadinessWarningSerializer(many=True, source="counted_warnings", help_text="They stop no move.")
+    warm_copies = WarmReadinessSerializer(allow_null=True, help_text="Null unless the target is its warm standby.")
 
 
 class RegroupSerializer(StrictSerializer):

@@ -24,8 +24,8 @@ URL = "http://127.0.0.1:1/marker-path"
 
 def busy_fleet():
     ironic, now = fleet.make_ironic(), timezone.now()
-    ready = {"standby": {"ready": False, "problems": []}, "groups": []}
-    fleet.observe_ironic("ams-1", standby=fleet.make_ironic("fra-1", "fra"), assessment=ready)
+    ready = {"standby": {"ready": False, "problems": [], "warm_copies": {"hosts": 3, "current": 1}}, "groups": []}
+    fleet.observe_ironic("ams-1", standby=fleet.make_ironic("fra-1", "fra"), standby_mode="warm", assessment=ready)
     fleet.observe_ironic("fra-1", status="down", last_seen=now - timedelta(hours=2))
     first, second = (fleet.make_host(name, state="available", ironic=ironic) for name in "ab")
     fleet.make_host("c", state="provisioned", ironic=ironic, bmc_password="", health="Critical")

@@ -16,6 +16,7 @@ from inventory.services.failover.standby_readiness import refresh_assessment
 from inventory.services.ironics import ironic_status
 from inventory.services.observing.observations import Listing, begin_listing, record_listing
 from inventory.services.observing.split_brain import POWER_CHANGE_FIELD, PowerWatch
+from inventory.services.observing.warm_copies import CopyWatch
 from workflows.ironic.client import HEALTH_API, IronicClient
 from workflows.ironic.errors import IronicError, KeystoneUnavailable, NoLink, Refused, Unavailable
 from workflows.ironic.transport import transport_for
@@ -54,6 +55,7 @@ class Sweeper:
         self._polls_until_whole = 0
         self._discovered = DiscoveredNodes()
         self._power = PowerWatch()
+        self._copies = CopyWatch()
         self._live_conductors: set[tuple[str, str]] | None = None
         self._takeover_ends = float("-inf")
 
@@ -66,6 +68,7 @@ class Sweeper:
         listing = begin_listing(ironic)
         listing.tampered = self._tampered
         self._power.begin(listing)
+        self._copies.begin(listing)
         try:
             client = IronicClient(ironic, timeout=min(30, max(3, ironic.down_after_seconds)))
             version = client.negotiate()
@@ -91,6 +94,7 @@ class Sweeper:
         if ironic_status.record_answer(ironic, version, drivers, conductors):
             withdraw_failover(ironic)
             self._power.record(listing)
+            self._copies.record(listing)
             record_listing(listing)
             if listing.whole_is_fresh:
                 compare_after_restore(listing)
@@ -108,6 +112,7 @@ class Sweeper:
         if self._polls_until_whole > 0 and time.monotonic() >= self._takeover_ends:
             fields = [*LISTED_FIELDS, *(["health"] if client.version >= HEALTH_API else [])]
             listing.nodes = client.nodes((*fields, *([POWER_CHANGE_FIELD] if self._power.old_owners else [])))
+            self._copies.set_aside(listing, whole=False)
             if not self._new_nodes_in(listing):
                 listing.whole = self._unlisted_nodes
                 return True
@@ -115,6 +120,8 @@ class Sweeper:
 
     def _read_whole_records(self, client: IronicClient, listing: Listing) -> None:
         listing.nodes = client.nodes()
+        listed = len(listing.nodes)
+        self._copies.set_aside(listing, whole=True)
         new_nodes, whole = self._new_nodes_in(listing), {uuid: WholeNode(node) for uuid, node in listing.nodes.items()}
         for collection, query in _related_collections(whole):
             for record in client.list_all(collection, "uuid", "node_uuid", **query):
@@ -125,7 +132,7 @@ class Sweeper:
                 whole[node["parent_node"]].children.append(node)
         listing.whole, listing.whole_is_fresh = whole, True
         self._unlisted_nodes = {uuid: whole[uuid] for uuid in whole.keys() - listing.known.keys()}
-        polls = polls_per_whole_reading(len(whole))
+        polls = polls_per_whole_reading(listed)
         # A node that has just been created gets its ports a moment later.
         self._polls_until_whole = 1 if new_nodes else polls - (self._polls + int(self._phase * polls)) % polls
 

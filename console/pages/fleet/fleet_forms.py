@@ -135,6 +135,7 @@ class IronicForm(RecordForm):
         "max_operations",
         "poll_seconds",
         "down_after_seconds",
+        "standby_mode",
         "fencing",
         "auto_failover",
     )
@@ -149,7 +150,14 @@ class IronicForm(RecordForm):
         "application_credential_secret",
     )
     _FOLDS = {
-        "Standby and fencing": ("standby", "fencing", "fencing_url", "auto_failover", "drill_interval_hours"),
+        "Standby and fencing": (
+            "standby",
+            "standby_mode",
+            "fencing",
+            "fencing_url",
+            "auto_failover",
+            "drill_interval_hours",
+        ),
         "Certificate authority and node defaults": ("ca_certificate", "driver_info", "network_interface"),
         "Client certificate": ("client_certificate", "client_key", "remove_client_certificate"),
         "Limits and timing": ("accepts_hosts", "max_operations", "poll_seconds", "down_after_seconds"),
@@ -185,6 +193,11 @@ class IronicForm(RecordForm):
     keystone_domain = _text("Keystone domain", "Of the user and the project.", "Default")
 
     standby = _menu("Standby", "It takes the hosts in a drain or a failover, so it must reach their BMCs.")
+    standby_mode = _menu(
+        "Standby mode",
+        "A warm standby holds a copy of each node, with no BMC address or password, so a failover is much quicker.",
+        choices=[("cold", "Cold: build the nodes during a failover"), ("warm", "Warm: keep copies on the standby")],
+    )
     fencing = forms.CharField(
         label="Fencing",
         required=False,

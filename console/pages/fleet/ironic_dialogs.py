@@ -14,6 +14,7 @@ from console.pages.fleet.ironics import OfIronic, targets_for, why_not_ask
 from console.queries.plans import MovePlan, plan_move, plan_recovery
 from inventory.models import OPEN_STATES, Fencing, Ironic, Operation, Role
 from inventory.policy.actions import IRONIC_ACTIONS
+from inventory.policy.moves.warm_copies import copies_with_nodes
 from inventory.services.ironics import ironic_records
 from inventory.services.operations import operation_requests
 
@@ -64,6 +65,7 @@ class DeleteIronic(OfIronic, RecordDialog):
             "obstacle": obstacle,
             "watched": ironic.hosts.filter(managed=False).count(),
             "copies": ironic.tombstones.filter(cleared_at=None).count(),
+            "warm_copies": copies_with_nodes().filter(ironic=ironic).count(),
             "stands_in_for": ironic_records.visible_ironics(self.actor).filter(standby=ironic),
         }
 

@@ -15,8 +15,10 @@ from inventory.models import OPEN_STATES, Fencing, Host, Ironic, Operation, Role
 from inventory.policy.access import Actor
 from inventory.policy.actions import IRONIC_ACTIONS
 from inventory.policy.kinds import Action
+from inventory.policy.moves.warm_copies import copies_with_nodes
 from inventory.policy.refusals import ironic_refusal
 from inventory.services.failover.drill_results import failures_by_cause, last_drill
+from inventory.services.failover.warm_readiness import warm_readiness
 from inventory.services.ironics.ironic_records import get_ironic, visible_ironics
 
 MOST_OPERATIONS = 10
@@ -71,6 +73,7 @@ class IronicDetail(OfIronic):
         )
         copies = copies.exclude(drill__state__in=OPEN_STATES)
         drill = last_drill(ironic, ironic.standby)
+        warm = warm_readiness(ironic, ironic.standby)
         return Census(actor).of_ironic(ironic)._asdict() | {
             "shown": serialize(ironic),
             "is_new": timezone.now() - ironic.created_at < NEW_FOR and not operations.exists(),
@@ -79,6 +82,8 @@ class IronicDetail(OfIronic):
             "cannot_regroup": why_not(actor, Role.OPERATOR, ironic.site),
             "fencing_means": FENCING_MEANS[Fencing(ironic.fencing)],
             "stands_in_for": visible_ironics(actor).filter(standby=ironic),
+            "warm": warm and warm.seen_by(actor),
+            "held_copies": actor.visible(copies_with_nodes().filter(ironic=ironic), "host__site").count(),
             "drill": drill,
             "drill_causes": failures_by_cause(drill.operation, actor) if drill else [],
             "conductors": self._conductors(),

@@ -27,6 +27,7 @@ from inventory.models import (
     Resource,
     Restore,
     Role,
+    WarmCopy,
 )
 from inventory.models.metal3 import HoldCause
 from inventory.models.profiles import PARTS
@@ -70,6 +71,8 @@ def begin_restore(backup_taken_at: datetime) -> Restore:
     stop_restored_rollouts(RESTORED, _CLOSED)
     fail_open_syncs(NetBoxSync.objects.all(), RESTORED, _CLOSED)
     Intake.objects.all().delete()
+    # A copy may have become its host's node, at the same epoch. The observer gives up those that are still copies.
+    WarmCopy.objects.all().delete()
     DiscoveryRule.objects.exclude(armed_at=None).update(armed_at=timezone.now())
     for resource in Resource.objects.all():
         # It goes through its first sync again, and takes what runs there as its own.

@@ -26,6 +26,7 @@ from inventory.nodes.node_fields import (
 )
 from inventory.nodes.node_secrets import has_password
 from inventory.policy.access import SYSTEM
+from inventory.policy.moves.warm_copies import copies_with_nodes
 from inventory.policy.restore_pause import uncompared_ironics
 from inventory.services.failover.drills import record_unknown_copies
 from inventory.services.hosts.health import note_health
@@ -141,16 +142,17 @@ def lock_for_new_hosts(ironic: Ironic) -> bool:
 
 
 def nodes_of_our_own(ironic: Ironic, uuids: set[str]) -> set[str]:
-    """Return the UUIDs of nodes that an operation has just built, and of stale copies.
+    """Return the UUIDs of nodes that an operation has just built, of warm copies and of stale copies.
 
-    Neither becomes a watched host.
+    None becomes a watched host.
     """
     if not uuids:
         return set()
     arrived = Q(ironic=ironic) | Q(operation__target=ironic, operation__new_epoch__isnull=False)
     built = Host.objects.filter(arrived, node_uuid__in=uuids).values_list("node_uuid")
     tombstoned = ironic.tombstones.filter(cleared_at=None, node_uuid__in=uuids).values_list("node_uuid")
-    return {str(uuid) for (uuid,) in built.union(tombstoned)}
+    warm = copies_with_nodes().filter(ironic=ironic, node_uuid__in=uuids).values_list("node_uuid")
+    return {str(uuid) for (uuid,) in built.union(tombstoned, warm)}
 
 
 def _moving_to(host: Host) -> int | None:

@@ -16,6 +16,7 @@ from inventory.policy.moves.portability import may_be_running, obstacles
 from inventory.policy.routing import unavailable
 from inventory.services.failover.drill_results import DrillResult, last_drill
 from inventory.services.failover.move_warnings import MoveRisk, evidence_about
+from inventory.services.failover.warm_readiness import WarmReadiness, warm_readiness
 from inventory.services.ironics.ironic_records import get_ironic
 
 
@@ -39,6 +40,8 @@ class Readiness:
     last_drill: DrillResult | None = None
     # What may go wrong after a move that nothing stops, with the number of hosts.
     warnings: Counter[str] = field(default_factory=Counter)
+    # A host with no current copy can still move, so this has no say in `ready`.
+    warm_copies: WarmReadiness | None = None
 
     @property
     def ready(self) -> bool:
@@ -54,6 +57,7 @@ def get_readiness(actor: Actor, name: str, target_name: str | None = None, *, fe
     report = readiness(ironic, get_ironic(actor, target_name) if target_name else ironic.standby, fenced=fenced)
     report.blocked = [each for each in report.blocked if actor.may(Role.VIEWER, each.host.site_id)]
     report.unchecked = [host for host in report.unchecked if actor.may(Role.VIEWER, host.site_id)]
+    report.warm_copies = report.warm_copies and report.warm_copies.seen_by(actor)
     return report
 
 
@@ -66,7 +70,7 @@ def readiness(ironic: Ironic, target: Ironic | None, *, fenced: bool = True) -> 
     target = Ironic.objects.prefetch_related("conductors").get(pk=target.pk)
     if obstacle := unavailable(target):
         report.problems.append(f"{target} {obstacle}.")
-    report.last_drill = last_drill(ironic, target)
+    report.last_drill, report.warm_copies = last_drill(ironic, target), warm_readiness(ironic, target)
     if not target.drivers:
         return report
 
@@ -116,6 +120,8 @@ def refresh_assessment(seen: Ironic, **known: Any) -> None:
         return
     report = readiness(ironic, ironic.standby)
     standby = {"ready": report.ready, "problems": report.problems, "not_checked": report.not_checked}
+    if copies := report.warm_copies:
+        standby["warm_copies"] = {"hosts": copies.hosts, "current": copies.current}
     assessment = {"standby": standby, "groups": _groups_without_conductor(ironic), **known}
     if assessment != ironic.assessment:
         with transaction.atomic():
