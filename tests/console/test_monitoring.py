@@ -90,7 +90,7 @@ def test_every_alert_rule_uses_metrics_and_labels_that_exist(api):
         name, *others = re.findall(r"ironyard_\w+", rule["expr"])
         assert set(others) <= {each.name for each in samples}
         chosen = set(re.findall(r'(\w+)="(\w+)"', rule["expr"]))
-        grouped = set(re.findall(r"\w+", "".join(re.findall(r"by \((.*?)\)", rule["expr"]))))
+        grouped = set(re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", rule["expr"]))))
         named = [each.labels for each in samples if each.name == name]
         assert any(chosen <= labels.items() and grouped <= labels.keys() for labels in named), rule["alert"]
         assert set(re.findall(r"\$labels\.(\w+)", str(rule["annotations"]))) <= grouped
