@@ -12,6 +12,7 @@ from inventory.base import context
 from inventory.base.encryption import without_queries
 from inventory.base.locks import Channel, Lock, hold_until_commit, notify, try_hold_until_commit
 from inventory.base.query_plans import index_scans_only
+from inventory.base.row_writes import insert_row
 from inventory.base.sql import run_sql
 from inventory.models import (
     Allocation,
@@ -134,8 +135,7 @@ def serialize_unsaved(subject: Model) -> dict[str, Any]:
 
 def record(actor: Actor, verb: str, subject: Model, changes: dict[str, Any] | None = None) -> None:
     """Record an event. Call this after locking or writing the row, so that its events are in their true order."""
-    unsaved(actor, verb, subject, changes).save(force_insert=True)
-    notify(Channel.EVENTS)
+    insert_row(unsaved(actor, verb, subject, changes), then=f"NOTIFY {Channel.EVENTS}")
 
 
 def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dict[str, Any] | None = None) -> None:

@@ -105,13 +105,17 @@ def test_a_second_server_never_starts_beside_a_live_one(data, server):
     assert ask(data, "SELECT 1") == 1
 
 
-def test_the_pool_serves_the_first_request_after_a_restart(data, server, django_db_blocker):
+@pytest.mark.parametrize("just_used", [False, True])
+def test_the_pool_serves_the_first_request_after_a_restart(data, server, django_db_blocker, monkeypatch, just_used):
+    monkeypatch.setattr("deploy.database.base.TRUSTED_SECONDS", 600)
     connection = connections["default"].copy(alias="restarted")
     connection.settings_dict["HOST"] = str(data.postgres_socket_dir)
     connection.settings_dict["OPTIONS"]["pool"]["min_size"] = 12
     try:
         with django_db_blocker.unblock():
             connection.pool.open(wait=True)
+            for _ in range(12 * just_used):
+                connection.pool.putconn(connection.get_new_connection(connection.get_connection_params()))
             server.stop()
             start(server)
             with closing(connection.get_new_connection(connection.get_connection_params())) as pooled:

@@ -18,7 +18,7 @@ from inventory.nodes import node_states
 from inventory.nodes.node_fields import Node, observed_fields
 from inventory.policy.actions import erases_disks
 from inventory.policy.steps import STEPS, base_name
-from inventory.services.hosts.snapshots import snapshot_of, store_snapshot
+from inventory.services.hosts.snapshots import snapshot_of
 from inventory.services.operations import progress
 from inventory.services.operations.operation_queries import read_operation, step_of
 from workflows.ironic.client import IronicClient, Json, changes
@@ -159,7 +159,7 @@ class StepRun:
     def remember(self, node: Node) -> None:
         """Store the node with its ports, port groups and allocation."""
         parts = self.client.parts_of(node)
-        progress.update_host(self.id, self.name, lambda host: store_snapshot(host, parts))
+        progress.update_snapshot(self.id, self.name, parts)
         self.latest = None
 
     def require_settled(self, node: Node) -> None:

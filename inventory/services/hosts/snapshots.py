@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import Any
 
+from inventory.base.joined_rows import JoinedRows
+from inventory.base.prepared import look_up
 from inventory.models import Host, HostArchive
 from inventory.nodes.automated_clean import without_override
 from inventory.nodes.node_secrets import secret_fields
@@ -36,6 +38,12 @@ _KEYS = {
 
 
 _SNAPSHOT_FIELDS = ("snapshot_sealed", "snapshot_digest", "needs")
+_ARCHIVE = JoinedRows(
+    "snapshot",
+    "FROM inventory_hostarchive AS archive WHERE host_id = $1",
+    only={"archive": _SNAPSHOT_FIELDS},
+    archive=HostArchive,
+)
 
 
 def trimmed(parts: Json) -> Json:
@@ -59,7 +67,8 @@ def digest_of(snapshot: Json) -> str:
 
 
 def _archive_of(host: Host) -> HostArchive | None:
-    return HostArchive.objects.only(*_SNAPSHOT_FIELDS).filter(host=host.pk).first()
+    (rows,) = look_up(host.pk, _ARCHIVE.lookup)
+    return next(iter(_ARCHIVE.instances(rows)["archive"].values()), None)
 
 
 def snapshot_of(host: Host) -> Json:

@@ -11,7 +11,10 @@ from django.utils import timezone
 
 from inventory import events
 from inventory.base.errors import OperationFailed, OperationOver
+from inventory.base.joined_rows import JoinedRows
 from inventory.base.locks import Channel, notify
+from inventory.base.prepared import look_up
+from inventory.base.row_writes import update_rows
 from inventory.base.sql import run_sql
 from inventory.models import OPEN_STATES, Host, Operation, OperationState, Step, StepState
 from inventory.nodes.node_fields import Node
@@ -29,10 +32,26 @@ from inventory.services.operations.operation_queries import locked_operation, st
 # How long an operation waits for a person.
 CONFIRMATION_TIMEOUT = timedelta(days=1)
 
-_NEEDED = (
-    *("undo", "finished_at", "operation__host__epoch", "operation__host__name"),
-    *(f"operation__{field}" for field in ("state", "ending", "error_detail", "epoch")),
+# What `require_current` looks at.
+_STANDING = JoinedRows(
+    "standing",
+    """
+    FROM inventory_step AS step
+    JOIN inventory_operation AS operation ON operation.id = step.operation_id
+    LEFT JOIN inventory_host AS host ON host.id = operation.host_id
+    WHERE step.id = $1
+    """,
+    only={
+        "step": ("undo", "finished_at"),
+        "operation": ("state", "ending", "error_detail", "epoch"),
+        "host": ("epoch", "name"),
+    },
+    step=Step,
+    operation=Operation,
+    host=Host,
 )
+# What changes as a step begins, goes on and ends.
+_PROGRESS = ("state", "attempts", "detail", "error", "started_at", "deadline", "finished_at")
 # One statement, under the operation's lock as every write to a step is.
 _CHANGE_INTENTS = """
     UPDATE inventory_step SET intents = {}
@@ -55,8 +74,13 @@ def require_current(operation: Operation, host: Host | None, step: Step) -> None
 
 def require_still_current(step: Step) -> None:
     """Apply `require_current` to a fresh reading of only the fields that it needs."""
-    fresh = Step.objects.select_related("operation__host").only(*_NEEDED).get(pk=step.pk)
-    require_current(fresh.operation, fresh.operation.host, fresh)
+    (rows,) = look_up(step.pk, _STANDING.lookup)
+    if not rows:
+        raise Step.DoesNotExist
+    fresh: dict[str, Any] = {
+        alias: next(iter(found.values()), None) for alias, found in _STANDING.instances(rows).items()
+    }
+    require_current(fresh["operation"], fresh["host"], fresh["step"])
 
 
 def _locked_step(operation_id: str, name: str) -> tuple[Operation, Host | None, Step]:
@@ -65,7 +89,7 @@ def _locked_step(operation_id: str, name: str) -> tuple[Operation, Host | None, 
 
 
 def _announce(operation: Operation, step: Step) -> None:
-    step.save(force_update=True)
+    update_rows([step], _PROGRESS)
     events.record(SYSTEM, "updated", operation)
 
 
@@ -156,7 +180,7 @@ def commit_intent(
         "at": timezone.now().timestamp(),
         "accepted": False,
     }
-    step.save(force_update=True)
+    update_rows([step], ("intents",))
     return step.intents
 
 
@@ -183,6 +207,26 @@ def update_host(operation_id: str, name: str, change: Callable[[Host], object]) 
     if host:
         change(host)
         save_host(SYSTEM, host)
+
+
+@transaction.atomic
+def update_snapshot(operation_id: str, name: str, parts: dict[str, Any]) -> None:
+    """Store the node with what hangs on it. The host gets an event only if its own record changes."""
+    operation, host, step = _locked_step(operation_id, name)
+    require_current(operation, host, step)
+    if host and _store_snapshot(host, parts):
+        save_host(SYSTEM, host)
+    elif host:
+        # The observer then discards a listing that began before this reading.
+        host.version += 1
+        update_rows([host], ("version",))
+
+
+def _store_snapshot(host: Host, parts: dict[str, Any]) -> bool:
+    """Store the snapshot, and return whether that has changed the host, which the caller then saves."""
+    before = (host.node_has_password, host.missing_secrets)
+    store_snapshot(host, parts)
+    return before != (host.node_has_password, host.missing_secrets)
 
 
 @transaction.atomic
@@ -235,23 +279,24 @@ def finish_step(
     if step.state != StepState.RUNNING or not operation.is_open:
         return None
     step.state, step.finished_at, step.detail = StepState.SUCCEEDED, timezone.now(), detail
-    step.save(force_update=True)
     if operation.note and _notes_its_wait(operation):
         operation.note = ""
         operation.save(update_fields=["note"])
-    had_password = host and host.node_has_password
-    if host and node and host.managed and host.epoch == operation.epoch:
-        store_snapshot(host, {"node": node})
+    is_ours = host and host.managed and host.epoch == operation.epoch
+    secrets_changed = bool(host and node and is_ours and _store_snapshot(host, {"node": node}))
     news = {field: value for field, value in observed.items() if host and getattr(host, field) != value}
     for field, value in news.items():
         setattr(host, field, value)
     if all(each.undo or each.state == StepState.SUCCEEDED for each in operation.timeline):
         operation.note = note
+        update_rows([step], _PROGRESS)
         close(SYSTEM, operation, host, OperationState.SUCCEEDED)
         return None
-    if host and (news or host.node_has_password != had_password):
+    if host and (news or secrets_changed):
         save_host(SYSTEM, host)
-    begun = then is not None and _begin_if_current(operation, host, step_of(operation, then))
+    following = [step_of(operation, then)] if then else []
+    begun = [each for each in following if _begin_if_current(operation, host, each)]
+    update_rows([step, *begun], _PROGRESS)
     events.record(SYSTEM, "updated", operation)
     return operation if begun else None
 
@@ -264,7 +309,6 @@ def _begin_if_current(operation: Operation, host: Host | None, step: Step) -> bo
     if operation.state != OperationState.RUNNING:
         return False
     _begin(step)
-    step.save(force_update=True)
     return True
 
 
