@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import psutil
 
-from tests.bench import disk, histories, large, machines
+from tests.bench import disk, histories, large, machines, scale
 from tests.bench.display import console, show_table
 from tests.bench.driver import in_own_process
 from tests.bench.results import Crash
@@ -22,6 +22,7 @@ ON_MACHINES = {
     "deployments": machines.deployments,
     "histories": histories.histories,
     "disk": disk.disk,
+    "scale": scale.scale,
 }
 PARTS = (*ON_MACHINES, *large.PARTS)
 

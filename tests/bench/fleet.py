@@ -2,7 +2,7 @@
 
 from inventory.base.connections import borrowed_connection
 from inventory.models import Drift, Host, HostArchive, Ironic
-from tests.bench import bulk
+from tests.bench import bulk, host_rows
 from tests.bench.baselines.ironic import PlainIronic, in_threads
 from tests.bench.display import doing
 from workflows.observer.sweep import Sweeper
@@ -24,7 +24,8 @@ class Fleet:
         numbers = range(self.hosts // len(self.ironics), hosts // len(self.ironics))
         with self.unobserved(), doing(f"Loading {hosts:,} hosts", len(self.ironics) + 1) as advance:
             for real in self.ironics:
-                bulk.load(real, self._pattern, numbers)
+                added = host_rows.add_hosts(Ironic.objects.select_related("site").get(name=real.name), numbers)
+                bulk.add_nodes(real, self._pattern, added)
                 advance()
             # The first sweep stores each node's snapshot.
             self.sweep({ironic: Sweeper() for ironic in Ironic.objects.select_related("site")})

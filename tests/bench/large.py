@@ -4,13 +4,14 @@ import gc
 
 from deploy.lab.plan import LabPlan
 from tests.bench.results import surviving
+from tests.bench.site_names import site_name
 from tests.bench.stage import quiet_ironic, staged
 
 PARTS = ("pages", "find", "sweep", "websockets", "frozen", "batches", "soak")
 
 
 def measure(size, wanted):
-    plan = LabPlan([quiet_ironic(f"dc{number:02}-1", f"dc{number:02}") for number in range(size.ironics)], [])
+    plan = LabPlan([quiet_ironic(f"{site}-1", site) for site in map(site_name, range(size.ironics))], [])
     with staged(plan) as stage:
         pids = [stage.installation.pid_of(name) for name in ("web", "worker")]
         stage.share_database()

@@ -21,6 +21,10 @@ class Size:
     disk_hosts: int = 16
     idle_seconds: int = 40
     soak_seconds: int = 600
+    most_ironics: int = 100
+    hosts_an_ironic: int = 1000
+    # Twelve polls, so that every Ironic's whole records are read again.
+    watch_seconds: int = 120
 
 
 FULL = Size()
@@ -38,4 +42,7 @@ QUICK = Size(
     disk_hosts=8,
     idle_seconds=12,
     soak_seconds=30,
+    most_ironics=20,
+    hosts_an_ironic=100,
+    watch_seconds=15,
 )

@@ -18,7 +18,7 @@ LIMIT_MB = 1000
 HOSTS_A_BATCH = 50
 
 
-def _megabytes(pids, field):
+def megabytes(pids, field):
     statuses = (Path(f"/proc/{pid}/status").read_text() for pid in pids)
     return sum(int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) for status in statuses) * 1024 / 1e6
 
@@ -36,7 +36,7 @@ def soak(fleet, browser, pids):
             with connect(api.events_url, additional_headers=api.headers, proxy=None):
                 for address in next(pages):
                     page_times.append(milliseconds(browser.send, "GET", address)[0])
-            samples.append(_megabytes(pids, "VmRSS"))
+            samples.append(megabytes(pids, "VmRSS"))
             time.sleep(max(0, began + second + 1 - time.monotonic()))
             advance()
     api.finish(batch)
@@ -46,10 +46,10 @@ def soak(fleet, browser, pids):
     yield Result(
         "Memory, the soak's last fifth against its second", fifths[4], fifths[1], "MB", at_most=1.05, remark=remark
     )
-    peaks = f"  Web {_megabytes(pids[:1], 'VmHWM'):.0f} MB, worker {_megabytes(pids[1:], 'VmHWM'):.0f} MB"
+    peaks = f"  Web {megabytes(pids[:1], 'VmHWM'):.0f} MB, worker {megabytes(pids[1:], 'VmHWM'):.0f} MB"
     yield Result(
         "Peak memory of web and worker, against 1 GB",
-        _megabytes(pids, "VmHWM"),
+        megabytes(pids, "VmHWM"),
         LIMIT_MB,
         "MB",
         at_most=1,
