@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from inventory.events import number_events
 from inventory.models import Ironic
 from tests.bench.display import doing
 from tests.bench.meter import Meter, accounts
@@ -67,6 +68,8 @@ def unchanged_sweeps(fleet):
     with doing(f"Sweeping {fleet.hosts:,} hosts", rounds + 1) as advance:
         fleet.sweep(fleet.new_sweepers())
         advance()
+        # The first sweep's events would otherwise be numbered during the measurement.
+        number_events()
         # An Ironic's own row says when it last answered.
         before = row_versions(*all_tables(besides="inventory_ironic"))
         for _ in range(rounds):
