@@ -1,6 +1,8 @@
 """What an operation costs its Ironic and Temporal. These count; `make bench` times."""
 
+import threading
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
 
@@ -16,9 +18,11 @@ from tests.support.timings import SHORT
 from tests.support.waiting import wait_for
 from workflows.activities import polling, runner
 from workflows.activities.planning import calls_for
+from workflows.ironic.client import read_together
 from workflows.ironic.transport import Transport
 from workflows.steps.attempt import Attempt
 from workflows.steps.registry import STEP_FUNCTIONS
+from workflows.steps.step_run import StepRun
 
 
 def events_of(fleet, operation):
@@ -79,6 +83,50 @@ def test_a_migration_reads_its_source_three_times_and_writes_to_it_three_times(f
 
     of_the_node = Counter(call.method for call in proxy.calls if f"/nodes/{host.node_uuid}" in call.path)
     assert of_the_node == {"GET": 3, "PUT": 1, "PATCH": 1, "DELETE": 1}
+
+
+@pytest.mark.timings(just_read=600)
+def test_a_migration_verifies_its_new_node_without_reading_it_first(fleet, proxy):
+    fleet.pair()
+    (host,) = fleet.running(1)
+    fleet.run("migrate", host, target="ams-2")
+    proxy.calls.clear()
+
+    fleet.run("migrate", host, target="ams-1")
+
+    verbs = [call.method for call in proxy.calls if f"/nodes/{host.node_uuid}" in call.path or call.method == "POST"]
+    built = verbs[verbs.index("POST") :]
+    # The node and its port, its maintenance and `manage`; then `adopt`, with one read for each poll between them.
+    assert built[:4] == ["POST", "POST", "PUT", "PUT"]
+    assert [verb for verb in built[4:] if verb != "GET"] == ["PUT", "PATCH", "PATCH"]
+
+
+@pytest.mark.parametrize(("just_read", "reads"), [(600, 0), (0, 1)])
+def test_a_step_starts_from_the_commit_that_began_it_unless_it_has_waited(
+    records, django_assert_num_queries, just_read, reads
+):
+    operation = records.request("migrate", records.host(ironic=records.ironic("a")), target=records.ironic("b").name)
+    dispatch()
+    attempt = Attempt(str(operation.pk), ["read_source", "preflight"], replace(SHORT, just_read=just_read))
+    attempt.begin()
+    StepRun(attempt).finish("Done.")
+
+    with django_assert_num_queries(reads):
+        assert StepRun(attempt).step.state == "running"
+    with django_assert_num_queries(1):
+        StepRun(attempt)
+
+
+def test_reads_that_are_made_together_overlap_and_the_first_failure_is_raised():
+    everyone = threading.Barrier(3)
+
+    def meet(result):
+        everyone.wait(30)
+        return 1 / result
+
+    assert read_together(*(partial(meet, number) for number in (1, 2, 4))) == [1, 0.5, 0.25]
+    with pytest.raises(ZeroDivisionError):
+        read_together(*(partial(meet, number) for number in (1, 0, None)))
 
 
 def test_rule_1_each_step_towards_an_erasure_asks_ironic_again(fleet, proxy):

@@ -5,7 +5,9 @@ For a new call, use the SDK's typed method on `IronicClient.baremetal`. Each raw
 
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from functools import partial
 from operator import itemgetter
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -13,6 +15,7 @@ from uuid import UUID
 
 from openstack.baremetal.v1.node import ValidationResult
 
+from inventory.base.connections import release_connection
 from inventory.models import Ironic
 from inventory.nodes.node_fields import Node
 from workflows.ironic.errors import Refused, Unavailable
@@ -32,6 +35,7 @@ TIMEOUT = 15
 # Ironic asks the image's server what kind of image it is before it answers a deployment.
 ACTION_TIMEOUT = 70
 PAGE_SIZE = 1000
+READS_AT_ONCE = 3
 
 
 def parse_version(text: object) -> Version | None:
@@ -194,10 +198,14 @@ class IronicClient:
 
     def parts_of(self, node: Node) -> Json:
         """Return the node with its ports, port groups, children and allocation."""
-        portgroups = self.list_all("portgroups", "uuid", node=node["uuid"], detail="true")
+        portgroups, ports, children = read_together(
+            partial(self.list_all, "portgroups", "uuid", node=node["uuid"], detail="true"),
+            partial(self.ports, node),
+            partial(self.children, node),
+        )
         # A snapshot keeps Ironic's own field names, which the SDK's objects change.
         allocations = [self.get(f"/v1/allocations/{node['allocation_uuid']}")] if node.get("allocation_uuid") else []
-        hanging_on = {"ports": self.ports(node), "portgroups": portgroups, "children": self.children(node)}
+        hanging_on = {"ports": ports, "portgroups": portgroups, "children": children}
         return {"node": node, "allocations": allocations} | hanging_on
 
     # These two are raw, because an at-most-once call needs a new socket and the longer timeout.
@@ -255,6 +263,20 @@ class IronicClient:
             if entry.get("severity") == "ERROR" and (written := datetime.fromisoformat(entry["created_at"])) >= since
         ]
         return sorted(errors, key=itemgetter(0))[-1][1] if errors else ""
+
+
+def read_together(first: Callable[[], Any], *others: Callable[[], Any]) -> list[Any]:
+    """Make these reads of an Ironic side by side, so that a distant one costs a single round trip.
+
+    They must not use the database. The error that is raised is that of the earliest in the list to fail.
+    """
+    release_connection()
+    pool = ThreadPoolExecutor(READS_AT_ONCE - 1, "reading")
+    try:
+        begun = [pool.submit(read) for read in others]
+        return [first(), *(each.result() for each in begun)]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def changes(node: Node, wanted: Json) -> list[Json]:

@@ -22,6 +22,8 @@ from workflows.links.link import Link, trusted_bundle
 from workflows.links.sessions import LinkAdapter
 
 KEYSTONE_TIMEOUT = 10
+# Each of an Ironic's threads may make several reads at once, and a socket beyond this number is closed after one call.
+KEPT_SOCKETS = 32
 _CONNECTION_FIELDS = (
     "name",
     "url",
@@ -131,7 +133,7 @@ class _TlsAdapter(LinkAdapter, session.TCPKeepAliveAdapter):
     """This adapter gives urllib3 the passphrase of the client key, for which requests has no option."""
 
     def __init__(self, tls: _TlsFiles, link: Link | None) -> None:
-        super().__init__(link)
+        super().__init__(link, pool_maxsize=KEPT_SOCKETS)
         self._tls = tls
 
     def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:

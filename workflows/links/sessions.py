@@ -42,9 +42,9 @@ def session_through(link: Link | None) -> requests.Session:
 class LinkAdapter(HTTPAdapter):
     """This adapter connects through a link, and ignores any other proxy. With no link it changes nothing."""
 
-    def __init__(self, link: Link | None) -> None:
+    def __init__(self, link: Link | None, **options: Any) -> None:
         self._link = link
-        super().__init__()
+        super().__init__(**options)
 
     def init_poolmanager(self, *args: Any, **options: Any) -> None:
         super().init_poolmanager(*args, **options)

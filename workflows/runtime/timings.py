@@ -40,6 +40,8 @@ class Timings:
     step_poll: float = 0.2
     # A step polls this often even a node that does not change, for its deadline and for a cancellation.
     quiet_node_poll: float = 10
+    # A step starts from what the step before it has just read, unless it has had to wait this long for a thread.
+    just_read: float = 0.5
     batch_poll: float = 0.5
     # How long a call whose answer was lost may take to show on the node, once Ironic answers again.
     unanswered_call: float = 10

@@ -1,11 +1,23 @@
 """One attempt of an activity at its steps, and what it keeps between two polls."""
 
+import time
+from dataclasses import dataclass, field
 from typing import Any
 
 from inventory.models import Operation
+from inventory.nodes.node_fields import Node
 from inventory.policy.steps import STEPS
 from inventory.services.operations import progress
 from workflows.runtime.timings import Timings
+
+
+@dataclass(frozen=True)
+class JustRead:
+    """The rows as the commit that began a step left them, and the node if the step before it passed that on."""
+
+    operation: Operation
+    node: Node | None
+    at: float = field(default_factory=time.monotonic)
 
 
 class Attempt:
@@ -20,6 +32,7 @@ class Attempt:
         self.unanswered: dict[str, float] = {}
         # What the present step has begun in the background.
         self.begun: dict[str, Any] = {}
+        self._just_read: JustRead | None = None
 
     @property
     def name(self) -> str:
@@ -34,11 +47,17 @@ class Attempt:
         self._enter(operation)
         return True
 
-    def go_on(self, operation: Operation | None) -> None:
+    def go_on(self, operation: Operation | None, node: Node | None = None) -> None:
         """Move on from the present step, which is done. `operation` is given if the next has begun."""
         self.names, self.has_begun = self.names[1:], False
+        self._just_read = JustRead(operation, node) if operation else None
         if operation:
             self._enter(operation)
+
+    def take_just_read(self) -> JustRead | None:
+        """Return what the step before has left for this one, if that was a moment ago. Only the first poll gets it."""
+        left, self._just_read = self._just_read, None
+        return left if left and time.monotonic() - left.at < self.timings.just_read else None
 
     def _enter(self, operation: Operation) -> None:
         self.has_begun, self.unanswered, self.begun = True, {}, {}

@@ -61,7 +61,7 @@ def wait_for_stale_copies(run: StepRun, conflict: Refused) -> NoReturn:
 
 @runs_step("verify", "verify_copy")
 def verify(run: StepRun) -> str:
-    node = run.node()
+    node = run.node_just_read()
     if run.name == "verify_copy" and run.host.state in _NOT_ENROLLED and not ACTIONS[run.operation.kind].adopts:
         return "The host is not enrolled yet."
     if run.name == "verify_copy" and was_taken_over(run, node):
@@ -88,6 +88,8 @@ def verify(run: StepRun) -> str:
         run.observed["state"] = HostState.ENROLLED
     if run.name == "verify" or ACTIONS[run.operation.kind].adopts:
         try_reading(run, node)
+    else:
+        run.pass_on(node)
     if run.host.agent_only:
         return "The agent answers. With no BMC credentials, the host can be provisioned once, and not powered."
     return f"The BMC answers, and reports {node['power_state'] or 'no power state'}."

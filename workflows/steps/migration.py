@@ -154,6 +154,9 @@ def copy_node(run: StepRun) -> str:
     if not in_maintenance_for(node, MOVING):
         run.client.set_maintenance(node, MOVING)
     node_copy.copy_traits_and_raid(run.client, snapshot, node)
+    if is_new:
+        # A verification looks at nothing that was written since the node was created.
+        run.pass_on(node)
     return f"Node {node['uuid']} in {run.ironic}."
 
 
@@ -166,7 +169,7 @@ def _document(run: StepRun, snapshot: Json) -> Json:
 
 @runs_step("adopt_copy")
 def adopt_copy(run: StepRun) -> str:
-    node, snapshot, state = run.node(), run.snapshot, _wanted_state(run)
+    node, snapshot, state = run.node_just_read(), run.snapshot, _wanted_state(run)
     original = snapshot.get("node", {})
     # A warm copy that the move has taken over is active already.
     if state == HostState.PROVISIONED and (run.sent("adopt") or node["provision_state"] != "active"):

@@ -63,7 +63,10 @@ class StepRun:
         self.id, self.name, self._attempt = attempt.operation_id, attempt.name, attempt
         self.timings = attempt.timings
         self.polled_at = timezone.now()
-        self.operation = read_operation(self.id)
+        left = attempt.take_just_read()
+        self.operation = left.operation if left else read_operation(self.id)
+        self._passed_node = left.node if left else None
+        self._node_for_next: Node | None = None
         self.step = step_of(self.operation, self.name)
         self.params: dict[str, Any] = self.operation.params
         # Written to the host when the step succeeds.
@@ -103,7 +106,11 @@ class StepRun:
     def finish(self, detail: str) -> None:
         then = next(iter(self._attempt.names[1:]), None)
         begun = progress.finish_step(self.id, self.name, detail, self.observed, self.latest, self.note, then)
-        self._attempt.go_on(begun)
+        self._attempt.go_on(begun, self._node_for_next)
+
+    def pass_on(self, node: Node) -> None:
+        """Leave the node, which this step has just read, for the next step of the activity."""
+        self._node_for_next = node
 
     def once(self, name: str, begin: Callable[[], T]) -> T:
         """Call `begin` on this attempt's first poll of the step, and return the same result on later polls."""
@@ -138,6 +145,17 @@ class StepRun:
 
     def node(self) -> Node:
         node = self.find_node()
+        require_ours(node, self.host, self.epoch)
+        return self.saw(node)
+
+    def node_just_read(self) -> Node:
+        """Return the node that the step before has passed on, or else read it.
+
+        This is only for a move's new node, which is in maintenance and which nothing else acts on.
+        """
+        node, self._passed_node = self._passed_node, None
+        if node is None:
+            return self.node()
         require_ours(node, self.host, self.epoch)
         return self.saw(node)
 

@@ -1,5 +1,7 @@
 """What the steps of one host's operation do about the warm copies on their Ironic."""
 
+from functools import partial
+
 from inventory.base.errors import OperationFailed
 from inventory.models import WarmCopy
 from inventory.nodes.node_fields import Node, is_stamped, stamp_of
@@ -8,7 +10,7 @@ from inventory.policy.moves.warm_copies import change_in, current_copies, is_mar
 from inventory.services.hosts import ownership
 from inventory.services.hosts.deployments import stored_deployment
 from inventory.services.hosts.warm_copies import drop_copies, same_copy
-from workflows.ironic.client import Json
+from workflows.ironic.client import Json, read_together
 from workflows.ironic.copy_takeover import missing_values
 from workflows.ironic.errors import Refused, ServerError
 from workflows.ironic.stale_copies import remove_stale_copy
@@ -79,13 +81,14 @@ def verify_taken_over(run: StepRun, node: Node) -> str:
 
 def holders_of_identity(run: StepRun, snapshot: Json) -> dict[str, str]:
     """Return the UUIDs of the nodes that have the host's name or one of its MACs, by what they have."""
-    host, holders = run.host, {}
-    if host.name != str(host.node_uuid) and (namesake := run.client.find_node(host.name)):
-        holders[f"the name {host.name}"] = namesake["uuid"]
-    for mac in {*(port["address"] for port in snapshot.get("ports", [])), *filter(None, [host.boot_mac])}:
-        for port in run.client.list_all("ports", "uuid", "node_uuid", address=mac, detail="true"):
-            holders[f"the MAC {mac}"] = port["node_uuid"]
-    return holders
+    host, client = run.host, run.client
+    macs = list({*(port["address"] for port in snapshot.get("ports", [])), *filter(None, [host.boot_mac])})
+    namesake, *ports = read_together(
+        lambda: client.find_node(host.name) if host.name != str(host.node_uuid) else None,
+        *(partial(client.list_all, "ports", "uuid", "node_uuid", address=mac, detail="true") for mac in macs),
+    )
+    holders = {f"the MAC {mac}": port["node_uuid"] for mac, found in zip(macs, ports, strict=True) for port in found}
+    return holders | ({f"the name {host.name}": namesake["uuid"]} if namesake else {})
 
 
 def drop_copies_in_the_way(run: StepRun) -> None:
