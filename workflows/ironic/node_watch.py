@@ -7,11 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from inventory.models import Ironic
 from inventory.nodes import node_states
 from inventory.nodes.node_fields import Node
-from workflows.ironic.client import IronicClient
+from workflows.ironic.client import IronicClient, read_together
 from workflows.ironic.errors import IronicError
 from workflows.runtime.threads import Threads
 from workflows.runtime.timings import Timings
@@ -90,7 +91,8 @@ class NodeWatch:
             nodes = client.nodes(fields)
             self._sizes[ironic.pk] = len(nodes)
             return dict(nodes)
-        found = {uuid: client.find_node(uuid) for uuid in others}
-        for state in passing:
-            found |= client.nodes(fields, provision_state=state)
-        return found
+        parts = read_together(
+            lambda: {uuid: client.find_node(uuid) for uuid in others},
+            *(partial(client.nodes, fields, provision_state=state) for state in passing),
+        )
+        return {uuid: node for part in parts for uuid, node in part.items()}

@@ -70,7 +70,8 @@ def _can_do_without(tombstone: Tombstone) -> bool:
 
     The newer stamp also rules out one Ironic at two URLs.
     """
-    host = Host.objects.select_related("ironic").filter(pk=tombstone.host_id, node_uuid=tombstone.node_uuid).first()
+    hosts = Host.objects.select_related("ironic__site")
+    host = hosts.filter(pk=tombstone.host_id, node_uuid=tombstone.node_uuid).first()
     if tombstone.abandoned or host is None:
         return True
     if host.ironic is None or host.ironic.stale or DriftKind.MISSING in [drift.kind for drift in drift_of(host)]:
