@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
 
-from django.db.models import Count, Min, Q
+from django.db.models import Count, Min
 from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -18,7 +17,6 @@ from inventory.models import (
     OPEN_STATES,
     Delivery,
     DeliveryState,
-    Host,
     HostState,
     Ironic,
     IronicStatus,
@@ -36,6 +34,7 @@ from inventory.policy.actions import ACTIONS
 from inventory.policy.restore_pause import is_paused
 from inventory.services.capacity.usage import USES, capacity_of
 from inventory.services.failover.drill_results import last_standby_drills
+from inventory.services.hosts.host_counts import CountableHosts
 from inventory.services.ironics.ironic_records import visible_ironics
 from inventory.services.operations.operation_requests import visible_operations
 from inventory.services.operations.totals import DURATION_BUCKETS, ended_totals
@@ -84,16 +83,17 @@ class FleetMetrics(Collector):
         hosts = _gauge("hosts", "Hosts, by their last stable state.", "site", "state")
         unhealthy = _gauge("hosts_unhealthy", "Hosts that have a health problem.", "site")
         unrecoverable = _gauge("hosts_unrecoverable", "Managed hosts whose BMC password Ironyard lacks.", "site")
-        counts = {state: Count("pk", filter=Q(state=state)) for state in HostState.values}
-        counts |= {"sick": Count("pk", filter=~Q(health_problems=[])), "lost": Count("pk", filter=UNRECOVERABLE)}
-        counted = self.actor.visible(Host.objects.all()).values("site").annotate(**counts)
-        rows: dict[int, Any] = {row["site"]: row for row in counted}
-        for site_id, site in visible_sites(self.actor).prefetch_related(None).values_list("pk", "name"):
-            row = rows.get(site_id, dict.fromkeys(counts, 0))
+        visible = CountableHosts.visible_to(self.actor)
+        by_state = visible.count_by_facts("site", "state")
+        sick = dict(visible.hosts.exclude(health_problems=[]).values_list("site").annotate(Count("pk")))
+        lost = visible.narrowed(visible.hosts.filter(UNRECOVERABLE), {"managed", "ironic", "status"}).count_by_facts(
+            "site"
+        )
+        for site_id, site in visible_sites(self.actor).values_list("pk", "name"):
             for state in HostState.values:
-                hosts.add_metric([site, state], row[state])
-            unhealthy.add_metric([site], row["sick"])
-            unrecoverable.add_metric([site], row["lost"])
+                hosts.add_metric([site, state], by_state[site_id, state])
+            unhealthy.add_metric([site], sick.get(site_id, 0))
+            unrecoverable.add_metric([site], lost[(site_id,)])
         yield from (hosts, unhealthy, unrecoverable)
 
     def _capacity(self) -> Iterator[Metric]:
@@ -102,7 +102,7 @@ class FleetMetrics(Collector):
         cores = _gauge("capacity_cores", "The logical cores of those hosts.", *labels)
         memory = _gauge("capacity_memory_bytes", "The memory of those hosts.", *labels)
         gpus = _gauge("capacity_gpus", "The GPUs of those hosts.", *labels)
-        for row in capacity_of(self.actor.visible(Host.objects.all())):
+        for row in capacity_of(CountableHosts.visible_to(self.actor)):
             for use in USES:
                 amounts, series = getattr(row, use), [row.site, row.model or "unknown", use]
                 hosts.add_metric(series, amounts.hosts)

@@ -27,14 +27,8 @@ class Page:
 
 def page_of(rows: QuerySet[Any], order: Sequence[str], query: QueryDict, default_limit: int = DEFAULT_LIMIT) -> Page:
     """Return the page that the query's `cursor` and `limit` name. No two rows may be equal in `order`."""
-    limit, cursor = _limit(query.get("limit"), default_limit), query.get("cursor")
-    direction, place = _read_cursor(cursor, len(order)) if cursor else (_AFTER, [])
-    walk = list(order) if direction == _AFTER else [_reversed(field) for field in order]
-    try:
-        rest = rows.filter(_beyond(walk, place)) if place else rows
-    except (ValidationError, ValueError, OverflowError):
-        raise _bad_cursor() from None
-    found = list(rest.order_by(*walk)[: limit + 1])
+    limit, (direction, place) = _limit(query.get("limit"), default_limit), _start(query, order)
+    found = list(rows_for_page(rows, order, query, default_limit))
     more, found = len(found) > limit, found[:limit]
     if direction == _BEFORE:
         found.reverse()
@@ -44,6 +38,24 @@ def page_of(rows: QuerySet[Any], order: Sequence[str], query: QueryDict, default
         next=_cursor(_AFTER, found[-1], order) if found and has_next else None,
         previous=_cursor(_BEFORE, found[0], order) if found and has_previous else None,
     )
+
+
+def rows_for_page(
+    rows: QuerySet[Any], order: Sequence[str], query: QueryDict, default_limit: int = DEFAULT_LIMIT
+) -> QuerySet[Any]:
+    """Return a query for the page's rows, from the cursor outwards, and for one more if others follow."""
+    limit, (direction, place) = _limit(query.get("limit"), default_limit), _start(query, order)
+    walk = list(order) if direction == _AFTER else [_reversed(field) for field in order]
+    try:
+        rest = rows.filter(_beyond(walk, place)) if place else rows
+    except (ValidationError, ValueError, OverflowError):
+        raise _bad_cursor() from None
+    return rest.order_by(*walk)[: limit + 1]
+
+
+def _start(query: QueryDict, order: Sequence[str]) -> tuple[str, list[str]]:
+    cursor = query.get("cursor")
+    return _read_cursor(cursor, len(order)) if cursor else (_AFTER, [])
 
 
 def _limit(text: str | None, default: int) -> int:

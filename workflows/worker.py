@@ -28,6 +28,7 @@ from workflows.observer.host_logs import LogReader
 from workflows.observer.schedule import Observer
 from workflows.runtime.expiry import keep_expiring
 from workflows.runtime.heartbeat import keep_beating
+from workflows.runtime.host_counts import keep_counting
 from workflows.runtime.probes import serving_probes
 from workflows.runtime.retention import apply_retention
 from workflows.runtime.threads import Threads
@@ -88,6 +89,7 @@ async def work(stop: asyncio.Event, timings: Timings) -> None:
         keep_beating(dispatcher.worker_id),
         apply_retention(threads),
         keep_expiring(threads),
+        keep_counting(threads),
         keep_settling(timings),
     )
     tasks = [asyncio.create_task(loop) for loop in loops]

@@ -5,12 +5,11 @@ from rest_framework.response import Response
 
 from console import filters
 from console.api.base import Acting, Editable, Removable
-from console.api.listing import OnePage
+from console.api.listing import OnePage, hosts_to_count
 from inventory.models import Allocation, Host
 from inventory.serializers.allocations import AllocationSerializer, CapacitySerializer
 from inventory.services.capacity import allocations
 from inventory.services.capacity.usage import capacity_of
-from inventory.services.hosts.host_records import visible_hosts
 
 
 class Allocations(Editable, Removable):
@@ -40,5 +39,5 @@ class FleetCapacity(Acting):
     pagination_class = OnePage
 
     def list(self, request: Request) -> Response:
-        rows = capacity_of(self.filter_queryset(visible_hosts(self.actor)))
+        rows = capacity_of(hosts_to_count(self.actor, request))
         return self.get_paginated_response(self.get_serializer(rows, many=True).data)

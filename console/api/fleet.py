@@ -56,7 +56,7 @@ class Sites(Editable, Removable):
 
     queryset = Site.objects.none()
     serializer_class = SiteSerializer
-    visible = sites.visible_sites
+    visible = sites.visible_sites_with_domains
     find = sites.get_site
     add = sites.create_site
     edit = sites.edit_site

@@ -9,16 +9,29 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
+from console.countable_hosts import countable_hosts
 from console.filters import HostFilters, filtered
 from console.paging import DEFAULT_LIMIT, MAX_LIMIT, page_of
 from inventory.base.errors import InvalidInput
+from inventory.policy.access import Actor
+from inventory.services.hosts.host_counts import CountableHosts
+
+
+def _refuse_empty_selector(request: Request) -> None:
+    # A script whose variable was unset must not get every host.
+    if "" in request.query_params.getlist("selector"):
+        raise InvalidInput({"selector": ["The selector is empty. Give at least one term, or leave it out."]})
+
+
+def hosts_to_count(actor: Actor, request: Request) -> CountableHosts:
+    _refuse_empty_selector(request)
+    return countable_hosts(actor, request.query_params)
 
 
 class FilterBackend(DjangoFilterBackend):
     def filter_queryset(self, request: Request, queryset: QuerySet[Any], view: Any) -> QuerySet[Any]:
-        # A script whose variable was unset must not get every host.
-        if view.filterset_class is HostFilters and "" in request.query_params.getlist("selector"):
-            raise InvalidInput({"selector": ["The selector is empty. Give at least one term, or leave it out."]})
+        if view.filterset_class is HostFilters:
+            _refuse_empty_selector(request)
         if not view.filterset_class:
             return queryset
         return filtered(view.filterset_class, request.query_params, queryset, actor=view.actor)

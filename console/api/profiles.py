@@ -5,12 +5,11 @@ from rest_framework.response import Response
 
 from console import filters
 from console.api.base import Acting, Editable, Removable
-from console.api.listing import OnePage
+from console.api.listing import OnePage, hosts_to_count
 from inventory.models import Host, Profile
 from inventory.serializers.profiles import ModelComplianceSerializer, ProfileSerializer
 from inventory.services import profiles
 from inventory.services.hosts.compliance import fleet_compliance
-from inventory.services.hosts.host_records import visible_hosts
 
 
 class Profiles(Editable, Removable):
@@ -40,5 +39,5 @@ class FleetCompliance(Acting):
     pagination_class = OnePage
 
     def list(self, request: Request) -> Response:
-        rows = fleet_compliance(self.filter_queryset(visible_hosts(self.actor)))
+        rows = fleet_compliance(hosts_to_count(self.actor, request))
         return self.get_paginated_response(self.get_serializer(rows, many=True).data)

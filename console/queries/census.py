@@ -7,13 +7,17 @@ from typing import NamedTuple
 
 from django.db.models import Count
 
-from inventory.models import Host, HostState, Ironic, Operation, OperationState, Site
+from console.queries.freshness import AGE_FIELDS
+from inventory.models import HostState, Ironic, Operation, OperationState, Site
 from inventory.policy.access import Actor
 from inventory.policy.actions import ACTIONS
 from inventory.policy.kinds import Lane
+from inventory.services.hosts.host_counts import CountableHosts
 from inventory.services.ironics.ironic_records import visible_ironics
 from inventory.services.scheduling.capacity import works_on
 from inventory.services.sites import visible_sites
+
+_FACTS = ("site", "ironic", "state", "managed")
 
 
 class Share(NamedTuple):
@@ -81,9 +85,8 @@ class Census:
         self._of_site: dict[int, Tally] = defaultdict(Tally)
         self._of_ironic: dict[int, Tally] = defaultdict(Tally)
         # After a failover, a host that the actor sees may be in an Ironic that they do not.
-        self.stale_ironics = {ironic.pk for ironic in Ironic.objects.defer("ca_certificate") if ironic.stale}
-        groups = actor.visible(Host.objects.all()).values_list("site", "ironic", "state", "managed")
-        for site, ironic, state, managed, count in groups.annotate(hosts=Count("*")):
+        self.stale_ironics = {ironic.pk for ironic in Ironic.objects.only(*AGE_FIELDS) if ironic.stale}
+        for (site, ironic, state, managed), count in CountableHosts.visible_to(actor).count_by_facts(*_FACTS).items():
             for tally in (self.fleet, self._of_site[site], self._of_ironic[ironic]):
                 tally.by_state[state] += count
                 tally.stale += count if ironic in self.stale_ironics else 0

@@ -9,6 +9,8 @@ from inventory.models import Ironic, ManagementCluster, ManagementStatus
 
 # Its controller notes every half minute that it answers.
 SILENT_AFTER = timedelta(minutes=2)
+# What `Ironic.stale` reads.
+AGE_FIELDS = ("failing_since", "last_seen", "down_after_seconds", "poll_seconds")
 
 
 def _silent_at(management: ManagementCluster) -> datetime | None:
@@ -25,7 +27,7 @@ def is_silent(management: ManagementCluster) -> bool:
 def seconds_until_stale() -> int | None:
     """Return the seconds until the next Ironic or management cluster goes stale, or None if all are stale already."""
     now = timezone.now()
-    ironics = Ironic.objects.only("failing_since", "last_seen", "down_after_seconds", "poll_seconds")
+    ironics = Ironic.objects.only(*AGE_FIELDS)
     moments = [ironic.stale_at for ironic in ironics]
     moments += map(_silent_at, ManagementCluster.objects.only("status", "last_seen"))
     left = [(moment - now).total_seconds() for moment in moments if moment]

@@ -3,13 +3,15 @@
 import re
 from dataclasses import dataclass
 
-from django.db.models import F, Func, QuerySet, TextField, Value
+from django.contrib.postgres.fields import ArrayField
+from django.db.models import F, Func, TextField, Value
 from django.db.models.functions import Cast
 
-from inventory.models import Host
 from inventory.policy.access import Actor
+from inventory.policy.host_facts import facts_of_key
 from inventory.policy.selectors import KEYS, MAX_LENGTH
 from inventory.services.clusters.cluster_records import visible_clusters
+from inventory.services.hosts.host_counts import CountableHosts
 
 MOST = 30
 _LABELS = "labels."
@@ -30,7 +32,7 @@ def complete(actor: Actor, text: str) -> Completion:
     """Return the keys or the values that could finish the text's last word."""
     if len(text) > MAX_LENGTH or not text.isprintable():
         return Completion("", [])
-    hosts, term = actor.visible(Host.objects.all()), _FINISHED.sub("", text, count=1)
+    hosts, term = CountableHosts.visible_to(actor), _FINISHED.sub("", text, count=1)
     rest = _KEY.sub("", term, count=1)
     if not rest:
         return Completion(term, _keys(hosts, term))
@@ -41,17 +43,19 @@ def complete(actor: Actor, text: str) -> Completion:
     return Completion(typed, [each for each in map(_quoted, values) if each and each != typed])
 
 
-def _keys(hosts: QuerySet[Host], typed: str) -> list[str]:
+def _keys(hosts: CountableHosts, typed: str) -> list[str]:
     if typed.startswith(_LABELS):
-        names = hosts.annotate(word=Func("labels", function="jsonb_object_keys", output_field=TextField()))
-        found = names.order_by("word").values_list("word", flat=True).distinct()
+        names = Func(
+            "labels", template="ARRAY(SELECT jsonb_object_keys(%(expressions)s))", output_field=ArrayField(TextField())
+        )
+        found = sorted({name for (names_of_some,) in hosts.count_by(names, facts={"labels"}) for name in names_of_some})
         keys = [f"{_LABELS}{name}=" for name in found if _KEY.fullmatch(name)]
     else:
         keys = [*(name + (">=" if key.numeric else "=") for name, key in KEYS.items()), _LABELS]
     return [key for key in keys if key.lower().startswith(typed.lower())][:MOST]
 
 
-def _values(actor: Actor, hosts: QuerySet[Host], name: str, typed: str) -> list[str]:
+def _values(actor: Actor, hosts: CountableHosts, name: str, typed: str) -> list[str]:
     if name.startswith(_LABELS):
         label = Cast(Value(name.removeprefix(_LABELS)), TextField())
         value = Func(F("labels"), label, function="jsonb_extract_path_text", output_field=TextField())
@@ -61,9 +65,11 @@ def _values(actor: Actor, hosts: QuerySet[Host], name: str, typed: str) -> list[
         return [choice for choice in key.choices if choice.startswith(typed.lower())]
     else:
         value = key.value() if callable(key.value) else key.value
+    found = hosts.hosts.annotate(word=Cast(value, TextField())).filter(word__istartswith=typed).exclude(word="")
     if name == "cluster":
-        hosts = hosts.filter(cluster__in=visible_clusters(actor))
-    found = hosts.annotate(word=Cast(value, TextField())).filter(word__istartswith=typed).exclude(word="")
+        found = found.filter(cluster__in=visible_clusters(actor))
+    if facts := facts_of_key(name):
+        return sorted(word for (word,) in hosts.narrowed(found, facts).count_by("word", facts=()))[:MOST]
     return list(found.order_by("word").values_list("word", flat=True).distinct()[:MOST])
 
 

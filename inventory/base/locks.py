@@ -41,6 +41,8 @@ class Lock(IntEnum):
     UNAVAILABLE_HOSTS = 0x1A0021
     # It guards one site's addresses and networks. Take it after the hosts' rows.
     ADDRESSES = 0x1A0030
+    # One worker at a time counts the hosts that have changed.
+    HOST_COUNTS = 0x1A0058
     # One worker at a time deletes old operations and adds them to the totals.
     RETENTION = 0x1A0071
 

@@ -17,6 +17,7 @@ from inventory.models.discovery import DiscoveryRule, FormerHost, Intake, RuleAc
 from inventory.models.drills import DrillCheck, DrillOutcome
 from inventory.models.erasures import EraseMethod, Erasure, ErasureState
 from inventory.models.events import Event
+from inventory.models.host_counts import ChangedHost, CountedHost, HostCount
 from inventory.models.hosts import BootMode, BootModeSource, ClusterRole, HealthRecord, Host, HostArchive, HostState
 from inventory.models.images import Image, ImageFormat, Mirror
 from inventory.models.installation import KeyCheck, Restore
@@ -61,6 +62,7 @@ __all__ = [
     "BootMode",
     "BootModeSource",
     "ChangeState",
+    "ChangedHost",
     "Cluster",
     "ClusterConnection",
     "ClusterRole",
@@ -69,6 +71,7 @@ __all__ = [
     "Conductor",
     "ConnectionStatus",
     "CopyState",
+    "CountedHost",
     "CredentialChange",
     "DeletedOperations",
     "Delivery",
@@ -91,6 +94,7 @@ __all__ = [
     "Heartbeat",
     "Host",
     "HostArchive",
+    "HostCount",
     "HostLog",
     "HostStage",
     "HostState",

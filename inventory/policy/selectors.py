@@ -227,6 +227,9 @@ def _has_value(term: _Term, key: Key, values: list[str]) -> Q:
         values = [value.lower() for value in values]
         if impossible := [value for value in values if value not in key.choices]:
             raise ValueError(f"No host has the {term.key} `{impossible[0]}`. Use one of {', '.join(key.choices)}.")
+    if isinstance(key.value, F) and "" not in values:
+        # In this form an index can find the hosts.
+        return Q(lookups.In(key.value, values), lookups.IsNull(key.value, False))
     text = Coalesce(key.value() if callable(key.value) else key.value, Value(""), output_field=TextField())
     if key.prose:
         return Q(lookups.In(Lower(text), [Lower(Value(value)) for value in values]))

@@ -18,11 +18,15 @@ from inventory.services.ironics.proxy_changes import apply_proxy_change
 
 
 def visible_sites(actor: Actor) -> QuerySet[Site]:
-    return actor.visible(Site.objects.prefetch_related("failure_domains").order_by("name"), "pk")
+    return actor.visible(Site.objects.order_by("name"), "pk")
+
+
+def visible_sites_with_domains(actor: Actor) -> QuerySet[Site]:
+    return visible_sites(actor).prefetch_related("failure_domains")
 
 
 def get_site(actor: Actor, name: str) -> Site:
-    if site := visible_sites(actor).filter(name=name).first():
+    if site := visible_sites_with_domains(actor).filter(name=name).first():
         return site
     raise NotFound(f"There is no site named {name}.")
 

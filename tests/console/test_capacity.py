@@ -16,6 +16,7 @@ from inventory.services.batches.batch_requests import request_batch
 from inventory.services.capacity.allocations import create_allocation, expire_allocations
 from inventory.services.capacity.usage import capacity_of
 from inventory.services.clusters import free_hosts as fitness
+from inventory.services.hosts.host_counts import CountableHosts
 from inventory.services.hosts.host_records import all_hosts, lock_host
 from tests.support.builders import fleet
 from tests.support.builders.shown_clusters import HARDWARE, free_hosts, reserved
@@ -226,7 +227,7 @@ def test_rule_9_the_hosts_counted_as_free_are_those_that_placement_would_take(db
         Host.objects.filter(pk=host.pk).update(**fault)
 
     assert [each.name for each in fitness.candidates_among(all_hosts()) if not each.unfit] == [free.name]
-    assert [(row.free.hosts, row.stale) for row in capacity_of(Host.objects.all())] == [(1, 1)]
+    assert [(row.free.hosts, row.stale) for row in capacity_of(CountableHosts.visible_to(SYSTEM))] == [(1, 1)]
 
 
 def test_capacity_is_counted_by_site_and_model(api, admin_client, django_assert_num_queries):
@@ -250,8 +251,8 @@ def test_capacity_is_counted_by_site_and_model(api, admin_client, django_assert_
     assert admin_client.get("/capacity/").context["fleet"].free.hosts == 3
     assert admin_client.get("/capacity/?selector=gpus>0").context["fleet"].free.hosts == 2
     assert "colour" in admin_client.get("/capacity/?selector=colour=red").text
-    with django_assert_num_queries(2):
-        capacity_of(Host.objects.all())
+    with django_assert_num_queries(3):
+        capacity_of(CountableHosts.visible_to(SYSTEM))
 
 
 def test_the_pages_create_edit_and_delete_an_allocation(admin_client):

@@ -5,11 +5,10 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from console.filters import HostFilters, filtered
+from console.countable_hosts import countable_hosts
 from console.pages.common.base import Page
 from inventory.base.errors import InvalidInput
 from inventory.services.capacity.usage import capacity_of, summed
-from inventory.services.hosts.host_records import visible_hosts
 
 
 class FleetCapacity(Page):
@@ -18,7 +17,7 @@ class FleetCapacity(Page):
 
     def get(self, request: HttpRequest, **_: Any) -> HttpResponse:
         try:
-            rows = capacity_of(filtered(HostFilters, request.GET, visible_hosts(self.actor), actor=self.actor))
+            rows = capacity_of(countable_hosts(self.actor, request.GET))
         except InvalidInput as refusal:
             return self.show(400, errors=refusal.errors)
         by_site = {site: list(models) for site, models in groupby(rows, lambda row: row.site)}

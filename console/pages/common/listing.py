@@ -1,5 +1,6 @@
 """A list page is live. When it is refreshed, the rows on screen keep their places, whatever has become of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,9 +70,13 @@ class ListPage(Page):
     def menus(self) -> list[Menu]:
         return []
 
-    def arranged(self, rows: QuerySet[Any]) -> tuple[QuerySet[Any], tuple[str, ...]]:
-        """Return the rows, with any annotations that sorting needs, and the fields to sort by."""
+    def arranged(self, rows: QuerySet[Any], query: QueryDict) -> tuple[QuerySet[Any], tuple[str, ...]]:
+        """Return the rows that the query's page is taken from, with what sorting needs, and the fields to sort by."""
         return rows, self.order
+
+    def count_states(self, query: QueryDict) -> Mapping[str, int]:
+        rows = self._matching(query).prefetch_related(None).order_by()
+        return dict(rows.values_list("state").annotate(rows=Count("*")))
 
     def menu(self, name: str, title: str, values: Any) -> Menu:
         """Build a filter menu. `values` may be a dictionary, which gives each value a label."""
@@ -115,8 +120,7 @@ class ListPage(Page):
     def _counts(self) -> dict[str, int]:
         query = self.request.GET.copy()
         query.pop("state", None)
-        rows = self._matching(query).prefetch_related(None).order_by()
-        found = dict(rows.values_list("state").annotate(rows=Count("*")))
+        found = self.count_states(query)
         return {state: found.get(state, 0) for state in self.states}
 
     def _listing(self, total: int) -> Listing:
@@ -124,7 +128,7 @@ class ListPage(Page):
         # The ids on screen come back in a header, which bounds the size of a page.
         query = self.request.GET.copy()
         query["limit"] = str(PAGE_SIZE)
-        page = page_of(*self.arranged(matching), query)
+        page = page_of(*self.arranged(matching, query), query)
         if not (on_screen := self._on_screen()):
             return Listing([Row(row.pk, row) for row in page.rows], page.next, page.previous, total)
 

@@ -7,7 +7,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.urls import reverse
 
-from console.filters import HostFilters, filtered
+from console.countable_hosts import countable_hosts
 from console.pages.common.base import Page
 from console.pages.common.dialog import Dialog
 from console.pages.common.editor import Editor
@@ -15,11 +15,13 @@ from console.pages.common.forms import ConfirmationForm
 from console.pages.fleet.profile_form import ProfileForm
 from inventory.base.errors import InvalidInput
 from inventory.models import Profile, Role
+from inventory.policy.access import Actor
 from inventory.policy.configuration import PART_TITLES, stated_parts
+from inventory.policy.host_facts import facts_of_key
 from inventory.policy.profile_choice import with_profile
 from inventory.services import profiles
 from inventory.services.hosts.compliance import ModelCompliance, count_compliance, fleet_compliance
-from inventory.services.hosts.host_records import visible_hosts
+from inventory.services.hosts.host_counts import CountableHosts
 from inventory.services.sites import visible_sites
 
 
@@ -32,13 +34,18 @@ def _stated(profile: Profile) -> list[str]:
     return [PART_TITLES[part] for part in stated_parts(profile.wanted)] + (["Burn-in"] if profile.burn_in else [])
 
 
+def _hosts_with(actor: Actor, profile: Profile) -> CountableHosts:
+    visible = CountableHosts.visible_to(actor)
+    return visible.narrowed(with_profile(visible.hosts, profile.name), facts_of_key("profile"))
+
+
 class ProfileList(Page):
     template = "console/profiles/list.html"
     section = "profiles"
 
     def content(self) -> dict[str, Any]:
         visible = list(profiles.visible_profiles(self.actor))
-        counted = count_compliance(visible_hosts(self.actor)) if visible else []
+        counted = count_compliance(CountableHosts.visible_to(self.actor)) if visible else []
         return {
             "rows": [
                 (each, _stated(each), _totals([row for row in counted if row.profile == each])) for each in visible
@@ -54,7 +61,7 @@ class ProfileDetail(Page):
 
     def content(self) -> dict[str, Any]:
         profile = profiles.get_profile(self.actor, self.kwargs["name"])
-        models = fleet_compliance(with_profile(visible_hosts(self.actor), profile.name))
+        models = fleet_compliance(_hosts_with(self.actor, profile))
         return {"profile": profile, "models": models, "cannot_edit": self.actor.lacks(Role.ADMIN)}
 
 
@@ -64,7 +71,7 @@ class FleetCompliance(Page):
 
     def get(self, request: Any, **_: Any) -> HttpResponse:
         try:
-            models = fleet_compliance(filtered(HostFilters, request.GET, visible_hosts(self.actor)))
+            models = fleet_compliance(countable_hosts(self.actor, request.GET))
         except InvalidInput as refusal:
             return self.show(400, errors=refusal.errors)
         return self.show(models=models, totals=_totals(models))
@@ -110,7 +117,7 @@ class DeleteProfile(Dialog):
         refused = self.actor.lacks(Role.ADMIN) or profiles.deletion_refusal(self.profile)
         return {
             "profile": self.profile,
-            "matched": with_profile(visible_hosts(self.actor), self.profile.name).count(),
+            "matched": _hosts_with(self.actor, self.profile).count_by_facts("state").total(),
             "obstacle": refused and refused.detail,
             "back": reverse("profile", args=[self.profile.name]),
         }

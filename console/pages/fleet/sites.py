@@ -2,6 +2,7 @@ from functools import cached_property
 from typing import Any
 
 from django.contrib import messages
+from django.db.models import prefetch_related_objects
 from django.urls import reverse
 
 from console.pages.common.base import Page
@@ -20,7 +21,9 @@ class SiteList(Page):
     section = "sites"
 
     def content(self) -> dict[str, Any]:
-        rows = in_place(self.request, Census(self.actor).sites, lambda row: row.site.pk)
+        census = Census(self.actor)
+        prefetch_related_objects([row.site for row in census.sites], "failure_domains")
+        rows = in_place(self.request, census.sites, lambda row: row.site.pk)
         return {"rows": rows, "cannot_add": why_not(self.actor, Role.ADMIN)}
 
 

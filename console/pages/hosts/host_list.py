@@ -1,28 +1,33 @@
 """These views serve the host list, the suggestions of its selector box and its long selections."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
-from django.db.models import F, QuerySet, TextField, Value
-from django.db.models.functions import Coalesce
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from console.filters import HOST_ORDER, HostFilters
+from console.countable_hosts import countable_hosts
+from console.filters import HOST_FILTERS, HOST_ORDER, HostFilters
 from console.host_list_query import COLUMNS, SORTS, columns_in, sorted_by, view_query
 from console.pages.common.base import Page
 from console.pages.common.listing import ListPage, Menu, Row
 from console.pages.common.selections import keep_selection, selected_ids
+from console.queries.freshness import AGE_FIELDS
 from console.queries.host_columns import cells_of
+from console.queries.host_pages import in_order, may_be_on_page
 from console.queries.selector_completion import complete
 from inventory.base.errors import InvalidInput
-from inventory.models import FailureDomain, Host, HostState, Role
+from inventory.models import FailureDomain, Host, HostState, Ironic, Role
 from inventory.policy.actions import HOST_ACTIONS
 from inventory.services.accounts.saved_views import visible_views
 from inventory.services.clusters.cluster_records import visible_clusters
+from inventory.services.hosts.host_counts import Group
 from inventory.services.hosts.host_records import visible_hosts
 from inventory.services.ironics.ironic_records import visible_ironics
 from inventory.services.sites import visible_sites
@@ -59,32 +64,50 @@ class HostList(ListPage):
     states = HostState.values
     grows_at_end = True
     searches = ("selector",)
+    # What `count_states` found.
+    groups: list[Group]
 
     def visible(self) -> QuerySet[Host]:
         return visible_hosts(self.actor)
 
-    def arranged(self, rows: QuerySet[Host]) -> tuple[QuerySet[Host], tuple[str, ...]]:
-        sign, column = sorted_by(self.request.GET)
-        if column == "name":
-            return rows, tuple(sign + field for field in self.order)
-        # A cursor cannot point at a null.
-        key = Coalesce(F(column), Value(""), output_field=TextField())
-        return rows.annotate(sort_key=key), (f"{sign}sort_key", *self.order)
+    def count_states(self, query: QueryDict) -> Mapping[str, int]:
+        # With no filter, the index of names finds a page at once.
+        is_narrowed = any(map(self.request.GET.get, (*HOST_FILTERS, "sort"))) or not self.actor.may(Role.VIEWER)
+        self.groups = countable_hosts(self.actor, query).groups("state", facts={"state"}, with_counts=is_narrowed)
+        found: Counter[str] = Counter()
+        for group in self.groups:
+            found[group.values[0]] += group.hosts
+        return found
+
+    def arranged(self, rows: QuerySet[Host], query: QueryDict) -> tuple[QuerySet[Host], tuple[str, ...]]:
+        sign, column = sorted_by(query)
+        states = set(query.getlist("state")) - {""} or self.states
+        if all(group.counts is not None for group in self.groups):
+            counts = [count for group in self.groups if group.values[0] in states for count in group.counts or ()]
+            rows = rows.filter(may_be_on_page(counts, sign, column, query))
+        return in_order(rows, sign, column)
 
     def menus(self) -> list[Menu]:
         domains = self.actor.visible(FailureDomain.objects.all()).values_list("name", flat=True).distinct()
         return [
             self.menu("site", "Site", visible_sites(self.actor).values_list("name", flat=True)),
-            self.menu("ironic", "Ironic", visible_ironics(self.actor).values_list("name", flat=True)),
+            self.menu("ironic", "Ironic", [ironic.name for ironic in self.ironics]),
             self.menu("failure_domain", "Domain", domains),
             self.menu("power", "Power", ["on", "off"]),
             *([self.menu("cluster", "Cluster", self.cluster_names)] if self.cluster_names else []),
         ]
 
     @cached_property
+    def ironics(self) -> list[Ironic]:
+        return list(
+            visible_ironics(self.actor).select_related(None).only("name", "status", "status_detail", *AGE_FIELDS)
+        )
+
+    @cached_property
     def cluster_names(self) -> list[str]:
-        members = self.actor.visible(Host.objects.filter(cluster__in=visible_clusters(self.actor)))
-        return list(members.order_by("cluster__name").values_list("cluster__name", flat=True).distinct())
+        members = self.actor.visible(Host.objects.filter(cluster=OuterRef("pk")))
+        clusters = visible_clusters(self.actor).prefetch_related(None).alias(member=Subquery(members.values("pk")[:1]))
+        return list(clusters.exclude(member=None).order_by("name").values_list("name", flat=True))
 
     @cached_property
     def chosen_columns(self) -> str:
@@ -124,7 +147,7 @@ class HostList(ListPage):
         return {"saved_views": views, "current_view": current, "view_query": view_query(query)}
 
     def content(self) -> dict[str, Any]:
-        ironics, listed = list(visible_ironics(self.actor)), super().content()
+        ironics, listed = self.ironics, super().content()
         listed |= self.table(listed["listing"].rows) | self.views()
         return listed | {
             "has_site": visible_sites(self.actor).exists,

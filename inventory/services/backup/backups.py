@@ -28,7 +28,15 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 CHUNK_BYTES = 1024 * 1024
 # Migrating fills the first three. The rest are ways to sign in that must not come back to life.
-_LEFT_OUT = ("django_migrations", "django_content_type", "auth_permission", "django_session", "inventory_signincode")
+_NOT_RESTORED = (
+    "django_migrations",
+    "django_content_type",
+    "auth_permission",
+    "django_session",
+    "inventory_signincode",
+)
+# Loading the hosts marks them as changed, and the worker then counts them again.
+_DERIVED = ("inventory_changedhost", "inventory_countedhost", "inventory_hostcount")
 _OUR_APPS = ("auth", "inventory")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError)
 
@@ -61,7 +69,7 @@ def _columns() -> dict[str, list[str]]:
         return {
             table: [column.name for column in connection.introspection.get_table_description(cursor, table)]
             for table in ours
-            if table not in _LEFT_OUT
+            if table not in _NOT_RESTORED + _DERIVED
         }
 
 

@@ -1,15 +1,16 @@
-"""Counts the free and used hosts, cores, memory and GPUs, in two queries whatever the size of the fleet."""
+"""Counts the free and used hosts, cores, memory and GPUs."""
 
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 
-from django.db.models import Case, Count, FloatField, Q, QuerySet, Sum, Value, When
+from django.db.models import Case, FloatField, Q, Value, When
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
 
-from inventory.models import Host, HostState, Ironic
+from inventory.models import HostState, Ironic
 from inventory.policy.selectors import KEYS
-from inventory.services.clusters.free_hosts import is_free
+from inventory.services.clusters.free_hosts import claimed_hosts, is_free
+from inventory.services.hosts.host_counts import CountableHosts
 
 FREE, RESERVED, USED, UNAVAILABLE = USES = ("free", "reserved", "used", "unavailable")
 
@@ -23,7 +24,7 @@ class Amounts:
 
 
 def _added(amounts: Iterable[Amounts]) -> Amounts:
-    return Amounts(*map(sum, zip(*map(astuple, amounts), strict=True)))
+    return Amounts(*map(sum, zip(*(vars(each).values() for each in amounts), strict=True)))
 
 
 @dataclass
@@ -57,7 +58,7 @@ def summed(rows: list[Capacity], site: str = "") -> Capacity:
     return total
 
 
-def capacity_of(hosts: QuerySet[Host]) -> list[Capacity]:
+def capacity_of(hosts: CountableHosts) -> list[Capacity]:
     """Return a row for each site and model. Retired hosts are left out, and so are those that are not managed."""
     stale = Q(ironic__in=[ironic.pk for ironic in Ironic.objects.all() if ironic.stale])
     use = Case(
@@ -67,29 +68,25 @@ def capacity_of(hosts: QuerySet[Host]) -> list[Capacity]:
         When(is_free(), then=Value(FREE)),
         default=Value(UNAVAILABLE),
     )
-    counted = (
-        hosts.filter(managed=True)
-        .exclude(state=HostState.RETIRED)
-        .alias(cpus=Cast(KT("hardware__cpu__count"), FloatField()))
-        .values("site__name", model=KT("hardware__product"), use=use)
-        .annotate(
-            hosts=Count("pk"),
-            cores=Sum("cpus", default=0),
-            memory_mb=Sum(Cast(KT("hardware__memory_mb"), FloatField()), default=0),
-            gpus=Sum(KEYS["gpus"].value),
-            uninspected=Count("pk", filter=Q(cpus=None)),
-            gpus_unknown=Count("pk") - Count("pk", filter=Q(hardware__contains={"accelerators": []})),
-            last_known=Count("pk", filter=stale),
-        )
-        .order_by("site__name", "model")
+    in_use = hosts.narrowed(hosts.hosts.filter(managed=True).exclude(state=HostState.RETIRED), {"managed", "state"})
+    groups = in_use.groups(
+        "site__name",
+        KT("hardware__product"),
+        use,
+        Cast(KT("hardware__cpu__count"), FloatField()),
+        Cast(KT("hardware__memory_mb"), FloatField()),
+        KEYS["gpus"].value,
+        Case(When(hardware__contains={"accelerators": []}, then=False), default=True),
+        Case(When(stale, then=True), default=False),
+        facts={"site", "ironic", "cluster", "allocation", "state", "status", "hardware"},
+        exceptions=claimed_hosts(),
     )
     rows: dict[tuple[str, str | None], Capacity] = {}
-    for found in counted:
-        key = (found["site__name"], found["model"])
-        row = rows.setdefault(key, Capacity(*key))
-        amounts = Amounts(found["hosts"], int(found["cores"]), int(found["memory_mb"]), found["gpus"])
-        setattr(row, found["use"], amounts)
-        row.uninspected += found["uninspected"]
-        row.gpus_unknown += found["gpus_unknown"]
-        row.stale += found["last_known"]
-    return list(rows.values())
+    for (site, model, its_use, cores, memory_mb, gpus, gpus_unknown, is_stale), count, *_ in groups:
+        row = rows.get((site, model)) or rows.setdefault((site, model), Capacity(site, model))
+        amounts = Amounts(count, count * int(cores or 0), count * int(memory_mb or 0), count * gpus)
+        setattr(row, its_use, _added([getattr(row, its_use), amounts]))
+        row.uninspected += count * (cores is None)
+        row.gpus_unknown += count * gpus_unknown
+        row.stale += count * is_stale
+    return sorted(rows.values(), key=lambda row: (row.site, row.model is None, row.model or ""))

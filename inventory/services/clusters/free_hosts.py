@@ -34,6 +34,15 @@ def is_free() -> Q:
     )
 
 
+def claimed_hosts() -> list[QuerySet[Any, Any]]:
+    """Return queries for the ids of the available hosts that have an operation, a place in a batch, or drift."""
+    return [
+        Host.objects.filter(state=HostState.AVAILABLE, operation__isnull=False).values("pk"),
+        Drift.objects.filter(host__state=HostState.AVAILABLE).values("host"),
+        BatchItem.objects.filter(state="queued", host__state=HostState.AVAILABLE).values("host"),
+    ]
+
+
 def why_unfit(host: Any) -> str:
     """Say why no cluster or allocation may have the host, in words that follow its name.
 

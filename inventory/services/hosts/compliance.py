@@ -1,21 +1,23 @@
 """Reports how one host, or the fleet by model and firmware version, differs from its profiles."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import Any
 
-from django.db.models import Count, Min, QuerySet
 from django.db.models.fields.json import KT
-from django.db.models.functions import Least
 from django.utils import timezone
 
-from inventory.models import Host, HostState, Profile, Reading
+from inventory.models import BiosRegistry, Compliance, Host, HostState, Profile, Reading
 from inventory.models.profiles import PARTS
 from inventory.policy.configuration import Comparison, Difference, compare, stated_parts
-from inventory.policy.profile_choice import ProfileChoice, all_profiles, choice_from, choice_of, with_profile
+from inventory.policy.host_facts import facts_of_profiles, joined
+from inventory.policy.profile_choice import ProfileChoice, all_profiles, choice_from, choice_of
 from inventory.policy.selectors import matching_profile_ids
-from inventory.services.hosts.readings import READ_AGAIN_AFTER, compare_in_groups, reading_of
+from inventory.services.hosts.host_counts import CountableHosts
+from inventory.services.hosts.readings import READ_AGAIN_AFTER, only_keys, reading_of, stored_registry
 
 _MODEL = (KT("hardware__manufacturer"), KT("hardware__product"))
 
@@ -92,24 +94,34 @@ class ModelCompliance:
         return sorted(counts, key=lambda count: (count.component, count.version or ""))
 
 
-def count_compliance(hosts: QuerySet[Host]) -> list[ModelCompliance]:
-    """Count the hosts by model and profile in one query, which opens no BIOS settings. Retired hosts are left out."""
+def count_compliance(hosts: CountableHosts) -> list[ModelCompliance]:
+    """Count the hosts by model and profile, without opening their BIOS settings. Retired hosts are left out."""
+    return _counted(hosts, with_differences=False)
+
+
+def fleet_compliance(hosts: CountableHosts) -> list[ModelCompliance]:
+    """Count the hosts by model and profile, with what differs. Retired hosts are left out."""
+    return _counted(hosts, with_differences=True)
+
+
+def _counted(hosts: CountableHosts, *, with_differences: bool) -> list[ModelCompliance]:
     profiles = all_profiles()
     by_id = {profile.pk: profile for profile in profiles}
-    groups = (
-        _in_use(hosts)
-        .values_list(
-            *_MODEL,
-            "named_profile",
-            matching_profile_ids(profiles),
-            "reading__complies_with",
-            "reading__differs_from",
-            "reading__firmware",
-        )
-        .annotate(count=Count("*"), oldest=Min(Least(*(f"reading__{part}_read_at" for part in PARTS))))
+    groups = hosts.narrowed(hosts.hosts.exclude(state=HostState.RETIRED), {"state"}).groups(
+        *_MODEL,
+        "named_profile",
+        matching_profile_ids(profiles),
+        "reading__complies_with",
+        "reading__differs_from",
+        "reading__firmware",
+        *(_compared(profiles) if with_differences else ()),
+        facts=joined(facts_of_profiles(profiles), {"hardware", "reading"}),
+        with_times=True,
     )
     rows: dict[tuple[Any, ...], ModelCompliance] = {}
-    for manufacturer, model, named, matching, complies_with, differs_from, firmware, count, oldest in groups:
+    differing: dict[tuple[Any, ...], list[tuple[Any, ...]]] = defaultdict(list)
+    for values, count, oldest, _ in groups:
+        manufacturer, model, named, matching, complies_with, differs_from, firmware, *compared = values
         choice = choice_from(by_id, named, matching, complies_with, differs_from)
         key = (manufacturer, model, choice.profile)
         row = rows.setdefault(key, ModelCompliance(*key))
@@ -118,30 +130,32 @@ def count_compliance(hosts: QuerySet[Host]) -> list[ModelCompliance]:
             setattr(row, counter, getattr(row, counter) + count)
         row.oldest_read_at = min(filter(None, (row.oldest_read_at, oldest)), default=None)
         row.versions.update({(name, each["current_version"]): count for name, each in (firmware or {}).items()})
+        if with_differences and choice.compliance == Compliance.DIFFERS:
+            differing[key].append((firmware, *compared, count))
+    registry = cache(stored_registry)
+    for key, readings in differing.items():
+        rows[key].differences = _differences(key[-1], readings, registry)
     return sorted(
         rows.values(),
         key=lambda row: (not row.model, row.manufacturer or "", row.model or "", row.profile is None, str(row.profile)),
     )
 
 
-def fleet_compliance(hosts: QuerySet[Host]) -> list[ModelCompliance]:
-    """Count the hosts by model and profile, with what differs. That takes a query for each profile that is not met."""
-    rows = {(row.manufacturer, row.model, row.profile): row for row in count_compliance(hosts)}
-    for profile in {row.profile for row in rows.values() if row.profile and row.differs}:
-        differing = with_profile(_in_use(hosts), profile.name).filter(reading__differs_from__contains=[profile.pk])
-        counts: Counter[tuple[Any, ...]] = Counter()
-        examples = {}
-        for comparison, (manufacturer, model, count) in compare_in_groups(differing, profile, Count("*"), _MODEL):
-            for difference in comparison.differences:
-                key = ((manufacturer, model, profile), str(difference))
-                counts[key] += count
-                examples[key] = difference
-        for key, count in sorted(counts.items(), key=lambda each: (-each[1], each[0][1])):
-            # A host may have changed between the queries.
-            if row := rows.get(key[0]):
-                row.differences.append(FleetDifference(**vars(examples[key]), hosts=count))
-    return list(rows.values())
+def _compared(profiles: list[Profile]) -> tuple[Any, ...]:
+    stated = sorted({name for profile in profiles for name in profile.bios})
+    return only_keys("reading__bios", stated), "reading__raid", "reading__registry"
 
 
-def _in_use(hosts: QuerySet[Host]) -> QuerySet[Host]:
-    return hosts.exclude(state=HostState.RETIRED).order_by()
+def _differences(
+    profile: Profile, readings: list[tuple[Any, ...]], registry: Callable[[str | None], BiosRegistry | None]
+) -> list[FleetDifference]:
+    """Return how these readings, each with its number of hosts, differ from the profile. The commonest is first."""
+    counts: Counter[str] = Counter()
+    examples = {}
+    for firmware, bios, raid, digest, count in readings:
+        reading = Reading(firmware=firmware, bios=bios, raid=raid, registry=registry(digest) if bios else None)
+        for difference in compare(profile.wanted, reading).differences:
+            counts[str(difference)] += count
+            examples[str(difference)] = difference
+    ordered = sorted(counts, key=lambda text: (-counts[text], text))
+    return [FleetDifference(**vars(examples[text]), hosts=counts[text]) for text in ordered]

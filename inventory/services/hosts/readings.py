@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache
@@ -11,7 +11,7 @@ from typing import Any
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.contrib.postgres.fields import ArrayField
 from django.db import transaction
-from django.db.models import Aggregate, F, Func, JSONField, Q, QuerySet, TextField, Value
+from django.db.models import F, Func, JSONField, Q, QuerySet, TextField, Value
 from django.utils import timezone
 
 from inventory.base.errors import NotFound
@@ -124,7 +124,7 @@ def compare_all_with(profile: Profile) -> None:
     It locks no host, so it delays no failover.
     """
     hosts: dict[Compliance, list[Any]] = {verdict: [] for verdict in Compliance}
-    for comparison, (host_ids,) in compare_in_groups(Host.objects.exclude(reading=None), profile, ArrayAgg("pk")):
+    for comparison, host_ids in _compare_in_groups(profile):
         hosts[comparison.compliance] += host_ids
     for verdict, column in _VERDICT_COLUMNS.items():
         holding = set(Reading.objects.filter(**{f"{column}__contains": [profile.pk]}).values_list("pk", flat=True))
@@ -132,27 +132,25 @@ def compare_all_with(profile: Profile) -> None:
         _change_ids(column, "array_remove", profile, holding - set(hosts[verdict]))
 
 
-def compare_in_groups(
-    hosts: QuerySet[Host], profile: Profile, aggregate: Aggregate, by: Sequence[Any] = ()
-) -> Iterator[tuple[Comparison, list[Any]]]:
-    """Compare the profile once with each group of hosts that agree in all it states, and in the expressions `by`.
-
-    Each comparison comes with the group's values of `by`, and then of `aggregate`.
-    """
-    groups = hosts.values_list(
-        _only_keys("reading__firmware", [entry["component"] for entry in profile.firmware]),
-        _only_keys("reading__bios", list(profile.bios)),
-        "reading__raid",
-        "reading__registry",
-        *by,
-    ).annotate(aggregated=aggregate)
-    registry = cache(lambda digest: digest and BiosRegistry.objects.get(pk=digest))
-    for firmware, bios, raid, digest, *values in groups:
+def _compare_in_groups(profile: Profile) -> Iterator[tuple[Comparison, list[Any]]]:
+    """Compare the profile once with each group of hosts that agree in all it states, and give their ids with it."""
+    groups = Reading.objects.values_list(
+        only_keys("firmware", [entry["component"] for entry in profile.firmware]),
+        only_keys("bios", list(profile.bios)),
+        "raid",
+        "registry",
+    ).annotate(hosts=ArrayAgg("pk"))
+    registry = cache(stored_registry)
+    for firmware, bios, raid, digest, host_ids in groups:
         reading = Reading(firmware=firmware, bios=bios, raid=raid, registry=registry(digest) if bios else None)
-        yield compare(profile.wanted, reading), values
+        yield compare(profile.wanted, reading), host_ids
 
 
-def _only_keys(column: str, keys: list[str]) -> Func | Value:
+def stored_registry(digest: str | None) -> BiosRegistry | None:
+    return BiosRegistry.objects.get(pk=digest) if digest else None
+
+
+def only_keys(column: str, keys: list[str]) -> Func | Value:
     """Return an expression for the JSON object with these keys alone. It is null with no object, or no keys."""
     if not keys:
         return Value(None, JSONField())
