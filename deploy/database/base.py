@@ -65,5 +65,6 @@ def _is_trusted(connection: psycopg.Connection) -> bool:
 
 def _set_lock_timeout(connection: psycopg.Connection, seconds: float) -> None:
     # A statement sets it, because a proxy such as PgBouncer refuses it as a connection option.
-    connection.execute("SELECT set_config('lock_timeout', %s, false)", [f"{seconds}s"])
+    # JIT goes with it: compiling a query that is wrongly estimated to be large takes longer than any of ours runs.
+    connection.execute("SELECT set_config('lock_timeout', %s, false), set_config('jit', 'off', false)", [f"{seconds}s"])
     _last_set[connection] = seconds, time.monotonic()

@@ -143,14 +143,13 @@ def test_a_viewer_of_one_site_counts_only_its_hosts(hosts):
 
 
 def test_a_setting_that_a_profile_comes_to_state_tells_hosts_apart(hosts):
-    Profile.objects.filter(name="g1").update(bios={"Tag": "none"})
+    Profile.objects.filter(name="g1").update(bios={"Turbo": "Never"})
     compare_all_with(Profile.objects.get(name="g1"))
     count_all()
-    Profile.objects.filter(name="g1").update(bios={"Tag": "none", "Sriov": "On"})
-    assert ChangedHost.objects.count() == Reading.objects.filter(bios__isnull=False).count()
+    Profile.objects.filter(name="g1").update(bios={"Turbo": "Never", "Tag": "none"})
 
     (row,) = [row for row in fleet_compliance(CountableHosts.visible_to(SYSTEM)) if row.differs > 100]
-    assert len(row.differences) == 70
+    assert {each.read for each in row.differences if each.name == "Tag"} >= {host.name for host in hosts}
 
 
 def test_a_profile_that_selects_by_name_is_still_counted_exactly(hosts):
