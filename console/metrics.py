@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from django.db.models import Count, Min
+from django.db.models import Count, Min, Q
 from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -83,17 +83,16 @@ class FleetMetrics(Collector):
         hosts = _gauge("hosts", "Hosts, by their last stable state.", "site", "state")
         unhealthy = _gauge("hosts_unhealthy", "Hosts that have a health problem.", "site")
         unrecoverable = _gauge("hosts_unrecoverable", "Managed hosts whose BMC password Ironyard lacks.", "site")
-        visible = CountableHosts.visible_to(self.actor)
-        by_state = visible.count_by_facts("site", "state")
-        sick = dict(visible.hosts.exclude(health_problems=[]).values_list("site").annotate(Count("pk")))
-        lost = visible.narrowed(visible.hosts.filter(UNRECOVERABLE), {"managed", "ironic", "status"}).count_by_facts(
-            "site"
-        )
+        columns = ("site", "state", ~Q(health_problems=[]), UNRECOVERABLE)
+        groups = CountableHosts.visible_to(self.actor).groups(*columns, facts={"site", "ironic", "managed", "status"})
+        counts: Counter[tuple[int, str]] = Counter()
+        for (site_id, state, sick, lost), count, *_ in groups:
+            counts.update({(site_id, state): count, (site_id, "sick"): count * sick, (site_id, "lost"): count * lost})
         for site_id, site in visible_sites(self.actor).values_list("pk", "name"):
             for state in HostState.values:
-                hosts.add_metric([site, state], by_state[site_id, state])
-            unhealthy.add_metric([site], sick.get(site_id, 0))
-            unrecoverable.add_metric([site], lost[(site_id,)])
+                hosts.add_metric([site, state], counts[site_id, state])
+            unhealthy.add_metric([site], counts[site_id, "sick"])
+            unrecoverable.add_metric([site], counts[site_id, "lost"])
         yield from (hosts, unhealthy, unrecoverable)
 
     def _capacity(self) -> Iterator[Metric]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
+from typing import cast
 
 from django.db.models import Count, Exists, F, Min, OuterRef, Q, QuerySet
 from django.db.models.lookups import Exact
-from django.urls import reverse
+from django.urls import reverse, reverse_lazy
 from django.utils import timezone
 from django.utils.text import slugify
 
@@ -74,7 +75,8 @@ def concerns(actor: Actor, census: Census) -> list[Concern]:
 
 
 def _outages(row: IronicRow) -> Iterator[Concern]:
-    ironic, page = row.ironic, reverse("ironic", args=[row.ironic.name])
+    ironic = row.ironic
+    page = cast(str, reverse_lazy("ironic", args=[ironic.name]))
     if (ironic.stale or ironic.status != IronicStatus.UP) and ironic.link_problem != LinkProblem.DOWN:
         down = ironic.status == IronicStatus.DOWN
         words = f"is {ironic.status}"

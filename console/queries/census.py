@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.db.models import Count
 
 from console.queries.freshness import AGE_FIELDS
-from inventory.models import HostState, Ironic, Operation, OperationState, Site
+from inventory.models import HostState, Ironic, IronicStatus, Operation, OperationState, Site
 from inventory.policy.access import Actor
 from inventory.policy.actions import ACTIONS
 from inventory.policy.kinds import Lane
@@ -18,6 +18,7 @@ from inventory.services.scheduling.capacity import works_on
 from inventory.services.sites import visible_sites
 
 _FACTS = ("site", "ironic", "state", "managed")
+_LARGE_FIELDS = ("drivers", "ca_certificate", "former_urls")
 
 
 class Share(NamedTuple):
@@ -77,6 +78,11 @@ class SiteRow(NamedTuple):
     tally: Tally
     ironics: list[IronicRow]
 
+    @property
+    def in_trouble(self) -> bool:
+        ailing = any(row.ironic.stale or row.ironic.status != IronicStatus.UP for row in self.ironics)
+        return ailing or bool(self.tally.stale)
+
 
 class Census:
     def __init__(self, actor: Actor) -> None:
@@ -96,7 +102,8 @@ class Census:
     @cached_property
     def ironics(self) -> list[IronicRow]:
         loads = _loads()
-        return [IronicRow(each, self._of_ironic[each.pk], loads[each.pk]) for each in visible_ironics(self.actor)]
+        ironics = visible_ironics(self.actor).defer(*_LARGE_FIELDS, *(f"standby__{name}" for name in _LARGE_FIELDS))
+        return [IronicRow(each, self._of_ironic[each.pk], loads[each.pk]) for each in ironics]
 
     @cached_property
     def sites(self) -> list[SiteRow]:

@@ -1,12 +1,12 @@
 """Finds the hosts that can be on a page of the list from the narrow rows of the counts, without reading the others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from django.contrib.postgres.expressions import ArraySubquery
 from django.contrib.postgres.fields import ArrayField
 from django.db.models import BigIntegerField, BooleanField, F, Func, Q, QuerySet, TextField, Value
-from django.db.models.functions import Coalesce
+from django.db.models.functions import Cast, Coalesce
 from django.http import QueryDict
 
 from console.filters import HOST_ORDER
@@ -24,10 +24,10 @@ def in_order(rows: QuerySet[Any], sign: str, column: str) -> tuple[QuerySet[Any]
     return rows.annotate(sort_key=key), (f"{sign}sort_key", *HOST_ORDER)
 
 
-def may_be_on_page(counts: Sequence[int], sign: str, column: str, query: QueryDict) -> Q:
+def may_be_on_page(counts: Iterable[str | None], sign: str, column: str, query: QueryDict) -> Q:
     """Return a condition on `Host` that holds for the page's hosts, given the counts whose hosts match its filters."""
     changed = ChangedHost.objects.values("host_id")
-    listed = Value(list(counts), ArrayField(BigIntegerField()))
+    listed = Cast(Value("{" + ",".join(filter(None, counts)) + "}"), ArrayField(BigIntegerField()))
     # The limit makes the planner hash them, whatever its statistics say.
     counted = CountedHost.objects.filter(_among("count", listed)).exclude(pk__in=changed[:MOST_CHANGES])
     first = rows_for_page(*in_order(counted, sign, column if column == "name" else f"count__{column}"), query)
@@ -35,5 +35,5 @@ def may_be_on_page(counts: Sequence[int], sign: str, column: str, query: QueryDi
     return _among("pk", ids)
 
 
-def _among(column: str, array: Func | Value) -> Q:
+def _among(column: str, array: Func) -> Q:
     return Q(Func(F(column), array, arg_joiner=" = ANY(", template="%(expressions)s)", output_field=BooleanField()))

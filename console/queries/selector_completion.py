@@ -48,7 +48,7 @@ def _keys(hosts: CountableHosts, typed: str) -> list[str]:
         names = Func(
             "labels", template="ARRAY(SELECT jsonb_object_keys(%(expressions)s))", output_field=ArrayField(TextField())
         )
-        found = sorted({name for (names_of_some,) in hosts.count_by(names, facts={"labels"}) for name in names_of_some})
+        found = sorted({name for group in hosts.groups(names, facts={"labels"}) for name in group.values[0]})
         keys = [f"{_LABELS}{name}=" for name in found if _KEY.fullmatch(name)]
     else:
         keys = [*(name + (">=" if key.numeric else "=") for name, key in KEYS.items()), _LABELS]

@@ -207,3 +207,16 @@ def test_the_search_leads_to_the_one_thing_named_or_else_to_a_list(admin_client)
     leads = {"ams": "/sites/ams/", "ams-1": "/ironics/ams-1/", "web-1": f"/hosts/{host.pk}/", "web": "/hosts/?q=web"}
 
     assert {words: admin_client.get("/search/", {"q": words}).url for words in leads} == leads
+
+
+def test_the_overview_of_many_sites_has_cards_for_those_in_trouble_and_counts_all(db, admin_client):
+    for number in range(14):
+        fleet.make_host(
+            f"h{number}", ironic=fleet.make_ironic(f"dc{number:02}-1", f"dc{number:02}"), site=f"dc{number:02}"
+        )
+    fleet.observe_ironic("dc13-1", status="down")
+
+    page = admin_client.get("/")
+
+    assert [row.site.name for row in page.context["site_cards"]] == [f"dc{number:02}" for number in (*range(11), 13)]
+    assert "See all 14 sites" in page.text and "14 hosts" in page.text

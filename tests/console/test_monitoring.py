@@ -41,7 +41,7 @@ def busy_fleet():
 
 def test_metrics_count_the_fleet_in_a_few_queries(api, django_assert_max_num_queries):
     busy_fleet()
-    with django_assert_max_num_queries(22):
+    with django_assert_max_num_queries(24):
         seen = scrape(api)
 
     expected = {

@@ -8,7 +8,7 @@ from django.urls import reverse
 from console.filters import HostFilters, filtered
 from console.pages.common.base import Page
 from console.queries.attention import concerns
-from console.queries.census import Census
+from console.queries.census import Census, SiteRow
 from console.queries.first_run import stages
 from inventory.models import OPEN_STATES
 from inventory.services.clusters.cluster_records import visible_clusters
@@ -16,6 +16,14 @@ from inventory.services.hosts.host_records import visible_hosts
 from inventory.services.ironics.ironic_records import visible_ironics
 from inventory.services.operations.operation_requests import visible_operations
 from inventory.services.sites import visible_sites
+
+MOST_SITE_CARDS = 12
+
+
+def _site_cards(sites: list[SiteRow]) -> list[SiteRow]:
+    """Return the sites that get a card, in their order. Those whose Ironics are in trouble are chosen first."""
+    chosen = {row.site for row in sorted(sites, key=lambda row: not row.in_trouble)[:MOST_SITE_CARDS]}
+    return [row for row in sites if row.site in chosen]
 
 
 class Overview(Page):
@@ -27,6 +35,7 @@ class Overview(Page):
         guide = stages(self.actor, census)
         return {
             "census": census,
+            "site_cards": _site_cards(census.sites),
             "concerns": concerns(self.actor, census),
             "stages": guide,
             "stages_done": sum(stage.done for stage in guide),

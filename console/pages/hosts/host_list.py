@@ -83,7 +83,7 @@ class HostList(ListPage):
         sign, column = sorted_by(query)
         states = set(query.getlist("state")) - {""} or self.states
         if all(group.counts is not None for group in self.groups):
-            counts = [count for group in self.groups if group.values[0] in states for count in group.counts or ()]
+            counts = [group.counts for group in self.groups if group.values[0] in states]
             rows = rows.filter(may_be_on_page(counts, sign, column, query))
         return in_order(rows, sign, column)
 

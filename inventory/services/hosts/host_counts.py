@@ -23,30 +23,32 @@ from inventory.policy.host_facts import OLDEST_READING, Facts, joined
 # With more changes than this, as just after an import, it is quicker to read every host.
 MOST_CHANGES = 5000
 
-# Arrays and lateral subqueries leave the planner no choice that is slow when its statistics are out of date.
+# Arrays and lateral subqueries leave the planner no choice that is slow when its statistics are out of date. The
+# caller's query of hosts runs once for each example, and the inner WITH leaves it no other host to read.
 _ALIKE = """
     WITH changed AS (SELECT ARRAY(SELECT DISTINCT * FROM ({changed}) AS changed) AS ids),
     lost AS (
         SELECT count_id, count(*) AS hosts FROM inventory_countedhost
         WHERE id = ANY((SELECT ids FROM changed)::uuid[]) GROUP BY count_id
     ),
-    counts (id, hosts, example, read_at, {facts}) AS NOT MATERIALIZED ({counts}),
-    unchanged AS (
-        SELECT * FROM counts WHERE id <> ALL(ARRAY(SELECT count_id FROM lost))
+    counts (id, hosts, read_at, {facts}) AS NOT MATERIALIZED ({counts}),
+    alike (example, hosts, read_at, counts) AS (
+        SELECT (SELECT example FROM inventory_hostcount WHERE id = min(counts.id)), sum(hosts), min(read_at), {ids}
+        FROM counts WHERE id NOT IN (SELECT count_id FROM lost) GROUP BY {facts}
         UNION ALL
-        SELECT counts.id, counts.hosts - lost.hosts, other.id, other.read_at, {facts}
+        SELECT other.id, counts.hosts - lost.hosts, other.read_at, counts.id::text
         FROM lost, LATERAL (SELECT * FROM counts WHERE id = lost.count_id OFFSET 0) AS counts, LATERAL (
             SELECT id, read_at FROM inventory_countedhost
             WHERE count_id = lost.count_id AND id <> ALL((SELECT ids FROM changed)::uuid[]) ORDER BY read_at LIMIT 1
         ) AS other
-    ),
-    alike (example, hosts, read_at, counts) AS (
-        SELECT (array_agg(example))[1], sum(hosts)::bigint, min(read_at), {ids} FROM unchanged GROUP BY {facts}
         UNION ALL
         SELECT unnest(ids), 1, NULL, NULL FROM changed
     )
     SELECT alike.hosts, LEAST(alike.read_at, host.read_at), alike.counts, host.*
-    FROM alike, LATERAL (SELECT * FROM ({hosts}) AS host (id, read_at) WHERE id = alike.example OFFSET 0) AS host
+    FROM (SELECT * FROM alike OFFSET 0) AS alike, LATERAL (
+        WITH inventory_host AS (SELECT * FROM inventory_host WHERE id = alike.example OFFSET 0)
+        SELECT * FROM ({hosts}) AS host (read_at) OFFSET 0
+    ) AS host
 """
 
 
@@ -56,8 +58,8 @@ class Group(NamedTuple):
     values: tuple[Any, ...]
     hosts: int
     oldest_read_at: datetime | None
-    # The ids of the `HostCount` rows that hold them, if those were asked for and were used.
-    counts: list[int] | None = None
+    # The ids of the `HostCount` rows that hold them, with commas between, if those were asked for and were used.
+    counts: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +112,8 @@ class CountableHosts:
         time = OLDEST_READING if with_times else Cast(Value(None), DateTimeField())
         queries = {
             "changed": changed,
-            "counts": self.counts.values_list("pk", "hosts", "example", "read_at", *sorted(read)),
-            "hosts": hosts.values_list("pk", time, *columns),
+            "counts": self.counts.values_list("pk", "hosts", "read_at", *sorted(read)),
+            "hosts": hosts.values_list(time, *columns),
         }
         try:
             compiled = {name: each.query.sql_with_params() for name, each in queries.items()}
@@ -120,12 +122,12 @@ class CountableHosts:
         statement = _ALIKE.format(
             **{name: sql for name, (sql, _) in compiled.items()},
             facts=", ".join(sorted(read)),
-            ids="array_agg(id)" if with_counts else "NULL::bigint[]",
+            ids="string_agg(id::text, ',')" if with_counts else "NULL",
         )
         rows = _rows_of(statement, [param for _, params in compiled.values() for param in params])
         return [
-            Group(tuple(values), count, oldest if with_times else None, (counts or []) if with_counts else None)
-            for count, oldest, counts, _, _, *values in rows
+            Group(tuple(values), count, oldest if with_times else None, (counts or "") if with_counts else None)
+            for count, oldest, counts, _, *values in rows
         ]
 
 
