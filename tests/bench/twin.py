@@ -4,13 +4,13 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-import psycopg
 from django.db import connection
 from psycopg.conninfo import make_conninfo
 
 from deploy.embedded.ports import accepts_connections, free_port
 from deploy.embedded.programs import postgres_bin_dir
 from inventory.base.connections import direct_connection_params
+from inventory.services.hosts.counting import count_changed_hosts
 from tests.support.installation import IRONYARD, user_environment
 from tests.support.waiting import wait_for
 
@@ -22,7 +22,16 @@ def database_url(**changed):
     return make_conninfo(**{key: known[key] for key in ("host", "port", "user", "dbname")} | changed)
 
 
+def count_hosts():
+    """Do what the worker and autovacuum do after a load. Until then, pages read every host."""
+    while count_changed_hosts():
+        pass
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM ANALYZE inventory_changedhost, inventory_countedhost, inventory_hostcount")
+
+
 def copy_database():
+    count_hosts()
     with connection.cursor() as cursor:
         cursor.execute(f"CREATE DATABASE {NAME}")
     programs = postgres_bin_dir()
@@ -34,9 +43,6 @@ def copy_database():
 @contextmanager
 def serving_the_copy(installation):
     """Yields its URL."""
-    with psycopg.connect(database_url(dbname=NAME)) as copy:
-        # No observer looks after it, and its pages must not differ by showing stale data.
-        copy.execute("UPDATE inventory_ironic SET last_seen = now()")
     port = free_port()
     settings = {"IRONYARD_DATA_DIR": str(installation.directory), "IRONYARD_DATABASE_URL": database_url(dbname=NAME)}
     server = subprocess.Popen(

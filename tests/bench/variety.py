@@ -24,7 +24,7 @@ NEWEST, OLDER = "2.4.1", "2.3.0"
 
 def vary(hosts):
     """Give the hosts models, labels, images and readings. A tenth have old firmware, and some a wrong BIOS setting."""
-    hosts, readings, now = list(hosts.select_related("failure_domain")), [], timezone.now()
+    hosts, readings, now = list(hosts), [], timezone.now()
     for host in hosts:
         rack, chance = int(host.failure_domain.name.partition("-")[2]), random.Random(host.name)
         manufacturer, product, cores, memory = MODELS[rack % len(MODELS)]
