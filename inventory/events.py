@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import Max, Min, Model, Q, QuerySet
 
 from inventory.base import context
+from inventory.base.bulk_insert import copy_rows
 from inventory.base.encryption import without_queries
 from inventory.base.locks import Channel, Lock, hold_until_commit, notify, try_hold_until_commit
 from inventory.base.query_plans import index_scans_only
@@ -142,7 +143,7 @@ def record_many(actor: Actor, verb: str, subjects: Sequence[Model], changes: dic
     if not subjects:
         return
     shown = zip(subjects, serialize_all(subjects), strict=True)
-    Event.objects.bulk_create([unsaved(actor, verb, subject, changes, data) for subject, data in shown], batch_size=500)
+    copy_rows([unsaved(actor, verb, subject, changes, data) for subject, data in shown])
     notify(Channel.EVENTS)
 
 

@@ -37,7 +37,7 @@ PRIVILEGE_LEVELS = ("ADMINISTRATOR", "OPERATOR", "USER", "CALLBACK")
 _HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_]([a-z0-9_-]*[a-z0-9])?(\.[a-z0-9_]([a-z0-9_-]*[a-z0-9])?)*")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Bmc:
     scheme: str
     transport: str
@@ -114,7 +114,8 @@ def bracketed(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
-@lru_cache(maxsize=4096)
+# An import and a sweep pass over all their addresses several times, so a cache that holds fewer would never be hit.
+@lru_cache(maxsize=100_000)
 def parse_bmc(text: str) -> Bmc:
     """Parse a BMC URL, or raise ValueError with the cause. No message repeats the URL, which might hold a password."""
     text = text.strip()

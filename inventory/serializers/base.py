@@ -45,7 +45,11 @@ def validate(
     """Validate `data` and return its clean values. With an instance it is an edit, and any field may be left out."""
     if not isinstance(data, Mapping):
         raise InvalidInput({prefix or WHOLE_REQUEST: ["Send a JSON object."]})
-    serializer = serializer_class(instance, data=data, partial=instance is not None)
+    return validate_with(serializer_class(instance, data=data, partial=instance is not None), data, prefix)
+
+
+def validate_with(serializer: StrictSerializer, data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Validate `data` with a serializer that is ready for it. The serializer keeps no result, so it can be reused."""
     if excess := oversized(serializer, data):
         raise InvalidInput({reduce(_joined, excess[0], prefix) or WHOLE_REQUEST: [excess[1]]})
     errors: dict[str, list[str]] = {}
@@ -53,18 +57,20 @@ def validate(
         if cause := _unstorable(field) or _unstorable(value):
             errors[_joined(prefix, ascii(field)[1:-1])] = [cause]
     if not errors:
-        if serializer.is_valid():
-            return dict(serializer.validated_data)
-        for field, message in _flattened(serializer.errors, prefix):
-            errors.setdefault(field or WHOLE_REQUEST, []).append(message)
+        try:
+            return dict(serializer.run_validation(data))
+        except serializers.ValidationError as refusal:
+            for field, message in _flattened(refusal.detail, prefix):
+                errors.setdefault(field or WHOLE_REQUEST, []).append(message)
     raise InvalidInput(errors)
 
 
 def _unstorable(value: Any, depth: int = 0) -> str | None:
     if depth > MAX_NESTING:
         return f"This is nested more than {MAX_NESTING} levels deep."
-    if isinstance(value, str) and ("\0" in value or value.encode(errors="ignore").decode() != value):
-        return "This holds a NUL or a broken character."
+    if isinstance(value, str):
+        whole = value.isascii() or value.encode(errors="ignore").decode() == value
+        return None if whole and "\0" not in value else "This holds a NUL or a broken character."
     if isinstance(value, float) and not math.isfinite(value):
         return "A number must be finite."
     parts = [*value, *value.values()] if isinstance(value, Mapping) else value if isinstance(value, list) else []

@@ -1,9 +1,12 @@
 """Serializers for hosts, their hardware and health, and edits of many hosts at once."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
+from django.core.exceptions import ObjectDoesNotExist
 from rest_framework import serializers
 
 from inventory.base.encryption import MASK
@@ -170,6 +173,11 @@ class VisibleClusterName(serializers.CharField):
         return HIDDEN if actor and not actor.sees_all(cluster.site_ids) else cluster.name
 
 
+def _reader_of(field: serializers.Field) -> Callable[[Host], Any]:
+    is_plain = type(field).get_attribute is serializers.Field.get_attribute and len(field.source_attrs) == 1
+    return attrgetter(field.source_attrs[0]) if is_plain else field.get_attribute
+
+
 class HostSerializer(ProfileChoiceSerializer):
     null_as = {
         "bmc_username": "",
@@ -272,8 +280,21 @@ class HostSerializer(ProfileChoiceSerializer):
         return self.represent(host, choice_of(host))
 
     def represent(self, host: Host, choice: ProfileChoice) -> dict[str, Any]:
-        # The host has no attribute for the fields of its profile, so they are null or left out until now.
-        return super().to_representation(host) | choice_fields(choice)
+        """Do what DRF's `to_representation` does, in half the time. Every list and host event passes through here."""
+        shown = {}
+        for name, read, field in self._readers:
+            try:
+                value = read(host)
+            except ObjectDoesNotExist:
+                value = None
+            shown[name] = None if value is None else field.to_representation(value)
+        return shown | choice_fields(choice)
+
+    @cached_property
+    def _readers(self) -> list[tuple[str, Callable[[Host], Any], serializers.Field]]:
+        of_profile = choice_fields(ProfileChoice())
+        own = [(name, field) for name, field in self.fields.items() if not field.write_only and name not in of_profile]
+        return [(name, _reader_of(field), field) for name, field in own]
 
     def represent_all(self, hosts: Sequence[Host]) -> list[dict[str, Any]]:
         """Represent the hosts, with no query for each."""

@@ -7,8 +7,8 @@ from typing import Any
 from rest_framework import serializers
 
 from inventory.formats.exports import EXTRA_COLUMNS, FORMATS
-from inventory.models import Site
-from inventory.serializers.base import ByName, StrictSerializer
+from inventory.models import Host, Site
+from inventory.serializers.base import ByName, StrictSerializer, validate_with
 from inventory.serializers.hosts import HostSerializer
 
 OUTCOMES = ("created", "changed", "unchanged", "refused")
@@ -47,11 +47,26 @@ def _row_fields() -> dict[str, serializers.Field]:
     }
 
 
-class RowSerializer(HostSerializer):
-    """Validates a host cheaply enough for each row of a file: it queries no site, and builds no fields."""
+class _RowSerializer(HostSerializer):
+    """Validates a host with no site. Of the optional fields, it has only those that its first row has."""
 
     def get_fields(self) -> dict[str, Any]:
-        return {name: copy(field) for name, field in _row_fields().items()}
+        fields = _row_fields().items()
+        return {name: copy(field) for name, field in fields if field.required or name in self.initial_data}
+
+
+class RowValidator:
+    """Validates the rows of one file. Rows that set the same fields share a serializer, which is costly to make."""
+
+    def __init__(self) -> None:
+        self._serializers: dict[tuple[str, ...], _RowSerializer] = {}
+
+    def __call__(self, row: dict[str, Any], host: Host | None = None) -> dict[str, Any]:
+        if (fields := tuple(row)) not in self._serializers:
+            self._serializers[fields] = _RowSerializer(data=row)
+        serializer = self._serializers[fields]
+        serializer.instance, serializer.initial_data, serializer.partial = host, row, host is not None
+        return validate_with(serializer, row)
 
 
 class FileProblemSerializer(serializers.Serializer):

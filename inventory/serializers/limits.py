@@ -34,7 +34,7 @@ def _too_many_entries(field: Any, value: Any, path: Path) -> Iterator[tuple[Path
         if len(value) > MAX_FIELDS:
             yield path, f"Give at most {MAX_FIELDS} fields. This has {len(value):,}."
         for name in value:
-            if name in field.fields:
+            if not isinstance(value[name], str) and name in field.fields:
                 yield from _too_many_entries(field.fields[name], value[name], (*path, name))
     elif isinstance(field, serializers.ListField | serializers.ListSerializer | serializers.DictField):
         limit = getattr(field, "max_length", None) or MAX_ENTRIES

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import psutil
 
-from tests.bench import disk, histories, large, machines, scale
+from tests.bench import disk, histories, imports, large, machines, scale
 from tests.bench.display import console, show_table
 from tests.bench.driver import in_own_process
 from tests.bench.results import Crash
@@ -23,6 +23,7 @@ ON_MACHINES = {
     "histories": histories.histories,
     "disk": disk.disk,
     "scale": scale.scale,
+    "imports": imports.imports,
 }
 PARTS = (*ON_MACHINES, *large.PARTS)
 

@@ -25,7 +25,7 @@ def _reboot(api, host):
     return 1000 * (datetime.fromisoformat(ended["finished_at"]).timestamp() - began)
 
 
-def _reboots(api, hosts, until):
+def reboots(api, hosts, until):
     samples = []
     while not until():
         samples.append(_reboot(api, next(hosts)))
@@ -33,9 +33,9 @@ def _reboots(api, hosts, until):
     return samples
 
 
-def _reboots_for_a_while(api, hosts):
+def reboots_for_a_while(api, hosts):
     end = time.monotonic() + SAMPLING_SECONDS
-    return _reboots(api, hosts, lambda: time.monotonic() > end)
+    return reboots(api, hosts, lambda: time.monotonic() > end)
 
 
 def frozen_ironic(fleet):
@@ -44,11 +44,11 @@ def frozen_ironic(fleet):
     work, usual, beside, all_stuck = "A reboot beside a frozen Ironic", [], [], True
     with doing(work, size.rounds) as advance:
         for _ in range(size.rounds):
-            usual += _reboots_for_a_while(api, healthy)
+            usual += reboots_for_a_while(api, healthy)
             sick.freeze()
             aimed = fleet.running(ironic__name=sick.name)[: size.stuck_operations]
             stuck = [api.ask("power", REBOOT, host=host) for host in aimed]
-            beside += _reboots_for_a_while(api, healthy)
+            beside += reboots_for_a_while(api, healthy)
             all_stuck &= not any(map(api.has_ended, stuck))
             sick.thaw()
             for operation in stuck:
@@ -68,14 +68,14 @@ def batches(fleet):
     def run(meter, path, hosts, **options):
         with meter.round():
             work = api.call("POST", path, {"kind": "power", "params": REBOOT, "hosts": hosts, **options})
-            samples = _reboots(api, others, lambda: api.has_ended(work))
+            samples = reboots(api, others, lambda: api.has_ended(work))
         ended = api.finish(work)
         assert ended["counts"]["succeeded"] == len(hosts), ended
         took = datetime.fromisoformat(ended["finished_at"]) - datetime.fromisoformat(ended["created_at"])
         return 1000 * took.total_seconds() / len(hosts), samples
 
     with doing(f"Batches of {size.batch // 10:,} and {size.batch:,} reboots", size.rounds + 3) as advance:
-        idle = _reboots_for_a_while(api, others)
+        idle = reboots_for_a_while(api, others)
         advance()
         each_of_few = []
         for _ in range(size.rounds):
@@ -83,7 +83,7 @@ def batches(fleet):
             advance()
         each_of_many, meanwhile = run(large, "batches/", chosen, concurrency=AT_ONCE)
         advance()
-        idle += _reboots_for_a_while(api, others)
+        idle += reboots_for_a_while(api, others)
     work = f"Time per host, a batch of {size.batch:,} against {size.batch // 10:,}"
     remark = f"  Large: {large.account(size.batch)}\n  Small: {small.account(size.batch // 10)}"
     yield Result(work, each_of_many, statistics.median(each_of_few), "ms", at_most=1.2, remark=remark)

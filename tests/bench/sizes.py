@@ -17,6 +17,7 @@ class Size:
     stream_seconds: int = 10
     stuck_operations: int = 30
     batch: int = 1000
+    imported: int = 50_000
     long_wait_seconds: int = 45
     disk_hosts: int = 16
     idle_seconds: int = 40
@@ -38,6 +39,7 @@ QUICK = Size(
     clients=50,
     stream_seconds=3,
     batch=150,
+    imported=5000,
     long_wait_seconds=12,
     disk_hosts=8,
     idle_seconds=12,

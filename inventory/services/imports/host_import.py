@@ -7,6 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from inventory import events
+from inventory.base.bulk_insert import copy_rows, copying
 from inventory.base.errors import InvalidInput
 from inventory.base.locks import Channel, Lock, hold_until_commit, notify
 from inventory.base.query_plans import analyze_after_writing
@@ -14,14 +15,17 @@ from inventory.formats import read_file
 from inventory.models import Event, FailureDomain, FormerHost, Host, HostState, Role
 from inventory.policy.access import Actor
 from inventory.policy.moves.recovery_priority import ironics_in_recovery, recovery_in_the_way
+from inventory.policy.profile_choice import choices_of
 from inventory.serializers.base import validate
 from inventory.serializers.imports import ImportOptionsSerializer
+from inventory.serializers.profiles import choice_fields
 from inventory.services.hosts.health import note_health
 from inventory.services.imports.import_report import ImportRefused, Report
 from inventory.services.imports.plan import Entry, ImportPlan
 
 NEEDS_A_ROLE = "This needs the operator role for a site. Ask an administrator for it."
 _ROWS_A_STATEMENT = 500
+_ROWS_A_COPY = 5000
 
 
 def may_import(actor: Actor) -> bool:
@@ -81,9 +85,19 @@ def _refuse_errors(report: Report, skip_errors: bool) -> None:
 
 
 def _save_created(actor: Actor, created: list[tuple[Entry, Host]]) -> None:
-    for start in range(0, len(created), _ROWS_A_STATEMENT):
-        hosts = _ready_to_save([host for _, host in created[start : start + _ROWS_A_STATEMENT]])
-        events.record_many(actor, "created", Host.objects.bulk_create(hosts))
+    for start in range(0, len(created), _ROWS_A_COPY):
+        hosts, recorded = _ready_to_save([host for _, host in created[start : start + _ROWS_A_COPY]]), []
+        with copying(Host) as insert:
+            for host in hosts:
+                insert(host)
+                # PostgreSQL indexes the earlier hosts meanwhile. All that a new host refers to is in memory.
+                recorded.append(events.unsaved(actor, "created", host, data=events.serialize_unsaved(host)))
+        choices = choices_of(hosts)
+        for host, event in zip(hosts, recorded, strict=True):
+            event.data |= choice_fields(choices[host.pk])
+        copy_rows(recorded)
+    if created:
+        notify(Channel.EVENTS)
 
 
 def _save_changed(actor: Actor, plan: ImportPlan, check: Callable[[], None]) -> None:
@@ -116,15 +130,15 @@ def _write(actor: Actor, changed: list[tuple[Entry, Host]]) -> None:
     columns = [column.name for column in Host._meta.concrete_fields if not column.primary_key]
     Host.objects.bulk_create(hosts, update_conflicts=True, unique_fields=["id"], update_fields=columns)
     shown = zip(changed, events.serialize_all(hosts), strict=True)
-    Event.objects.bulk_create(
-        [events.unsaved(actor, "edited", host, entry.changes, data) for (entry, host), data in shown]
-    )
+    copy_rows([events.unsaved(actor, "edited", host, entry.changes, data) for (entry, host), data in shown])
 
 
 def _ready_to_save(hosts: list[Host]) -> list[Host]:
     domains = {id(host.failure_domain): host.failure_domain for host in hosts}
     FailureDomain.objects.bulk_create([each for each in domains.values() if each and not each.pk])
     for host in hosts:
+        # This stores the id of a failure domain that had none when it was assigned.
+        host.failure_domain = host.failure_domain
         host.version += 1
         note_health(host)
     return hosts

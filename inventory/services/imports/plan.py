@@ -10,6 +10,7 @@ from uuid import UUID
 
 from django.db.models import prefetch_related_objects
 
+from inventory.base.bulk_insert import maker_of
 from inventory.base.errors import InvalidInput, IronyardError
 from inventory.formats import HostRecord, Problem, Reading
 from inventory.formats.netbox import site_name
@@ -17,8 +18,7 @@ from inventory.formats.records import Severity
 from inventory.machine.bmc import parse_bmc
 from inventory.models import FailureDomain, FormerHost, Host, Role, Site
 from inventory.policy.access import Actor
-from inventory.serializers.base import validate
-from inventory.serializers.imports import RowSerializer
+from inventory.serializers.imports import RowValidator
 from inventory.services.hosts.host_records import (
     all_hosts,
     apply_edit,
@@ -66,6 +66,7 @@ class ImportPlan:
         self.domains = {(each.site_id, each.name): each for each in FailureDomain.objects.all()}
         self.entries: list[Entry] = []
         self.addresses = AddressPlan()
+        self._validate, self._new_host = RowValidator(), maker_of(Host)
         self._place_rows(reading)
         matches = self._without_doubles(self._match_rows(reading))
         ids = [host_id for _, host_id in matches if host_id]
@@ -186,8 +187,9 @@ class ImportPlan:
         return alone
 
     def _create(self, entry: Entry) -> None:
-        values = validate(RowSerializer, said_by(entry.record))
-        host, interfaces = Host(site=entry.site), values.pop("interfaces", [])
+        values = self._validate(said_by(entry.record))
+        host, interfaces = self._new_host(), values.pop("interfaces", [])
+        host.site = entry.site
         for name, value in (values | self._domain(entry.site, values)).items():
             setattr(host, name, value)
         host.bmc_identity = parse_bmc(host.bmc_address).identity if host.bmc_address else None
@@ -199,7 +201,7 @@ class ImportPlan:
             raise RowRefused("Its host was removed a moment ago. Import the file again.")
         warnings: list[str] = []
         if wanted := wanted_changes(entry.record, host, warnings.append):
-            values, before = validate(RowSerializer, wanted, host), copy(host)
+            values, before = self._validate(wanted, host), copy(host)
             # `apply_edit` would create a failure domain, which a preview must not.
             plain = {name: values[name] for name in values if name not in ("failure_domain", "interfaces")}
             edit = apply_edit(host, plain, entry.site)
