@@ -195,7 +195,7 @@ class IronicForm(RecordForm):
     standby = _menu("Standby", "It takes the hosts in a drain or a failover, so it must reach their BMCs.")
     standby_mode = _menu(
         "Standby mode",
-        "A warm standby holds a copy of each node, with no BMC address or password, so a failover is much quicker.",
+        "Copies make a failover quicker. They have no BMC address or password until then.",
         choices=[("cold", "Cold: build the nodes during a failover"), ("warm", "Warm: keep copies on the standby")],
     )
     fencing = forms.CharField(
