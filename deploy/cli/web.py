@@ -1,4 +1,5 @@
 import gc
+import sys
 
 import click
 
@@ -27,6 +28,8 @@ def web(port: int, listen: str, tls_cert: str | None, tls_key: str | None, publi
     wait_for_database()
     # What start-up has loaded stays, and a collection that scans it all holds up every request.
     gc.freeze()
+    # Beside an import, a request waits this long for the GIL after each of its queries. Python's default is 5 ms.
+    sys.setswitchinterval(0.001)
     uvicorn.run(
         application,
         host=listener.address,
