@@ -11,14 +11,15 @@ from pathlib import Path
 import click
 import psutil
 
-from tests.bench import disk, histories, imports, large, machines, scale
+from tests.bench import disk, failovers, histories, imports, large, machines, moves, scale
 from tests.bench.display import console, show_table
 from tests.bench.driver import in_own_process
 from tests.bench.results import Crash
 from tests.bench.sizes import FULL, QUICK
 
 ON_MACHINES = {
-    "moves": machines.moves,
+    "moves": moves.moves,
+    "failovers": failovers.failovers,
     "deployments": machines.deployments,
     "histories": histories.histories,
     "disk": disk.disk,

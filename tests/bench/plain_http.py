@@ -1,9 +1,10 @@
 """One cheap HTTP client for both sides of every comparison, so that neither is charged for its client."""
 
 import json
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import urllib3
+from urllib3.connection import HTTPConnection
 
 
 class Refusal(Exception):
@@ -12,10 +13,30 @@ class Refusal(Exception):
         self.status = status
 
 
+def _tunnelling_pool(proxy):
+    """urllib3 asks a proxy for a tunnel only for HTTPS, and the lab's links do nothing else."""
+
+    class Connection(HTTPConnection):
+        def __init__(self, host, port, **options):
+            super().__init__(proxy.hostname, proxy.port, **options)
+            self._destination = host, port
+
+        def connect(self):
+            self.set_tunnel(*self._destination)
+            super().connect()
+
+    class Pool(urllib3.HTTPConnectionPool):
+        ConnectionCls = Connection
+
+    return Pool
+
+
 class Http:
-    def __init__(self, base, headers):
+    def __init__(self, base, headers, proxy=None):
         self.base, self.headers = base, headers
         self._pool = urllib3.PoolManager(maxsize=32, retries=False, timeout=120)
+        if proxy:
+            self._pool.pool_classes_by_scheme = {"http": _tunnelling_pool(urlsplit(proxy))}
 
     def send(self, method, path, body=None):
         reply = self._pool.request(method, self.base + path, json=body, headers=self.headers, redirect=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Size:
     moved: int = 100
+    failed_over: int = 1000
     provisioned: int = 50
     # Ironyard and its baseline take turns this often, so that a slow minute of the machine hits both.
     rounds: int = 3
@@ -31,6 +32,7 @@ class Size:
 FULL = Size()
 QUICK = Size(
     moved=16,
+    failed_over=80,
     provisioned=8,
     rounds=1,
     ironics=3,

@@ -1,20 +1,25 @@
 """The lab's delays. A busy machine only adds time, so these tests check that nothing comes sooner than it may."""
 
 import os
+import shutil
 import socket
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 import pytest
 
+from deploy.lab import ipmitool
+from deploy.lab.client import Lab
 from deploy.lab.delays import LONGEST_MS, Delays
 from deploy.lab.errors import LabError
 from deploy.lab.links import Links
 from deploy.lab.loopback import IPV4, choose_port, listen
-from deploy.lab.plan import LabPlan
+from deploy.lab.plan import LabPlan, MachinePlan
 from inventory.models import Site
 from tests.support.lab_calls import ironyard_lab
+from tests.support.prerequisites import fail_or_skip
 from workflows.links.link import Link
 from workflows.links.sessions import session_for
 
@@ -84,3 +89,20 @@ def test_a_wrong_delay_is_refused_and_changes_nothing(bmcs, bmc_lab, wrong):
 
 def test_a_plan_keeps_its_delays_as_json():
     assert LabPlan.from_json(asdict(LabPlan([], [], delays=Delays(50, 300)))).delays == Delays(50, 300)
+
+
+@pytest.mark.extended
+def test_a_delayed_ipmi_bmc_answers_each_command_late_and_acts_once(own_lab, tmp_path):
+    if not shutil.which("ipmitool"):
+        fail_or_skip(f"There is no ipmitool. {ipmitool.INSTALL}")
+    plan = LabPlan([], [MachinePlan("old", "ams", "rack-1", ipmi=True)], delays=Delays(bmc_ms=300))
+    with Lab.start(tmp_path, plan) as lab:
+        machine = lab.machines["old"]
+        login = ["-U", machine.bmc_username, "-P", machine.bmc_password, "-C", "3", "-N", "30"]
+        command = ["ipmitool", "-I", "lanplus", "-H", IPV4, "-p", machine.driver_info["ipmi_port"], *login]
+
+        began = time.monotonic()
+        subprocess.run([*command, "power", "on"], check=True, timeout=60)
+
+        assert time.monotonic() - began >= 0.3
+        assert machine.power() == "on" and len(lab.log(kind="bmc_write")) == 1

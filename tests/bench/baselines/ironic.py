@@ -16,8 +16,8 @@ def in_threads(work, items, threads):
 
 
 class PlainIronic(Http):
-    def __init__(self, url):
-        super().__init__(f"{url}/v1/", {"X-OpenStack-Ironic-API-Version": "latest"})
+    def __init__(self, url, proxy=None):
+        super().__init__(f"{url}/v1/", {"X-OpenStack-Ironic-API-Version": "latest"}, proxy)
 
     def write(self, method, path, body=None):
         """Patient with a node that is locked."""

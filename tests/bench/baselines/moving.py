@@ -1,5 +1,7 @@
 """A script that moves a running node with no BMC write. It records nothing, checks nothing, and cannot resume."""
 
+from uuid import uuid4
+
 from deploy.lab.manifest import BMC_PASSWORD
 
 NODE_FIELDS = (
@@ -16,6 +18,23 @@ NODE_FIELDS = (
 PORT_FIELDS = ("uuid", "address", "node_uuid", "pxe_enabled", "extra")
 # With the `ramdisk` interface, adoption writes nothing to the BMC. It demands an ISO, and never fetches it.
 HARMLESS = {"instance_info": {"deploy_interface": "ramdisk", "boot_iso": "http://127.0.0.1:9/none.iso"}}
+
+
+def running_node(machine, driver_info):
+    """As the script would have read it."""
+    node = dict.fromkeys(NODE_FIELDS) | {
+        "uuid": str(uuid4()),
+        "name": machine.name,
+        "driver": "redfish",
+        "boot_interface": "redfish-virtual-media",
+        "deploy_interface": "direct",
+        "driver_info": driver_info | machine.driver_info,
+        "properties": {"capabilities": "boot_mode:uefi"},
+        "extra": {},
+        "instance_info": {},
+        "protected": True,
+    }
+    return {"node": node, "ports": [{"address": machine.boot_mac, "node_uuid": node["uuid"]}], "portgroups": []}
 
 
 def read(source, uuid):
