@@ -23,13 +23,15 @@ from inventory.base import context
 from inventory.base.connections import direct_connection_params
 from inventory.base.locks import Channel
 from inventory.models import OPEN_STATES, Batch, Operation, OperationState
-from inventory.policy.moves.bulk_switch import run_by_their_failover
 from inventory.policy.restore_pause import PAUSED, is_paused
+from inventory.services.batches.batch_queries import batch_of
 from inventory.services.discovery.apply_rules import advance_intakes
 from inventory.services.operations import progress
 from inventory.services.operations.operation_queries import read_operation
+from inventory.services.rollouts.wave_batches import news_for_rollout
 from inventory.services.scheduling.admission import admit_queued
 from inventory.services.scheduling.batch_feed import feed_recoveries, feed_routine_batches
+from inventory.services.scheduling.survey import Watched, survey, watched_operations
 from inventory.services.workers import live_workers
 from workflows.activities.planning import calls_for
 from workflows.contracts import Outcome, Plan
@@ -60,7 +62,7 @@ class _Notices:
 
 class Dispatcher:
     def __init__(
-        self, threads: Threads, timings: Timings, on_cancel: Callable[[str], None], on_fed: Callable[[], None]
+        self, threads: Threads, timings: Timings, on_cancel: Callable[[str], None], on_rollout_news: Callable[[], None]
     ) -> None:
         self.worker_id = uuid.uuid4()
         # Set once Temporal has been reached. Until then, requests only wait or expire.
@@ -68,9 +70,19 @@ class Dispatcher:
         self.unconnected: TemporalUnusable | None = None
         # Feeding a batch and admitting go on side by side, so that a single request never waits for the feed.
         # Failovers and recoveries have a loop of their own, so that they never wait for another batch to be fed.
-        rounds = (self._feed_recoveries, self._feed, self._admit, self._keep_rollouts_running)
+        rounds = (
+            self._admit,
+            self._wake_those_with_work,
+            self._feed_recoveries,
+            self._feed,
+            self._advance_intakes,
+            self._keep_rollouts_running,
+        )
         self._rounds = {loop: asyncio.Event() for loop in rounds}
-        self._rollouts, self._on_fed = RolloutWorkflows(threads, timings), on_fed
+        self._rollouts, self._on_rollout_news = RolloutWorkflows(threads, timings), on_rollout_news
+        self._rollout_revisions: list[str] = []
+        self._waves: list[object] = []
+        self._workers, self._workers_read = {self.worker_id}, float("-inf")
         # Signals follow admission, so that a confirmed operation that gets its slot at once needs only one.
         self._admitted, self._forwarder = asyncio.Event(), SignalForwarder(threads, timings)
         self._temporal_seen = float("-inf")
@@ -107,28 +119,50 @@ class Dispatcher:
                     await database.execute(f"LISTEN {Channel.OPERATIONS}")
                     self.wake()
                     async for _ in database.notifies():
-                        self.wake()
+                        self._rounds[self._admit].set()
+                        self._rounds[self._wake_those_with_work].set()
             await asyncio.sleep(self._timings.dispatcher_sweep)
+
+    async def _wake_those_with_work(self) -> None:
+        found = await self._threads.on_database(survey)
+        rollouts_changed = found.rollout_revisions != self._rollout_revisions
+        self._rollout_revisions = found.rollout_revisions
+        for loop, has_work in (
+            (self._feed_recoveries, found.recovery_batches),
+            (self._feed, found.routine_batches),
+            (self._advance_intakes, found.intakes),
+            (self._keep_rollouts_running, rollouts_changed),
+        ):
+            if has_work:
+                self._rounds[loop].set()
+        if rollouts_changed:
+            self._on_rollout_news()
 
     async def _feed_recoveries(self) -> None:
         await self._threads.on_database(feed_recoveries)
 
     async def _feed(self) -> None:
-        await self._threads.on_database(_ask_for_what_is_due)
-        # A rollout follows the items of its batches, which the feed has just brought up to date.
-        self._on_fed()
+        batches = await self._threads.on_database(feed_routine_batches)
+        # A rollout follows the items of its batches, which this worker's feed or another's has brought up to date.
+        before, self._waves = self._waves, [news_for_rollout(batch) for batch in batches if batch.wave_id]
+        if self._waves != before:
+            self._on_rollout_news()
+
+    async def _advance_intakes(self) -> None:
+        await self._threads.on_database(advance_intakes)
 
     async def _admit(self) -> None:
-        operations = await self._threads.on_database(_open_operations)
-        if any(state == OperationState.QUEUED for _, state, _ in operations):
-            await self._threads.on_database(admit_queued, await self._obstacle())
-            operations = await self._threads.on_database(_open_operations)
-        self._admitted.set()
-        self._drop_ended({str(pk) for pk, _, _ in operations})
-        under_way = {str(pk): ending for pk, state, ending in operations if state != OperationState.QUEUED}
+        operations = await self._threads.on_database(watched_operations)
+        if any(each.state == OperationState.QUEUED for each in operations):
+            operations = await self._threads.on_database(_admit_queued, await self._temporal_obstacle())
+        if any(each.suspended_in for each in operations):
+            self._admitted.set()
+        still_open = {str(each.id): each for each in operations if each.state in OPEN_STATES}
+        self._drop_ended(set(still_open))
+        under_way = {pk: each.ending for pk, each in still_open.items() if each.state != OperationState.QUEUED}
         if self.client is None or not under_way:
             return
-        workers = {self.worker_id, *await self._threads.on_database(_live_worker_ids)}
+        workers = await self._live_workers()
         for operation_id, ending in under_way.items():
             if operation_id not in self._following:
                 self._notices[operation_id] = _Notices()
@@ -138,6 +172,12 @@ class Dispatcher:
                 notices.cancelling.set()
             if not notices.ours.is_set() and _worker_for(operation_id, workers) == self.worker_id:
                 notices.ours.set()
+
+    async def _live_workers(self) -> set[uuid.UUID]:
+        if time.monotonic() - self._workers_read > self._timings.dispatcher_sweep:
+            self._workers = {self.worker_id, *await self._threads.on_database(_live_worker_ids)}
+            self._workers_read = time.monotonic()
+        return self._workers
 
     async def _forward_signals(self) -> None:
         if self.client:
@@ -154,9 +194,7 @@ class Dispatcher:
             elif operation_id not in still_open and not self._notices[operation_id].ours.is_set():
                 task.cancel()
 
-    async def _obstacle(self) -> str | None:
-        if await self._threads.on_database(is_paused):
-            return PAUSED
+    async def _temporal_obstacle(self) -> str | None:
         problem = self.unconnected
         if self.client:
             try:
@@ -247,15 +285,9 @@ def _worker_for(operation_id: str, workers: set[uuid.UUID]) -> uuid.UUID:
     return max(workers, key=lambda worker: sha256(worker.bytes + operation_id.encode()).digest())
 
 
-def _ask_for_what_is_due() -> None:
-    advance_intakes()
-    feed_routine_batches()
-
-
-def _open_operations() -> list[tuple[uuid.UUID, str, str]]:
-    return list(
-        Operation.objects.filter(~run_by_their_failover(), state__in=OPEN_STATES).values_list("pk", "state", "ending")
-    )
+def _admit_queued(temporal_obstacle: str | None) -> list[Watched]:
+    admit_queued(PAUSED if is_paused() else temporal_obstacle)
+    return watched_operations()
 
 
 def _is_open(operation_id: str) -> bool:
@@ -268,5 +300,4 @@ def _live_worker_ids() -> list[uuid.UUID]:
 
 def _open_operation(operation_id: str) -> tuple[Operation, Batch | None] | None:
     operation = read_operation(operation_id)
-    batches = Batch.objects.filter(items__operation=operation).select_related("wave")
-    return (operation, batches.first()) if operation.is_open else None
+    return (operation, batch_of(operation)) if operation.is_open else None

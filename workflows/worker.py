@@ -81,7 +81,7 @@ async def work(stop: asyncio.Event, timings: Timings) -> None:
         SyncLoop(timings),
     )
     runner, rollouts = StepRunner(threads, timings), RolloutRunner(threads, timings)
-    dispatcher = Dispatcher(threads, timings, on_cancel=runner.wake, on_fed=rollouts.wake)
+    dispatcher = Dispatcher(threads, timings, on_cancel=runner.wake, on_rollout_news=rollouts.wake)
     for watcher in watchers:
         watcher.start()
     loops = (

@@ -90,7 +90,14 @@ class BatchItem(models.Model):
     plan = models.JSONField(default=dict, db_default=models.Value({}, models.JSONField()))
 
     class Meta:
-        indexes = [models.Index(fields=["batch", "state", "id"], name="item_by_state")]
+        indexes = [
+            models.Index(fields=["batch", "state", "id"], name="item_by_state"),
+            models.Index(
+                fields=["batch"],
+                condition=models.Q(state__in=OPEN_STATES, operation__isnull=False),
+                name="items_under_way",
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.subject_name

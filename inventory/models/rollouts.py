@@ -235,6 +235,7 @@ class RolloutHost(models.Model):
         constraints = [models.UniqueConstraint(fields=["rollout", "subject_id"], name="host_once_in_rollout")]
         indexes = [
             models.Index(fields=["wave", "stage", "id"], name="rollout_host_by_stage"),
+            models.Index(fields=["rollout", "state"], name="rollout_host_by_state"),
             models.Index(fields=["host"], condition=models.Q(stage__in=UNAVAILABLE_STAGES), name="unavailable_hosts"),
         ]
 

@@ -365,12 +365,12 @@ def test_rule_9_a_node_that_was_ready_before_the_restart_is_not_back(records):
     see_nodes(timezone.now())
     member = operate(wave, "a")
 
-    assert "has not reported since" in gates.why_not_back(member)
+    assert "has not reported since" in gates.why_not_back([member])[member]
     assert (results(wave)["nodes"], gates.is_unknown(member)) == ("failed", False)
     see_nodes(timezone.now(), read_at=LONG_AGO)
     assert (results(wave)["nodes"], gates.is_unknown(member)) == ("waiting", True)
     see_nodes(timezone.now())
-    assert (gates.why_not_back(member), set(results(wave).values())) == ("", {"passed"})
+    assert (gates.why_not_back([member]), set(results(wave).values())) == ({}, {"passed"})
 
 
 def test_without_a_kubeconfig_a_machine_is_back_when_it_has_had_time_to_boot(records):
@@ -378,9 +378,9 @@ def test_without_a_kubeconfig_a_machine_is_back_when_it_has_had_time_to_boot(rec
     Cluster.objects.update(boot_seconds=3600)
     member = operate(wave, "a")
 
-    assert gates.why_not_back(member) == "a has just restarted, and may still be booting."
+    assert gates.why_not_back([member]) == {member: "a has just restarted, and may still be booting."}
     Operation.objects.update(finished_at=LONG_AGO)
-    assert (gates.why_not_back(member), results(wave)["nodes"]) == ("", "not_checked")
+    assert (gates.why_not_back([member]), results(wave)["nodes"]) == ({}, "not_checked")
 
 
 def test_the_gate_fails_for_power_and_for_new_problems_and_never_passes_on_old_data(records):

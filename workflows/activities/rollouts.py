@@ -130,6 +130,7 @@ class RolloutRunner:
                 alarm.clear()
                 for pk in [pk for pk, task in tasks.items() if task.done()]:
                     tasks.pop(pk).result()
+                began = time.monotonic()
                 found = await self._threads.on_database(
                     running_waves.advance, rollout_id, number, revision, dict(waits)
                 )
@@ -142,6 +143,8 @@ class RolloutRunner:
                     if row.pk not in tasks:
                         tasks[row.pk] = asyncio.create_task(self._work_on(row, work, found.clusters[row.pk], waits))
                         tasks[row.pk].add_done_callback(lambda _: alarm.set())
+                # A pass costs nearly as much for one host as for many. After a rest as long, the next finds several.
+                await asyncio.sleep(min(time.monotonic() - began, self._timings.rollout_poll))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(alarm.wait(), self._timings.rollout_poll)
         finally:

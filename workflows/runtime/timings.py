@@ -49,7 +49,7 @@ class Timings:
     call_in_flight: float = 80
 
     # Rollouts
-    # Each change of an operation wakes a wave. It also polls this often, for what the observers find.
+    # The end of one of its operations wakes a wave. It also polls this often, for whatever else it waits for.
     rollout_poll: float = 2
     drain_poll: float = 3
     # How long a gate repeats an HTTP check that fails.

@@ -78,12 +78,15 @@ def unavailable_hosts(rollout: Rollout, cluster_ids: Collection[int]) -> dict[UU
     ignored = Q(state=RolloutHostState.SKIPPED, wave__isnull=False) & ~Q(error_code__in=LEFT_ALONE)
     if ACTIONS[rollout.kind].leaves_down(rollout.params):
         ignored |= ~Q(state=RolloutHostState.FAILED)
-    hosts = Host.objects.filter(Q(pk__in=own.values("host")) | Q(cluster__in=cluster_ids), _EXPECTED_UP)
+    # With an OR in place of the union, PostgreSQL would read the whole fleet.
+    concerned = own.values("host").union(Host.objects.filter(cluster__in=cluster_ids).values("pk"), all=True)
+    hosts = Host.objects.filter(_EXPECTED_UP, pk__in=concerned)
     down = _down_among(hosts.exclude(pk__in=own.filter(ignored).values("host")))
 
-    failed = with_hosts(own.filter(state=RolloutHostState.FAILED, operation__started_at__isnull=False))
-    down |= {fault.host.pk: Down(fault.host, fault.why) for fault in reversed(faults_of(failed))}
-    for row in with_hosts(holding_places()):
+    failed = own.filter(state=RolloutHostState.FAILED)
+    faults = faults_of(with_hosts(failed.filter(operation__started_at__isnull=False))) if failed.exists() else []
+    down |= {fault.host.pk: Down(fault.host, fault.why) for fault in reversed(faults)}
+    for row in holding_places().select_related("host", "rollout").defer("host__hardware"):
         if row.host and takes_down(row) and (row.was_up or row.host.running or row.host.state == HostState.FAILED):
             whose = "this" if row.rollout_id == rollout.pk else "another"
             down[row.host.pk] = Down(row.host, f"is {row.stage} in {whose} rollout")
@@ -102,7 +105,8 @@ def _down_among(hosts: QuerySet[Host]) -> dict[UUID, Down]:
     doubts: dict[UUID, str] = {}
     for cluster in clusters.values():
         doubts |= _doubts_in(cluster, hosts.filter(cluster=cluster))
-    stale = [ironic.pk for ironic in Ironic.objects.all() if ironic.stale]
+    ironics = Ironic.objects.only("last_seen", "failing_since", "down_after_seconds", "poll_seconds")
+    stale = [ironic.pk for ironic in ironics if ironic.stale]
     suspects = hosts.filter(_MAY_BE_DOWN | Q(ironic__in=stale) | Q(pk__in=doubts))
     down = {}
     for host in suspects.prefetch_related("ironic", "operation").defer("hardware").order_by("name"):

@@ -1,8 +1,10 @@
 """The checks of a wave's gate that need only the records. The worker adds the HTTP check."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import TypedDict
+from uuid import UUID
 
 from inventory.models import RolloutHost, RolloutHostState, Wave
 from inventory.policy.rollouts.availability import with_hosts
@@ -36,18 +38,21 @@ def first_few(sentences: Sequence[str]) -> str:
     return " ".join(sentences[:NAMED_HOSTS]) + (f" There are {more} more." if more > 0 else "")
 
 
-def _current_faults(member: RolloutHost) -> list[Fault]:
-    return faults_of(with_hosts(RolloutHost.objects.filter(pk=member.pk)))
+def _current_faults(members: Sequence[RolloutHost]) -> list[Fault]:
+    return faults_of(with_hosts(RolloutHost.objects.filter(pk__in=[member.pk for member in members])))
 
 
-def why_not_back(member: RolloutHost) -> str:
-    """Say what keeps the host from giving up its place after its operation, or return ""."""
-    return " ".join(dict.fromkeys(map(str, _current_faults(member))))
+def why_not_back(members: Sequence[RolloutHost]) -> dict[RolloutHost, str]:
+    """Say what keeps hosts from giving up their places after their operations. Those that are back are left out."""
+    faults = defaultdict[UUID | None, list[str]](list)
+    for fault in _current_faults(members) if members else ():
+        faults[fault.host.pk].append(str(fault))
+    return {member: " ".join(dict.fromkeys(faults[member.host_id])) for member in members if member.host_id in faults}
 
 
 def is_unknown(member: RolloutHost) -> bool:
     """Return whether only a current reading is missing, as during a failover. That is no failure of the host."""
-    faults = _current_faults(member)
+    faults = _current_faults([member])
     return bool(faults) and not any(fault.known for fault in faults)
 
 

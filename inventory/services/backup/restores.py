@@ -35,7 +35,7 @@ from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.restore_pause import PAUSED
 from inventory.serializers.base import validate
 from inventory.serializers.restores import AcceptRestoreSerializer, RestoreSerializer
-from inventory.services.batches.batch_queries import tally_of
+from inventory.services.batches.batch_queries import count_items
 from inventory.services.netbox.syncs import fail_open_syncs
 from inventory.services.operations.finish import close
 from inventory.services.operations.operation_queries import locked_operation
@@ -65,7 +65,7 @@ def begin_restore(backup_taken_at: datetime) -> Restore:
     for batch in Batch.objects.filter(state__in=OPEN_STATES):
         batch.items.filter(state__in=OPEN_STATES).update(state="failed", error_code=RESTORED, error_detail=_CLOSED)
         batch.state, batch.note, batch.finished_at = OperationState.FAILED, _CLOSED, timezone.now()
-        batch.counts = tally_of(batch).by_state
+        batch.counts = count_items(batch)
         batch.save()
         events.record(SYSTEM, "failed", batch)
     stop_restored_rollouts(RESTORED, _CLOSED)

@@ -3,7 +3,6 @@
 from datetime import timedelta
 from enum import Enum, auto
 
-from django.db.models import Q
 from django.utils import timezone
 
 from inventory.base.errors import IronyardError
@@ -11,6 +10,7 @@ from inventory.models import OPEN_STATES, BatchItem, HostStage, OperationState, 
 from inventory.models.rollouts import UNAVAILABLE_STAGES
 from inventory.policy.rollouts import gates
 from inventory.policy.rollouts.availability import LEFT_ALONE
+from inventory.services.batches.batch_queries import items_of
 
 # How long a host may take to be back after its operation, which has already seen it powered.
 RETURN_TIMEOUT = timedelta(minutes=1)
@@ -37,8 +37,7 @@ def latest_items(rows: list[RolloutHost]) -> dict[str, BatchItem]:
     """Return each host's item in the newest batch of its wave that has one, by the host's id."""
     if not rows:
         return {}
-    wanted = Q(host__in=[row.host_id for row in rows if row.host_id])
-    wanted |= Q(subject_id__in=[row.subject_id for row in rows if not row.host_id])
+    wanted = items_of((row.host_id, row.subject_id) for row in rows)
     items = BatchItem.objects.filter(wanted, batch__wave__in={row.wave_id for row in rows}).defer("plan")
     return {item.subject_id: item for item in items.order_by("pk")}
 
@@ -51,25 +50,35 @@ def node_work(row: RolloutHost, held: bool) -> NodeWork | None:
     return NodeWork.UNCORDON if over and (row.cordoned or row.drain.get("waits")) else None
 
 
-def follow(rollout: Rollout, row: RolloutHost, item: BatchItem | None, held: bool) -> str:
-    """Move a host as far as the records allow, and return why it is not back, if so. The rollout is locked."""
-    before, not_back = [getattr(row, name) for name in _MOVED], ""
-    if row.stage == HostStage.OPERATING:
-        _follow_item(rollout, row, item, held)
-    if row.stage == HostStage.RETURNING and row.state in UNFINISHED:
-        # A rollout that is ending starts no other host, so it need not wait for this one.
-        if not_back := "" if rollout.ending else gates.why_not_back(row):
+def follow(
+    rollout: Rollout, rows: list[RolloutHost], items: dict[str, BatchItem], held: bool
+) -> dict[RolloutHost, str]:
+    """Move the hosts as far as the records allow, and return why some are not back. The rollout is locked."""
+    before = {row: _position(row) for row in rows}
+    for row in rows:
+        if row.stage == HostStage.OPERATING:
+            _follow_item(rollout, row, items.get(row.subject_id), held)
+    returning = [row for row in rows if row.stage == HostStage.RETURNING and row.state in UNFINISHED]
+    # A rollout that is ending starts no other host, so it need not wait for these.
+    not_back = {} if rollout.ending else gates.why_not_back(returning)
+    for row in returning:
+        if row in not_back:
             row.stage_since = row.stage_since or (None if rollout.state == OperationState.WAITING else timezone.now())
         else:
             row.state, row.returned_at = RolloutHostState.SUCCEEDED, timezone.now()
-    if row.stage != HostStage.OPERATING and not not_back and not node_work(row, held):
-        if row.state in UNFINISHED:
-            row.stage, row.state = HostStage.PENDING, RolloutHostState.QUEUED
-        else:
-            row.stage = HostStage.DONE
-    if before != [getattr(row, name) for name in _MOVED]:
-        row.save(update_fields=_MOVED)
+    for row in rows:
+        if row.stage != HostStage.OPERATING and row not in not_back and not node_work(row, held):
+            if row.state in UNFINISHED:
+                row.stage, row.state = HostStage.PENDING, RolloutHostState.QUEUED
+            else:
+                row.stage = HostStage.DONE
+        if before[row] != _position(row):
+            row.save(update_fields=_MOVED)
     return not_back
+
+
+def _position(row: RolloutHost) -> list[object]:
+    return [getattr(row, name) for name in _MOVED]
 
 
 def _follow_item(rollout: Rollout, row: RolloutHost, item: BatchItem | None, held: bool) -> None:

@@ -1,10 +1,12 @@
 """Gives a wave's pending hosts their places among the `max_unavailable` hosts that may be down."""
 
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from inventory.base.errors import Conflict, IronyardError
@@ -51,11 +53,8 @@ def claim(wave_id: int) -> Wait:
     if (free := limit - availability.holding_places().filter(rollout=rollout).count()) <= 0:
         return Wait()
 
-    members = availability.with_hosts(pending[:CONSIDERED])
-    places = _Places(rollout, wave)
-    members += availability.with_hosts(pending.filter(host__in=places.down, pk__gt=members[-1].pk)[:CONSIDERED])
-    first_wait = None
-    for member in members:
+    places, first_wait = _Places(rollout, wave), None
+    for member in _candidates(pending, free, places):
         try:
             wait = places.take(member)
         except IronyardError as refused:
@@ -70,6 +69,16 @@ def claim(wave_id: int) -> Wait:
     return first_wait or Wait()
 
 
+def _candidates(pending: QuerySet[RolloutHost], free: int, places: "_Places") -> Iterator[RolloutHost]:
+    """Yield the hosts to consider, in order. The first usually fill the free places, and no more are read then."""
+    after = 0
+    for count in (min(free, CONSIDERED), CONSIDERED - free):
+        if count > 0 and (members := availability.with_hosts(pending.filter(pk__gt=after)[:count])):
+            yield from members
+            after = members[-1].pk
+    yield from availability.with_hosts(pending.filter(host__in=list(places.down), pk__gt=after)[:CONSIDERED])
+
+
 class _Places:
     """One reading of the hosts that are down, which follows the places that are taken after it."""
 
@@ -79,7 +88,7 @@ class _Places:
         if self._action.takes_host_down(rollout.params):
             clusters = wave.hosts.exclude(host__cluster=None).values_list("host__cluster", flat=True).distinct()
             self.down = availability.unavailable_hosts(rollout, list(clusters))
-        self._own = set(rollout.hosts.values_list("host", flat=True)) if self.down else set()
+        self._own = set(rollout.hosts.filter(host__in=list(self.down)).values_list("host", flat=True))
         self._counted: dict[tuple[int | None, int | None], dict[UUID, Down]] = {}
         self._held = set(availability.holding_places().values_list("host", flat=True))
 

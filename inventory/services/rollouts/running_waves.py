@@ -84,7 +84,8 @@ def advance(rollout_id: str, number: int, revision: int | None, node_waits: Mapp
         changes.of_hosts = standing.moved
         if revision is None:
             _prepare(rollout, wave)
-        recount(rollout)
+        if revision is None or standing.moved:
+            recount(rollout)
         _pause_if_due(rollout, standing)
         overtaken = wave is None or is_overtaken(wave)
         claimed = places.Wait()
@@ -111,10 +112,10 @@ def _follow_hosts(rollout: Rollout, held: bool) -> _Places:
     rows = host_stages.holding_places(rollout)
     before = [(row.stage, row.state) for row in rows]
     items = host_stages.latest_items([row for row in rows if row.stage == HostStage.OPERATING])
-    reasons = {row: host_stages.follow(rollout, row, items.get(row.subject_id), held) for row in rows}
+    not_back = host_stages.follow(rollout, rows, items, held)
     return _Places(
         [row for row in rows if row.stage not in (HostStage.PENDING, HostStage.DONE)],
-        {row: why for row, why in reasons.items() if why},
+        not_back,
         operating=any(item.operation_id and item.state in OPEN_STATES for item in items.values()),
         drained=any(row.stage == HostStage.OPERATING for row in rows),
         moved=before != [(row.stage, row.state) for row in rows],

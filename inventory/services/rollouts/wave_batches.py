@@ -19,7 +19,7 @@ from inventory.policy.actions import ACTIONS
 from inventory.policy.clusters.quorum import quorum_wait
 from inventory.policy.moves.deferral import recovery_of
 from inventory.policy.rollouts import availability, window
-from inventory.services.batches.batch_queries import drained
+from inventory.services.batches.batch_queries import drained, items_of, move_count, unstarted
 
 
 class Hold(NamedTuple):
@@ -59,20 +59,40 @@ def why_held(batch: Batch, host: Host, plan: dict[str, object], *, admitting: bo
     )
 
 
+def news_for_rollout(batch: Batch) -> object:
+    """Return a value that changes whenever the batch's rollout has something to act on or to show."""
+    under_way = (OperationState.QUEUED, OperationState.RUNNING)
+    return batch.pk, batch.note, {state: items for state, items in batch.counts.items() if state not in under_way}
+
+
 def link_operation(batch: Batch, item: BatchItem) -> None:
-    RolloutHost.objects.filter(wave=batch.wave_id, subject_id=item.subject_id).update(operation=item.operation)
+    assert batch.wave
+    row = RolloutHost.objects.filter(rollout=batch.wave.rollout_id, subject_id=item.subject_id)
+    row.update(operation=item.operation)
 
 
 def follow_rollout(batch: Batch) -> None:
-    """Bring the items of a wave's batch in line with its hosts. The caller has locked the rollout and the batch."""
+    """Bring the items of a wave's batch in line with its hosts, and its counts too.
+
+    The caller has locked the rollout and the batch.
+    """
     assert batch.wave
-    # A failover ends the operations that are queued on its Ironic. They sent nothing, so their hosts can wait for it.
+    if batch.counts[OperationState.FAILED]:
+        _requeue_superseded(batch)
+    ended = batch.wave.rollout.hosts.filter(
+        wave=batch.wave, state__in=[RolloutHostState.SKIPPED, RolloutHostState.FAILED]
+    )
+    if hosts := list(ended.values_list("host", "subject_id")):
+        unwanted, detail = unstarted(batch).filter(items_of(hosts)), "It was not started. See its rollout."
+        cancelled = unwanted.update(state=OperationState.CANCELLED, error_code="cancelled", error_detail=detail)
+        move_count(batch, OperationState.QUEUED, OperationState.CANCELLED, cancelled)
+
+
+def _requeue_superseded(batch: Batch) -> None:
+    """A failover ends the operations that are queued on its Ironic. They sent nothing, so their hosts can wait."""
     superseded = batch.items.filter(state=OperationState.FAILED, error_code="superseded", operation__started_at=None)
     for item in superseded.filter(drained(batch)):
         item.operation, item.state, item.error_code, item.error_detail = None, OperationState.QUEUED, "", ""
         item.save(update_fields=["operation", "state", "error_code", "error_detail"])
+        move_count(batch, OperationState.FAILED, OperationState.QUEUED)
         link_operation(batch, item)
-    ended = batch.wave.hosts.filter(state__in=[RolloutHostState.SKIPPED, RolloutHostState.FAILED])
-    batch.items.filter(state=OperationState.QUEUED, operation=None, subject_id__in=ended.values("subject_id")).update(
-        state=OperationState.CANCELLED, error_code="cancelled", error_detail="It was not started. See its rollout."
-    )

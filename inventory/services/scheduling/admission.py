@@ -3,7 +3,7 @@
 import uuid
 
 from django.db import transaction
-from django.db.models import Case, When
+from django.db.models import Case, Prefetch, When, prefetch_related_objects
 from django.utils import timezone
 
 from inventory import events
@@ -19,6 +19,7 @@ from inventory.policy.clusters.quorum import quorum_refusal
 from inventory.policy.moves import deferral
 from inventory.policy.refusals import state_refusal
 from inventory.policy.routing import Route
+from inventory.services.batches.batch_queries import batch_of
 from inventory.services.hosts import ownership
 from inventory.services.hosts.host_records import save_host
 from inventory.services.operations.confirm import renew_deadline
@@ -33,7 +34,11 @@ def _queued_by_priority() -> list[Operation]:
     """List the moves of failovers and recoveries, then single requests, then batch items, each group oldest first."""
     priority = Case(When(kind__in=RECOVERY_MOVES, then=0), When(item=None, then=1), default=2)
     queued = Operation.objects.filter(state=OperationState.QUEUED).order_by(priority, "created_at")
-    return list(queued.select_related("host__site").defer("host__hardware"))
+    operations = list(queued)
+    # Only those that have had to wait before are checked without locks.
+    hosts = Prefetch("host", Host.objects.select_related("site").defer("hardware"))
+    prefetch_related_objects([operation for operation in operations if operation.note], hosts)
+    return operations
 
 
 def _verdict(capacity: Capacity, operation: Operation, host: Host | None, blocked_by: str | None) -> Verdict:
@@ -110,9 +115,7 @@ def _consider(operation_id: uuid.UUID, blocked_by: str | None) -> bool:
 
 def _batch_of(operation: Operation) -> Batch | None:
     """Return the batch of an operation that has not begun."""
-    if operation.started_at:
-        return None
-    return Batch.objects.select_related("wave__rollout").filter(items__operation=operation).first()
+    return None if operation.started_at else batch_of(operation)
 
 
 def _postpone_expiry(operation: Operation) -> None:

@@ -14,7 +14,7 @@ from inventory.base.connections import isolated
 from inventory.base.errors import Conflict, IronyardError
 from inventory.base.reasons import with_reason
 from inventory.base.row_locks import try_lock_host, try_lock_host_of, waiting_for_lock
-from inventory.models import OPEN_STATES, Batch, BatchItem, Host, Ironic, Operation, OperationState
+from inventory.models import Batch, BatchItem, Host, Ironic, Operation, OperationState
 from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.actions import ACTIONS, RECOVERY_MOVES
 from inventory.policy.kinds import Action
@@ -22,13 +22,12 @@ from inventory.policy.moves.bmc_fencing import confirmer_of, fences_bmcs, unfenc
 from inventory.policy.routing import route
 from inventory.policy.steps import FENCE_BMC
 from inventory.services.batches import batch_queries
-from inventory.services.batches.batch_queries import Tally
 from inventory.services.batches.batch_requests import STOPPED
 from inventory.services.batches.changed_hosts import actor_of, changed_since_batch
 from inventory.services.batches.cluster_phases import accept_for_machine
 from inventory.services.clusters.machine_updates import own_params
 from inventory.services.failover import evacuation
-from inventory.services.hosts.host_records import lock_host
+from inventory.services.hosts.host_records import all_hosts
 from inventory.services.operations.cancel import cancel_operation
 from inventory.services.operations.confirm import confirm_operation
 from inventory.services.operations.operation_requests import accept_for_host, queue_timeout, validate_params
@@ -37,6 +36,33 @@ from inventory.services.scheduling.capacity import Capacity
 
 # An item's host may have been forgotten since the item was read, so it is never written back.
 _OUTCOME = ("operation", "state", "error_code", "error_detail")
+_PROGRESS = ("state", "ending", "note", "counts", "progressed_at")
+# After this many operations the other batches get their turn. Each new operation wakes the dispatcher for another.
+MOST_STARTS_A_TURN = 50
+
+
+class _Stock(NamedTuple):
+    batch: Batch
+    # The items whose operation is open.
+    under_way: int
+
+    @property
+    def room(self) -> int:
+        """Return how many more operations the batch may have now."""
+        if self.batch.state != OperationState.RUNNING or self.batch.ending:
+            return 0
+        # However many hosts of a failover wait for a person, the rest go on.
+        waiting = self.batch.counts[OperationState.WAITING] if self.batch.kind in RECOVERY_MOVES else 0
+        return max(self.batch.concurrency - self.under_way + waiting, 0)
+
+
+class _Try(NamedTuple):
+    """How the batch stands after a try to start a host."""
+
+    stock: _Stock
+    created_operation: bool = False
+    # None if a host was dealt with. Otherwise none could be, and this says why, if there are words for it.
+    waits_for: str | None = None
 
 
 def feed_batches() -> None:
@@ -48,30 +74,42 @@ def feed_recoveries() -> None:
     _feed_each(batch_queries.open_batches(recoveries=True))
 
 
-def feed_routine_batches() -> None:
-    _feed_each(batch_queries.open_batches(recoveries=False))
+def feed_routine_batches() -> list[Batch]:
+    """Return the batches that were open, as they stand afterwards."""
+    return _feed_each(batch_queries.open_batches(recoveries=False))
 
 
-def _feed_each(batch_ids: list[UUID]) -> None:
+def _feed_each(batch_ids: list[UUID]) -> list[Batch]:
+    fed = []
     for batch_id in batch_ids:
         with isolated(f"Batch {batch_id}"):
-            _feed(batch_id)
+            fed.append(_feed(batch_id))
+    return fed
 
 
-def _feed(batch_id: UUID) -> None:
-    waits_for = None
-    while (stock := _take_stock(batch_id, waits_for)) and _has_room(*stock) and waits_for is None:
-        waits_for = _start_next(stock[0])
-    if stock and stock[0].ending == OperationState.CANCELLED:
-        _cancel_open_operations(stock[0])
-    elif stock and stock[1].waiting and stock[0].parent and fences_bmcs(stock[0].parent):
-        _pass_on_confirmation(stock[0].parent)
+def _feed(batch_id: UUID) -> Batch:
+    stock = _take_stock(batch_id)
+    if stock.room:
+        stock = _fill(stock)
+    batch = stock.batch
+    if batch.is_open and batch.ending == OperationState.CANCELLED:
+        _cancel_open_operations(batch)
+    elif batch.counts[OperationState.WAITING] and batch.parent and fences_bmcs(batch.parent):
+        _pass_on_confirmation(batch.parent)
+    return batch
 
 
-def _has_room(batch: Batch, tally: Tally) -> bool:
-    # However many hosts of a failover wait for a person, the rest go on.
-    busy = tally.under_way - (tally.waiting if batch.kind in RECOVERY_MOVES else 0)
-    return batch.state == OperationState.RUNNING and not batch.ending and busy < batch.concurrency
+def _fill(stock: _Stock) -> _Stock:
+    """Start hosts while there is room, and note what the rest wait for."""
+    starts_left, waits_for, all_created = min(stock.room, MOST_STARTS_A_TURN), None, True
+    while starts_left and stock.room and waits_for is None:
+        stock, created, waits_for = _start_next(stock)
+        starts_left -= created
+        all_created &= created or waits_for is not None
+    # A host that ended with no operation may have been the last, or one failure too many.
+    if all_created and stock.batch.note == (waits_for or ""):
+        return stock
+    return _take_stock(stock.batch.pk, waits_for or "")
 
 
 def _pass_on_confirmation(failover: Operation) -> None:
@@ -85,35 +123,39 @@ def _pass_on_confirmation(failover: Operation) -> None:
 
 
 @transaction.atomic
-def _take_stock(batch_id: UUID, waits_for: str | None) -> tuple[Batch, Tally] | None:
-    """Update the batch from its operations, and return it with its counts, or None once it has ended."""
-    batch, now = batch_queries.locked_batch(batch_id), timezone.now()
+def _take_stock(batch_id: UUID, waits_for: str | None = None) -> _Stock:
+    return _update(batch_queries.locked_batch(batch_id), waits_for)
+
+
+def _update(batch: Batch, waits_for: str | None = None) -> _Stock:
+    """Bring a locked batch in line with its operations, and end it if that is due."""
     if not batch.is_open:
-        return None
-    before = (batch.counts, batch.note, batch.ending)
-    if any(code != "expired" for code in batch_queries.follow_operations(batch)):
+        return _Stock(batch, 0)
+    before, now = (batch.counts, batch.note, batch.ending), timezone.now()
+    under_way, progressed = batch_queries.follow_operations(batch)
+    if progressed:
         batch.progressed_at = now
     if batch.wave:
         wave_batches.follow_rollout(batch)
     if waits_for is not None and batch.state == OperationState.RUNNING and not batch.ending:
         batch.note = waits_for
-    tally = batch_queries.tally_of(batch)
-    if stop := _due_stop(batch, tally):
+    unstarted = batch_queries.unstarted(batch)
+    if stop := _due_stop(batch, under_way):
         batch.ending, batch.state, batch.note = stop.ending, OperationState.RUNNING, stop.note
-        unstarted = batch.items.filter(state=OperationState.QUEUED, operation=None)
-        unstarted.update(state=stop.items_become, error_code=stop.code, error_detail=f"It was not started. {stop.note}")
-        tally = batch_queries.tally_of(batch)
-    batch.counts = tally.by_state
-    if not any(batch.counts[state] for state in OPEN_STATES):
+        detail = f"It was not started. {stop.note}"
+        stopped = unstarted.update(state=stop.items_become, error_code=stop.code, error_detail=detail)
+        batch_queries.move_count(batch, OperationState.QUEUED, stop.items_become, stopped)
+    if not under_way and not unstarted.exists():
+        batch.counts = batch_queries.count_items(batch)
         whole = not (batch.counts[OperationState.FAILED] or batch.counts[OperationState.CANCELLED])
         batch.state = batch.ending or (OperationState.SUCCEEDED if whole else OperationState.FAILED)
         batch.finished_at, batch.note = now, batch.note if batch.ending else ""
         if batch.state == OperationState.SUCCEEDED:
             batch.secret_params = {}
     if not batch.is_open or (batch.counts, batch.note, batch.ending) != before:
-        batch.save(force_update=True)
+        batch.save(update_fields=_PROGRESS if batch.is_open else None)
         events.record(SYSTEM, "updated" if batch.is_open else batch.state, batch)
-    return (batch, tally) if batch.is_open else None
+    return _Stock(batch, under_way)
 
 
 class _Stop(NamedTuple):
@@ -123,9 +165,9 @@ class _Stop(NamedTuple):
     note: str
 
 
-def _due_stop(batch: Batch, tally: Tally) -> _Stop | None:
+def _due_stop(batch: Batch, under_way: int) -> _Stop | None:
     cancelled, failed = OperationState.CANCELLED, OperationState.FAILED
-    failures, idle = tally.by_state[failed], batch.state == OperationState.RUNNING and not tally.under_way
+    failures, idle = batch.counts[failed], batch.state == OperationState.RUNNING and not under_way
     if batch.ending == cancelled:
         return _Stop(cancelled, cancelled, "cancelled", batch.note)
     if (parent := batch.works_for) and (parent.ending or not parent.is_open):
@@ -154,8 +196,9 @@ def _cancel_open_operations(batch: Batch) -> None:
                 cancel_operation(Actor(person or SYSTEM.name, SYSTEM.grants), operation_id)
 
 
-def _start_next(batch: Batch) -> str | None:
-    """Start the first host that can go now, and return None. If none can, return what they wait for."""
+def _start_next(stock: _Stock) -> _Try:
+    """Start the first host that can go now."""
+    batch = stock.batch
     action, capacity = ACTIONS[batch.kind], Capacity(holding=[OperationState.QUEUED, OperationState.RUNNING])
     named = batch_queries.ironic_named(batch.params.get("ironic"))
     common_target = batch.parent.target if batch.parent else batch_queries.ironic_named(batch.params.get("target"))
@@ -178,11 +221,14 @@ def _start_next(batch: Batch) -> str | None:
                 obstacle = f"Waiting for routing in {host.site}."
                 held_up.sites.append(host.site_id)
         if not obstacle:
-            if _start_item(batch.pk, item.pk, target):
-                return None
+            if tried := _start_item(batch.pk, item, target):
+                return tried
             obstacle = waiting_for_lock(item.subject_name)
         waits_for = waits_for or obstacle
-    return waits_for or (_what_moves_wait_for(batch) if batch.kind in RECOVERY_MOVES else "")
+        # All hosts of such a batch are in one Ironic. Those that have left it are counted once it moves again.
+        if batch.parent and held_up.ironics and stock.under_way > batch.counts[OperationState.WAITING]:
+            break
+    return _Try(stock, waits_for=waits_for or (_what_moves_wait_for(batch) if batch.kind in RECOVERY_MOVES else ""))
 
 
 def _must_wait_for_operation(batch: Batch, host: Host) -> bool:
@@ -220,28 +266,29 @@ def _has_left(batch: Batch, host: Host) -> bool:
 
 def _route_away(batch: Batch, host: Host, capacity: Capacity) -> tuple[Ironic | None, str]:
     if ACTIONS[batch.kind].rebuilds_in_place:
-        return capacity.ironics[host.ironic_id or 0], ""
-    chosen = route(host, [each for each in capacity.in_site(host.site_id) if each.pk != host.ironic_id], capacity.load)
+        return capacity.ironic(host.ironic_id or 0), ""
+    others = [each for each in capacity.in_site(host.site_id) if each.pk != host.ironic_id]
+    chosen = route(host, others, capacity.load_in(host.site_id))
     return chosen.ironic, "" if chosen.ironic else chosen.reason
 
 
 @transaction.atomic
-def _start_item(batch_id: UUID, item_id: int, target: Ironic | None) -> bool:
-    """Return False if the item's host is locked, so that the next host goes in its place."""
+def _start_item(batch_id: UUID, chosen: BatchItem, target: Ironic | None) -> _Try | None:
+    """Return None if the item's host is locked, so that the next host goes in its place."""
     batch = batch_queries.locked_batch(batch_id)
-    item = batch_queries.unstarted_item(batch, item_id)
-    if item and item.host_id and not try_lock_host(item.host_id):
-        return False
-    if item is None or not _has_room(batch, batch_queries.tally_of(batch)):
-        return True
-    host = lock_host(item.host_id) if item.host_id else None
+    if chosen.host_id and not try_lock_host(chosen.host_id):
+        return None
+    stock = _update(batch)
+    if not stock.room or not (item := batch_queries.unstarted_item(batch, chosen.pk)):
+        return _Try(stock)
+    host = all_hosts().get(pk=item.host_id) if item.host_id else None
     if batch.parent and (host is None or _has_left(batch, host)):
         item.state = OperationState.SUCCEEDED
     elif batch.parent and host and _must_wait_for_operation(batch, host):
-        return True
+        return _Try(stock)
     elif host and not item.error_code and wave_batches.why_held(batch, host, item.plan):
-        # The next pass finds the same, and notes it.
-        return True
+        # The next try finds the same, and notes it.
+        return _Try(stock)
     else:
         try:
             with transaction.atomic(), with_reason(batch.reason):
@@ -251,9 +298,14 @@ def _start_item(batch_id: UUID, item_id: int, target: Ironic | None) -> bool:
     item.save(update_fields=_OUTCOME)
     if batch.wave:
         wave_batches.link_operation(batch, item)
-    batch.progressed_at, batch.note = timezone.now(), ""
-    batch.save(update_fields=["progressed_at", "note"])
-    return True
+    batch.progressed_at = timezone.now()
+    if item.operation:
+        batch.save(update_fields=["progressed_at"])
+        return _Try(_Stock(batch, stock.under_way + 1), created_operation=True)
+    batch_queries.move_count(batch, OperationState.QUEUED, item.state)
+    batch.save(update_fields=_PROGRESS)
+    events.record(SYSTEM, "updated", batch)
+    return _Try(stock)
 
 
 def _create_operation(batch: Batch, item: BatchItem, host: Host | None, target: Ironic | None) -> Operation:

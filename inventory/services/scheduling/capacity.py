@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from django.db.models import Count
+from django.db.models import Count, Q
 
 from inventory.models import OPEN_STATES, Fencing, Host, Ironic, Operation, OperationState, StepState, Tombstone
 from inventory.policy.actions import ACTIONS, kinds_where
@@ -25,44 +25,60 @@ def works_on(kind: str, ironic_id: int | None, target_id: int | None) -> set[int
     return set(filter(None, (None if ACTIONS[kind].abandons_source else ironic_id, target_id)))
 
 
+def _failovers() -> list[str]:
+    return kinds_where(lambda action: action.fails_over)
+
+
 class Capacity:
     """The Ironics' free slots, read once. `holding` are the states whose operations count against the limits."""
 
     def __init__(self, holding: Iterable[str] = (OperationState.RUNNING,)) -> None:
         self._holding = list(holding)
         self._read: dict[int, Ironic] = {}
+        self._sites: dict[int, list[Ironic]] = {}
+        self._loads: dict[int, dict[int, int]] = {}
 
-    def _ironic(self, pk: int) -> Ironic:
-        """Read one Ironic, once. Only routing needs them all."""
+    def ironic(self, pk: int) -> Ironic:
         if pk not in self._read:
             self._read[pk] = Ironic.objects.get(pk=pk)
         return self._read[pk]
 
-    @cached_property
-    def ironics(self) -> dict[int, Ironic]:
-        return {ironic.pk: ironic for ironic in Ironic.objects.prefetch_related("conductors")}
+    def in_site(self, site_id: int) -> list[Ironic]:
+        """Return the site's Ironics, except for those that are being failed over."""
+        if site_id not in self._sites:
+            ironics = Ironic.objects.filter(site=site_id).prefetch_related("conductors")
+            self._sites[site_id] = [each for each in ironics if each.pk not in self._fenced]
+            self._read |= {each.pk: each for each in self._sites[site_id]}
+        return self._sites[site_id]
+
+    def load_in(self, site_id: int) -> dict[int, int]:
+        """Count the hosts of each of the site's Ironics, if routing has several to choose from."""
+        if site_id not in self._loads:
+            ironics = self.in_site(site_id)
+            hosts = Host.objects.filter(ironic__in=ironics if len(ironics) > 1 else [])
+            self._loads[site_id] = dict(hosts.values_list("ironic").annotate(hosts=Count("*")))
+        return self._loads[site_id]
 
     @cached_property
-    def load(self) -> dict[int, int]:
-        return dict(Host.objects.exclude(ironic=None).values_list("ironic").annotate(hosts=Count("*")))
+    def _open(self) -> list[tuple[str, int | None, int | None, int]]:
+        """Count the operations that hold slots, and the open failovers, by kind, Ironic and target."""
+        wanted = Q(state__in=self._holding) | Q(state__in=OPEN_STATES, kind__in=_failovers())
+        return list(Operation.objects.filter(wanted).values_list("kind", "ironic", "target").annotate(rows=Count("*")))
 
     @cached_property
     def _slots_in_use(self) -> Counter[tuple[int, Lane | None]]:
-        holding = Operation.objects.filter(state__in=self._holding)
-        return Counter(
-            (ironic, ACTIONS[kind].lane)
-            for kind, source, target in holding.values_list("kind", "ironic", "target")
-            if kind in ACTIONS
-            for ironic in works_on(kind, source, target)
-        )
+        slots = Counter[tuple[int, Lane | None]]()
+        for kind, source, target, operations in self._open:
+            for ironic in works_on(kind, source, target) if kind in ACTIONS else ():
+                slots[ironic, ACTIONS[kind].lane] += operations
+        return slots
 
     @cached_property
     def _fenced(self) -> set[int]:
+        if {kind for kind, *_ in self._open}.isdisjoint(_failovers()):
+            return set()
         fenced = Operation.objects.filter(
-            kind__in=kinds_where(lambda action: action.fails_over),
-            state__in=OPEN_STATES,
-            steps__name="fence",
-            steps__state=StepState.SUCCEEDED,
+            kind__in=_failovers(), state__in=OPEN_STATES, steps__name="fence", steps__state=StepState.SUCCEEDED
         )
         return set(fenced.values_list("ironic", flat=True))
 
@@ -80,9 +96,6 @@ class Capacity:
         keys = set(host.machine_keys)
         return next((old for old in self._forgotten if old.ironic != besides and keys & set(old.machine_keys)), None)
 
-    def in_site(self, site_id: int) -> list[Ironic]:
-        return [each for each in self.ironics.values() if each.site_id == site_id and each.pk not in self._fenced]
-
     def verdict(self, action: Action, host: Host | None, ironic_id: int | None, target_id: int | None) -> Verdict:
         """Decide whether the action can start now. A move takes a slot on both Ironics, or on neither.
 
@@ -99,7 +112,10 @@ class Capacity:
                     f"Waiting for {silent} to be compared with the restored records, since it may have got this "
                     "machine after the backup. If it is stopped for good, fail it over and remove it."
                 )
-            routed = route(host, self.in_site(host.site_id), self.load, self.ironics.get(ironic_id or 0))
+            if ironic_id:
+                routed = route(host, [], {}, self.ironic(ironic_id))
+            else:
+                routed = route(host, self.in_site(host.site_id), self.load_in(host.site_id))
             if routed.ironic is None:
                 return Verdict(routed.reason)
             ironic_id = routed.ironic.pk
@@ -110,7 +126,7 @@ class Capacity:
                     f"Waiting for {old.ironic}, which still has a node for this machine ({old.host_name}) and could "
                     f"power it off. If {old.ironic} is stopped for good, {way_out}."
                 )
-        for ironic in (self._ironic(pk) for pk in sorted(works_on(action.kind, ironic_id, target_id))):
+        for ironic in (self.ironic(pk) for pk in sorted(works_on(action.kind, ironic_id, target_id))):
             if obstacle := "is being failed over" if ironic.pk in self._fenced else unavailable(ironic):
                 return Verdict(f"Waiting for {ironic}, which {obstacle}.")
             if ironic.pk in self._uncompared:
