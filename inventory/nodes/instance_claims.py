@@ -10,7 +10,7 @@ from inventory.nodes.node_fields import Node
 
 def is_foreign(instance_uuid: str | None, host_id: object, taken: str | None) -> bool:
     """Say whether a claim is someone else's. `taken` is the one that an adoption took over, if any."""
-    return instance_uuid not in (None, str(host_id), taken)
+    return instance_uuid is not None and instance_uuid not in (str(host_id), taken)
 
 
 def is_claimed_elsewhere(host: Host) -> bool:

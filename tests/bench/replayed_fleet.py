@@ -1,12 +1,12 @@
 """A fleet of more Ironics than fit on one machine: every tenth is real, and the rest replay the first."""
 
-from contextlib import contextmanager
+from contextlib import nullcontext
 
 from django.utils import timezone
 
 from inventory.base.connections import borrowed_connection
 from inventory.models import Drift, Host, HostArchive, Ironic
-from tests.bench import bulk, host_rows
+from tests.bench import bulk, host_rows, pages, twin
 from tests.bench.baselines.ironic import in_threads
 from tests.bench.display import doing
 from tests.bench.site_names import site_name
@@ -26,6 +26,7 @@ class ReplayedFleet:
         hosts = host_rows.add_hosts(self.first, range(size.hosts_an_ironic))
         bulk.add_nodes(real, self._pattern, hosts)
         host_rows.add_empty_readings(hosts)
+        pages.prepare_site(hosts)
         # The first sweep stores each node's snapshot.
         with doing(f"Loading {len(hosts):,} hosts"):
             self.sweep(self.new_sweepers())
@@ -54,17 +55,15 @@ class ReplayedFleet:
         failed = list(Ironic.objects.exclude(status="up", last_seen__gt=began).values_list("name", "status_detail"))
         assert not failed and not Drift.objects.exists(), (failed, Drift.objects.values("detail")[:3])
 
-    @contextmanager
     def unobserved(self):
-        """Keep the pages from showing stale data, since the worker is suspended already."""
-        Ironic.objects.update(last_seen=timezone.now())
-        yield
+        return nullcontext()
 
     def _add_ironic(self, site):
         real = self.stage.lab.ironics.get(f"{site_name(site)}-1")
         return host_rows.add_ironic(site, real.url if real else self._replay_url(site))
 
     def _settle(self, ironics):
+        twin.count_hosts()
         bulk.settle_database()
         self.hosts = Host.objects.count()
         assert self.hosts == ironics * self.size.hosts_an_ironic == HostArchive.objects.count()

@@ -34,10 +34,9 @@ def _measure(stage, size, replay_url):
     with stage.unobserved():
         fleet = ReplayedFleet(stage, size, replay_url)
         twin.copy_database()
-        addresses = pages.page_addresses(size.requests)
         fleet.grow_to(REAL_EVERY)
         smaller = sweeping.unchanged_sweeps(fleet)
         fleet.grow_to(size.most_ironics)
         yield from sweeping.against_smaller(sweeping.unchanged_sweeps(fleet), smaller)
-        yield from surviving("scale's pages", pages.pages(fleet, browser, addresses))
+        yield from surviving("scale's pages", pages.at_scale(fleet, browser))
     yield from watching.watching(fleet, browser, pids)

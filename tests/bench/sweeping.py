@@ -40,16 +40,20 @@ def _compare(fleet, work, listing, sweepers):
     return Result(work, ours.seconds, raw.seconds, "s", at_most=1.25, conditions=unwritten, remark=remark)
 
 
+def _due_for_whole_records(sweepers):
+    """Bring the sweepers to the poll that reads whole records, as every twelfth does."""
+    for sweeper in sweepers.values():
+        sweeper.read_whole_records_next()
+    return sweepers
+
+
 def sweeps(fleet):
-    ironics, latest = list(Ironic.objects.select_related("site")), {}
-
-    def new_sweepers():
-        """Whose first sweep reads whole records, as every twelfth does."""
-        latest.update({ironic: Sweeper() for ironic in ironics})
-        return latest
-
-    yield _compare(fleet, f"Unchanged sweep of {fleet.hosts:,} whole records", _whole_listing, new_sweepers)
-    yield _compare(fleet, f"Unchanged sweep of {fleet.hosts:,} hosts", _usual_listing, lambda: latest)
+    sweepers = {ironic: Sweeper() for ironic in Ironic.objects.select_related("site")}
+    with fleet.unobserved():
+        fleet.sweep(sweepers)
+    yield _compare(fleet, f"Unchanged sweep of {fleet.hosts:,} hosts", _usual_listing, lambda: sweepers)
+    work = f"Unchanged sweep of {fleet.hosts:,} whole records"
+    yield _compare(fleet, work, _whole_listing, lambda: _due_for_whole_records(sweepers))
 
 
 @dataclass
@@ -66,17 +70,18 @@ def unchanged_sweeps(fleet):
     # A short sweep is repeated more often, since a pause of the machine counts for more in it.
     rounds *= 1 if Ironic.objects.count() == fleet.size.most_ironics else 3
     with doing(f"Sweeping {fleet.hosts:,} hosts", rounds + 1) as advance:
-        fleet.sweep(fleet.new_sweepers())
+        fleet.sweep(sweepers := fleet.new_sweepers())
         advance()
         # The first sweep's events would otherwise be numbered during the measurement.
         number_events()
         # An Ironic's own row says when it last answered.
         before = row_versions(*all_tables(besides="inventory_ironic"))
         for _ in range(rounds):
-            sweepers = fleet.new_sweepers()
-            for meter in (whole, usual, usual, usual):
-                with meter.round():
+            for _ in range(3):
+                with usual.round():
                     fleet.sweep(sweepers)
+            with whole.round():
+                fleet.sweep(_due_for_whole_records(sweepers))
             advance()
     return Sweeps(fleet.hosts, usual, whole, written_since(before))
 

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from functools import cache
 
 from django.db.models import Exists, OuterRef, QuerySet
 
@@ -61,9 +62,15 @@ def _stale_copies() -> QuerySet[Tombstone]:
     return Tombstone.objects.filter(~Exists(its_own), ~Exists(in_use), cleared_at=None)
 
 
-def ironics_with_repairs() -> set[int]:
+@cache
+def _ironics_due() -> QuerySet[Tombstone, tuple[int]]:
+    """Build the query once, since that costs more than running it. Run only its copies, as it would keep its rows."""
     others = (hosts().values_list("ironic") for hosts in (_edited_hosts, _hosts_to_release, _hosts_with_leftovers))
-    due = {ironic for (ironic,) in _stale_copies().values_list("ironic").union(*others)}
+    return _stale_copies().values_list("ironic").union(*others)
+
+
+def ironics_with_repairs() -> set[int]:
+    due = {ironic for (ironic,) in _ironics_due().all()}
     return due - uncompared_ironics() if due and not is_paused() else set()
 
 

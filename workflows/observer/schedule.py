@@ -13,6 +13,7 @@ from django.db import InterfaceError, OperationalError
 from inventory.base.connections import borrowed_connection
 from inventory.models import Ironic
 from workflows.ironic.connection import connection_settings
+from workflows.observer.ironic_rows import IronicRows
 from workflows.observer.readings import read_due_hosts
 from workflows.observer.repairs import ironics_with_repairs, run_repairs
 from workflows.observer.sweep import Sweeper
@@ -80,6 +81,7 @@ class Observer:
         self._thread = threading.Thread(target=self._run, name="observer", daemon=True)
         self._shard = WorkerShard()
         self._repairs_checked = float("-inf")
+        self._ironics = IronicRows()
         self._watches: dict[int, _Watch] = {}
         self._whole_readings = Leases(WHOLE_READINGS_AT_ONCE, WHOLE_READING_LEASE_SECONDS)
 
@@ -101,8 +103,7 @@ class Observer:
         self._shard.close()
 
     def _tick(self) -> None:
-        # A sweep that needs one of the large columns loads it.
-        ironics = Ironic.objects.select_related("site").defer("drivers", "assessment").in_bulk()
+        ironics = self._ironics.current()
         at_work = {pk for pk, watch in self._watches.items() if watch.sweep.running or watch.repairs.running}
         ours = self._shard.claim(set(ironics), at_work) & ironics.keys()
         with_repairs: set[int] = set()

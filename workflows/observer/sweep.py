@@ -52,6 +52,7 @@ class Sweeper:
         self._polls = 0
         self._unlisted_nodes: dict[str, WholeNode] = {}
         self._tampered: dict[str, tuple[tuple[int, int], DriftFinding]] = {}
+        self._in_order: set[int] = set()
         self._polls_until_whole = 0
         self._discovered = DiscoveredNodes()
         self._power = PowerWatch()
@@ -64,9 +65,13 @@ class Sweeper:
             self._sweep(ironic, until_recorded)
         self._polls += 1
 
+    def read_whole_records_next(self) -> None:
+        """Make the next sweep read whole records, and count the turns for them from there."""
+        self._polls = self._polls_until_whole = 0
+
     def _sweep(self, ironic: Ironic, until_recorded: ExitStack) -> None:
         listing = begin_listing(ironic)
-        listing.tampered = self._tampered
+        listing.tampered, listing.in_order = self._tampered, self._in_order
         self._power.begin(listing)
         self._copies.begin(listing)
         try:
@@ -78,10 +83,10 @@ class Sweeper:
                 self._read_whole_records(client, listing)
             self._discovered.sort_out(client, listing)
             if listing.arriving:
-                self._polls_until_whole = 1
+                self.read_whole_records_next()
             drivers, conductors = client.drivers(), client.conductors()
         except (IronicError, IronyardError) as error:
-            self._polls_until_whole = 0
+            self.read_whole_records_next()
             problem = _access_problem(ironic, error)
             ironic_status.record_failure(ironic, str(error), problem, _link_problem(error))
             if problem:

@@ -24,8 +24,11 @@ def _shown_status(ironic: Ironic) -> tuple[Any, ...]:
 
 
 def _save(ironic: Ironic, before: tuple[Any, ...]) -> None:
-    ironic.save()
-    if _shown_status(ironic) != before:
+    if _shown_status(ironic) == before:
+        # Most polls end here, and saving the drivers again would leave a dead copy of them each time.
+        ironic.save(update_fields=["last_seen", "failing_since", "refused_at", "link_restored_at"])
+    else:
+        ironic.save()
         events.record(SYSTEM, ironic.status if ironic.status != before[0] else "updated", ironic)
         notify(Channel.OPERATIONS)
 

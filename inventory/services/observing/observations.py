@@ -1,15 +1,19 @@
 """Reconciles our records with one complete listing of an Ironic. Only what changed is written."""
 
+import marshal
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from inventory import events
 from inventory.base.row_locks import try_lock_host, try_lock_hosts
+from inventory.base.row_versions import row_version
 from inventory.models import Drift, DriftKind, Host, HostArchive, HostState, Ironic
 from inventory.nodes import node_states
 from inventory.nodes.boot_modes import boot_mode_drift
@@ -63,6 +67,10 @@ _STUDIED = (
     "generation",
     "observed_generation",
 )
+# Ironic's power sync changes these all the time, and the links are long.
+_IGNORED = dict.fromkeys(("updated_at", "reservation", "links", "ports", "portgroups", "states", "volume"))
+# Later versions write equal values differently, by how often each is referred to.
+_MARSHAL_WITHOUT_REFERENCES = 2
 
 
 @dataclass
@@ -80,6 +88,9 @@ class Listing:
     whole_is_fresh: bool = False
     # What only whole records show, by node, with the host's epoch and generation. It outlives a listing.
     tampered: dict[str, tuple[tuple[int, int], DriftFinding]] = field(default_factory=dict)
+    # The fingerprints of hosts that agreed with their whole records, and need no study until either changes. It
+    # outlives a listing too.
+    in_order: set[int] = field(default_factory=set)
     # Nodes under a host's UUID that a recovery is still building, or has given up. They say nothing of the host.
     unfinished: set[str] = field(default_factory=set)
     # The inventories of nodes that the Ironic made for unknown machines; and nodes that may turn out to be such.
@@ -142,8 +153,8 @@ def _news_of_idle_host(host: dict[str, Any], node: Node) -> dict[str, Any]:
     if host["state"] == HostState.AVAILABLE and node["provision_state"] in node_states.IN_USE:
         # Whoever deployed it may undeploy it with no cleaning, which would end the drift.
         values["uncleaned"] = True
-    if is_stamped(node, host["id"], host["epoch"]):
-        # Only a whole record has the stamp.
+    # Only a whole record has the stamp.
+    if "extra" in node and is_stamped(node, host["id"], host["epoch"]):
         values["has_leftovers"] = bool(leftovers(node, host["id"], host["state"]))
         if not host["conductor_group"] and host["generation"] == host["observed_generation"]:
             # The node is in its Ironic's `default_conductor_group`, where the host's next edit must leave it.
@@ -169,23 +180,44 @@ def _difference(listing: Listing, host: dict[str, Any], node: Node | None) -> Dr
 def _study_whole_nodes(listing: Listing) -> None:
     """Keep a snapshot of each idle managed node, unless it has been tampered with."""
     listing.tampered.clear()
-    digests = dict(HostArchive.objects.filter(host__ironic=listing.ironic).values_list("host", "snapshot_digest"))
-    for host in Host.objects.filter(ironic=listing.ironic, managed=True, operation=None).only(*_STUDIED):
-        whole = listing.whole.get(uuid := str(host.node_uuid))
-        if whole is None or uuid in listing.unfinished or not _unchanged_since(listing, host):
-            continue
-        # Any other finding takes its place.
-        if detail := boot_mode_drift(host, whole.node):
-            finding = DriftFinding(DriftKind.BOOT_MODE, host.pk, detail)
-            listing.tampered[uuid] = ((host.epoch, host.generation), finding)
-        if sign := tampering(whole.node, host):
-            finding = DriftFinding(DriftKind.CHANGED, host.pk, f"Its node in {listing.ironic} {sign}.")
-            listing.tampered[uuid] = ((host.epoch, host.generation), finding)
-        elif node_agrees(host.state, whole.node["provision_state"]) and (
-            digest_of(trimmed(vars(whole))) != digests.get(host.pk)
-            or secret_fields(whole.node, listing.ironic) != _recorded_secrets(host)
-        ):
-            _keep_snapshot(listing, host.pk, whole)
+    idle = Host.objects.filter(ironic=listing.ironic, managed=True, operation=None)
+    archives = HostArchive.objects.filter(host__ironic=listing.ironic)
+    digests = dict(archives.values_list(Cast("host__node_uuid", TextField()), "snapshot_digest"))
+    fingerprints = {
+        uuid: _fingerprint(listing.whole[uuid], digests.get(uuid), version, listing.ironic.driver_info_sealed)
+        for uuid, version in idle.values_list(Cast("node_uuid", TextField()), row_version(Host))
+        if uuid in listing.whole and uuid not in listing.unfinished
+    }
+    listing.in_order.intersection_update(fingerprints.values())
+    due = [uuid for uuid, fingerprint in fingerprints.items() if fingerprint not in listing.in_order]
+    for host in idle.filter(node_uuid__in=due).only(*_STUDIED):
+        if _unchanged_since(listing, host) and _study(listing, host, digests.get(uuid := str(host.node_uuid))):
+            listing.in_order.add(fingerprints[uuid])
+
+
+def _fingerprint(whole: WholeNode, *records: str | None) -> int:
+    """Return a hash of all that `_study` reads. It holds only within this process."""
+    parts = vars(whole) | {"node": whole.node | _IGNORED}
+    return hash((marshal.dumps(parts, _MARSHAL_WITHOUT_REFERENCES), *records))
+
+
+def _study(listing: Listing, host: Host, digest: str | None) -> bool:
+    """Compare a host with its whole node, and return whether there was nothing to report or to store."""
+    whole = listing.whole[uuid := str(host.node_uuid)]
+    # Any other finding takes its place.
+    if detail := boot_mode_drift(host, whole.node):
+        finding = DriftFinding(DriftKind.BOOT_MODE, host.pk, detail)
+        listing.tampered[uuid] = ((host.epoch, host.generation), finding)
+    if sign := tampering(whole.node, host):
+        finding = DriftFinding(DriftKind.CHANGED, host.pk, f"Its node in {listing.ironic} {sign}.")
+        listing.tampered[uuid] = ((host.epoch, host.generation), finding)
+    elif node_agrees(host.state, whole.node["provision_state"]) and (
+        digest_of(trimmed(vars(whole))) != digest
+        or secret_fields(whole.node, listing.ironic) != _recorded_secrets(host)
+    ):
+        _keep_snapshot(listing, host.pk, whole)
+        return False
+    return uuid not in listing.tampered
 
 
 def _recorded_secrets(host: Host) -> dict[str, Any]:
