@@ -33,6 +33,7 @@ from workflows.runtime.probes import serving_probes
 from workflows.runtime.retention import apply_retention
 from workflows.runtime.threads import Threads
 from workflows.runtime.timings import Timings
+from workflows.standby.copy_loop import CopyLoop
 from workflows.temporal import temporal_client
 from workflows.temporal.connection import TemporalUnusable
 from workflows.temporal.drill_schedules import DrillSchedules
@@ -79,6 +80,7 @@ async def work(stop: asyncio.Event, timings: Timings) -> None:
         DeliveryLoop(timings),
         LogReader(timings),
         SyncLoop(timings),
+        CopyLoop(timings),
     )
     runner, rollouts = StepRunner(threads, timings), RolloutRunner(threads, timings)
     dispatcher = Dispatcher(threads, timings, on_cancel=runner.wake, on_rollout_news=rollouts.wake)

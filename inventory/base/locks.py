@@ -45,6 +45,8 @@ class Lock(IntEnum):
     HOST_COUNTS = 0x1A0058
     # One worker at a time deletes old operations and adds them to the totals.
     RETENTION = 0x1A0071
+    # Workers divide the warm standbys among themselves with it.
+    WARM_COPIES = 0x1A0061
 
 
 # Each guards the names of one kind of record, and what those records refer to. They are taken in this order.

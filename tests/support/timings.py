@@ -31,6 +31,9 @@ SHORT = Timings(
     # Tests count the calls for a node, so the observer reads none unless a test asks.
     readings_per_round=0,
     drill_retry=0.1,
+    warm_copy_tick=0.3,
+    warm_copy_round=0.5,
+    warm_copy_interval=0,
     bmc_retry=0.2,
     netbox_tick=0.5,
     log_tick=0.5,

@@ -77,6 +77,14 @@ class Timings:
     drill_cleanup_timeout: float = 10
     drill_schedule_poll: float = 3
 
+    # Warm standbys
+    warm_copy_tick: float = 2
+    # Each standby's copies are compared with the records this often, and sooner while there is more to build.
+    warm_copy_round: float = 15
+    # At least this long passes between the starts of two builds on one standby.
+    warm_copy_interval: float = 0.25
+    warm_copy_deadline: float = 60
+
     # BMCs
     bmc_timeout: float = 30
     bmc_retry: float = 3

@@ -14,7 +14,7 @@ from inventory.base.locks import Channel, Lock, hold_until_commit, notify
 from inventory.machine.bmc import parse_bmc
 from inventory.machine.bmc_from_agent import proposed_address, why_no_address
 from inventory.machine.identity import names_one_machine, own_macs
-from inventory.models import BatchItem, FailureDomain, FormerHost, Host, HostState, Machine, Role, Site
+from inventory.models import BatchItem, FailureDomain, FormerHost, Host, HostState, Machine, Role, Site, WarmCopy
 from inventory.policy import host_references
 from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.duplicate_bmcs import duplicate_bmc_refusal, rival_for_bmc
@@ -23,6 +23,7 @@ from inventory.serializers.base import validate
 from inventory.serializers.hosts import CredentialsSerializer, HostSerializer
 from inventory.services.editing import Edit
 from inventory.services.hosts.health import note_health
+from inventory.services.hosts.warm_copies import drop_copies
 from inventory.services.networks.address_use import outlive
 from inventory.services.networks.addresses import AddressPlan, lock_addresses
 from inventory.services.networks.config_drive import refuse_unknown_nics
@@ -102,6 +103,7 @@ def remove_hosts(actor: Actor, hosts: Sequence[Host], *, ignored: bool = False) 
     former = [as_former(actor, host, id=host.pk, ignored=ignored) for host in hosts]
     FormerHost.objects.bulk_create(former, batch_size=500)
     outlive(hosts)
+    drop_copies(WarmCopy.objects.filter(host__in=[host.pk for host in hosts]))
     Host.objects.filter(pk__in=[host.pk for host in hosts]).delete()
 
 

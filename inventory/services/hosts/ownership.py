@@ -5,10 +5,11 @@ import uuid
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from inventory.models import Host, HostState, Ironic, Tombstone
+from inventory.models import Host, HostState, Ironic, Tombstone, WarmCopy
 from inventory.policy.access import Actor
 from inventory.services.hosts.host_records import remove_hosts
 from inventory.services.hosts.snapshots import drop_snapshot
+from inventory.services.hosts.warm_copies import drop_copies
 from inventory.services.networks.address_use import return_all
 
 
@@ -52,6 +53,7 @@ def release(host: Host) -> None:
     """Give up the host's node, which is deleted when its Ironic answers."""
     if host.ironic and host.node_uuid:
         create_tombstone(host, host.ironic, host.epoch, abandoned=True)
+        drop_copies(WarmCopy.objects.filter(host=host))
     host.ironic = host.node_uuid = host.node_state = host.power = host.health = host.fault = None
     host.conductor = host.previous_conductor = host.conductor_changed_at = None
     host.instance_uuid = host.taken_instance_uuid = None

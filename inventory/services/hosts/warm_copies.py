@@ -18,11 +18,21 @@ def mark_outdated(copy: WarmCopy, problem: str) -> None:
 
 
 @transaction.atomic
-def drop_copies(copies: QuerySet[WarmCopy]) -> None:
-    """Give the copies up. Each node gets a tombstone, and is deleted when its Ironic answers."""
-    if dropped := list(copies.select_related("host").select_for_update(of=["self"]).order_by("pk")):
-        create_tombstones(copy for copy in dropped if copy.state != CopyState.FAILED)
+def drop_copies(copies: QuerySet[WarmCopy], *, limit: int | None = None) -> int:
+    """Give the copies up, and return how many there were. Each node is deleted when its Ironic answers.
+
+    A loop gives a `limit`, and then passes over the rows that another transaction holds.
+    """
+    locked = copies.select_related("host").select_for_update(of=["self"], skip_locked=limit is not None)
+    if dropped := list(locked.order_by("pk")[:limit]):
+        create_tombstones(copy for copy in dropped if copy.state != CopyState.FAILED and not _is_in_use(copy))
         WarmCopy.objects.filter(pk__in=[copy.pk for copy in dropped]).delete()
+    return len(dropped)
+
+
+def _is_in_use(copy: WarmCopy) -> bool:
+    """Return whether the copy has become its host's own node, which no tombstone may name."""
+    return (copy.ironic_id, copy.epoch) == (copy.host.ironic_id, copy.host.epoch)
 
 
 def create_tombstones(copies: Iterable[WarmCopy]) -> None:

@@ -1,0 +1,1 @@
+"""Keeps the copies on each warm standby current."""
