@@ -48,6 +48,7 @@ class CopyBuilder:
     def build(self) -> Node:
         """Return the finished node. After any error, a part of it may exist."""
         node = self._create()
+        self._patiently(lambda: self._client.set_maintenance(self._by_name, WARM_COPY))
         if self._copy.provision_state != node["provision_state"] != "manageable":
             node = self._transition("manage", "manageable")
         if self._copy.provision_state == "available" != node["provision_state"]:
@@ -72,7 +73,7 @@ class CopyBuilder:
     def _create(self) -> Node:
         standby, group = self._copy.ironic, self._document["conductor_group"]
         bare = {field: self._document[field] for field in ("uuid", "driver", "extra", "maintenance")}
-        bare |= {"name": self._by_name["uuid"], "maintenance_reason": WARM_COPY}
+        bare["name"] = self._by_name["uuid"]
         early = IronicClient(standby, before_write=self._require_wanted)
         early.version = UNVERIFIED_API
         try:

@@ -1,6 +1,7 @@
 """Builds and drops the copies of each warm standby, on a thread for each standby and one copy at a time."""
 
 import logging
+import threading
 import time
 
 from inventory.base.connections import release_connection
@@ -32,7 +33,8 @@ class CopyLoop(JobLoop[int]):
         self._timings = timings
         self._shard = WorkerShard(Lock.WARM_COPIES)
         self._next_round: dict[int, float] = {}
-        self._building: set[int] = set()
+        self._next_build: dict[int, float] = {}
+        self._next_turn, self._turns = 0.0, threading.Lock()
 
     def stop(self, timeout: float) -> None:
         super().stop(timeout)
@@ -60,26 +62,27 @@ class CopyLoop(JobLoop[int]):
         due = copy_upkeep.hosts_due(standby, COPIES_PER_ROUND)
         try:
             for host_id in due:
+                self._wait_for_turn(standby_id)
                 if self.stopping.is_set() or _must_wait(standby):
                     return
                 if build := copy_upkeep.begin_build(standby, host_id):
-                    self._building.add(standby_id)
-                    self._build_at_rate(build)
+                    build_copy(build, self._timings)
         except Unavailable:
             return
-        finally:
-            self._building.discard(standby_id)
         if has_more or due:
             self._next_round[standby_id] = 0
 
-    def _build_at_rate(self, build: copy_upkeep.Build) -> None:
-        began = time.monotonic()
-        build_copy(build, self._timings)
-        interval = self._timings.warm_copy_interval * max(1, len(self._building) / STANDBYS_AT_FULL_RATE)
+    def _wait_for_turn(self, standby_id: int) -> None:
+        """Keep to the standby's rate and the worker's. A standby that hangs takes no turns, so it slows no other."""
+        interval = self._timings.warm_copy_interval
         if copy_upkeep.running_evacuations().exists():
             interval *= SLOWDOWN_IN_EVACUATIONS
         release_connection()
-        self.stopping.wait(began + interval - time.monotonic())
+        self.stopping.wait(self._next_build.get(standby_id, 0) - time.monotonic())
+        with self._turns:
+            turn = max(time.monotonic(), self._next_turn)
+            self._next_turn, self._next_build[standby_id] = turn + interval / STANDBYS_AT_FULL_RATE, turn + interval
+        self.stopping.wait(turn - time.monotonic())
 
 
 def _must_wait(standby: Ironic) -> bool:
