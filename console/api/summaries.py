@@ -1,30 +1,46 @@
 """A summary has a few fields of a host, for programs that ask often or for thousands. Whole hosts are much slower."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import QueryDict
 from rest_framework import serializers
 
 from console.filters import HOST_FILTERS
 from console.mistaken_filters import refuse_mistaken_filters
+from console.queries.freshness import AGE_FIELDS
+from inventory.base import prepared
 from inventory.base.errors import InvalidInput
+from inventory.base.joined_rows import JoinedRows
 from inventory.machine.macs import parse_mac
 from inventory.models import Host, Ironic, Role, Site
 from inventory.policy.access import Actor
 from inventory.serializers.hosts import HostSummarySerializer
 
 _COLUMNS = ("id", "name", "site", "ironic", "node_uuid", "state", "power")
-_OF_AN_IRONIC = ("name", "failing_since", "last_seen", "down_after_seconds", "poll_seconds")
+_OF_AN_IRONIC = ("name", *AGE_FIELDS)
 
 
-def _found(match: Q) -> QuerySet[Host]:
-    related = ("site__name", *(f"ironic__{field}" for field in _OF_AN_IRONIC))
-    return Host.objects.filter(match).select_related("site", "ironic").only(*_COLUMNS, *related)
+def _hosts_with(name: str, condition: str) -> JoinedRows:
+    source = (
+        "FROM inventory_host AS host JOIN inventory_site AS site ON site.id = host.site_id "
+        f"LEFT JOIN inventory_ironic AS ironic ON ironic.id = host.ironic_id WHERE {condition}"
+    )
+    only: dict[str, Collection[str]] = {"host": _COLUMNS, "site": ("name",), "ironic": _OF_AN_IRONIC}
+    return JoinedRows(name, source, only, host=Host, site=Site, ironic=Ironic)
 
 
+_BY_MAC = _hosts_with("hosts_by_mac", "host.boot_mac = $1::varchar OR host.macs @> ARRAY[$1::varchar]")
+_BY_SERIAL = _hosts_with("hosts_by_serial", "upper(host.serial) = upper($1)")
 _summary = HostSummarySerializer()
+
+
+def _found(query: JoinedRows, key: str) -> list[Host]:
+    found = query.instances(*prepared.look_up(key, query.lookup))
+    for host in found["host"].values():
+        host.site, host.ironic = found["site"][host.site_id], found["ironic"].get(host.ironic_id)
+    return list(found["host"].values())
 
 
 class LookupSerializer(serializers.Serializer):
@@ -44,7 +60,7 @@ def look_up(actor: Actor, query: QueryDict) -> list[dict[str, Any]]:
     if not (serial or stored):
         # An all-zero address means unknown, and must not find the hosts that have no MAC.
         return []
-    found = _found(Q(serial__iexact=serial) if serial else Q(boot_mac=stored) | Q(macs__contains=[stored]))
+    found = _found(_BY_SERIAL, serial) if serial else _found(_BY_MAC, str(stored))
     return [_summary.to_representation(host) for host in sorted(found, key=str) if actor.may(Role.VIEWER, host.site_id)]
 
 

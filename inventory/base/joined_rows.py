@@ -37,7 +37,8 @@ class JoinedRows:
 class _Table:
     def __init__(self, model: type[Model], only: Collection[str] | None) -> None:
         self._model = model
-        stored = [field for field in model._meta.get_fields() if isinstance(field, Field) and field.concrete]
+        fields = [field for field in model._meta.get_fields() if isinstance(field, Field)]
+        stored = [field for field in fields if field.concrete and not field.many_to_many]
         self.fields = [field for field in stored if only is None or field.primary_key or field.name in only]
         self.key = next(place for place, field in enumerate(self.fields) if field.primary_key)
         self._names = [field.attname for field in self.fields]

@@ -24,6 +24,7 @@ class OperationState(models.TextChoices):
 
 
 OPEN_STATES = (OperationState.QUEUED, OperationState.RUNNING, OperationState.WAITING)
+_ENDED = models.Q(state__in=["succeeded", "failed", "cancelled"])
 
 
 class Operation(models.Model):
@@ -101,6 +102,9 @@ class Operation(models.Model):
         indexes = [
             models.Index(fields=["-created_at"], name="operation_by_age"),
             models.Index(fields=["state", "created_at"], name="operation_by_state"),
+            # The overview and the metrics look for a few among all that ever ended.
+            models.Index(fields=["kind", "state", "created_at"], condition=_ENDED, name="ended_operation_by_kind"),
+            models.Index(fields=["finished_at"], condition=_ENDED, name="ended_operation_by_time"),
             models.Index(fields=["suspended_in"], condition=~models.Q(suspended_in=""), name="suspended_operations"),
         ]
 

@@ -8,8 +8,10 @@ from django.contrib.auth.models import User
 from django.db.models import Model, QuerySet
 
 from inventory.base.errors import Forbidden
-from inventory.models import Grant, Role, Site
+from inventory.base.prepared import Lookup, look_up
+from inventory.models import Role, Site
 
+_GRANTS = Lookup("grants", "SELECT role, site_id FROM inventory_grant WHERE user_id = $1")
 _RANK = {Role.VIEWER: 1, Role.OPERATOR: 2, Role.ADMIN: 3}
 
 # Stands for the name of a cluster that the viewer may not open. Null would say that its host is free.
@@ -29,7 +31,7 @@ class Actor:
 
     @classmethod
     def for_user(cls, user: User) -> "Actor":
-        granted = Grant.objects.filter(user=user.pk).values_list("role", "site")
+        (granted,) = look_up(user.pk, _GRANTS)
         grants: set[tuple[Role, int | None]] = {(Role(role), site) for role, site in granted}
         if user.is_superuser:
             grants.add((Role.ADMIN, None))

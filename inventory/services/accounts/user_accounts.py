@@ -14,7 +14,9 @@ from django.utils import timezone
 
 from inventory import events
 from inventory.base.errors import Conflict, InvalidInput, NotFound
+from inventory.base.joined_rows import JoinedRows
 from inventory.base.locks import Lock, hold_until_commit
+from inventory.base.prepared import look_up
 from inventory.models import Grant, Role, SignInCode, Token
 from inventory.policy.access import SYSTEM, Actor
 from inventory.serializers.accounts import TokenSerializer, UserSerializer
@@ -172,9 +174,22 @@ def delete_token(actor: Actor, token_id: UUID | str) -> None:
     token.delete()
 
 
+_TOKEN = JoinedRows(
+    "token",
+    "FROM inventory_token AS token JOIN auth_user AS account ON account.id = token.user_id "
+    "WHERE token.digest = $1 AND account.is_active",
+    token=Token,
+    account=User,
+)
+
+
 def valid_token(secret: str) -> Token | None:
-    token = Token.objects.select_related("user").filter(digest=_digest(secret), user__is_active=True).first()
-    return None if token is None or token.expired else token
+    found = _TOKEN.instances(*look_up(_digest(secret), _TOKEN.lookup))
+    token: Token | None = next(iter(found["token"].values()), None)
+    if token is None or token.expired:
+        return None
+    token.user = found["account"][token.user_id]
+    return token
 
 
 def user_with_token(secret: str) -> User | None:
