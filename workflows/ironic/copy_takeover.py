@@ -8,19 +8,6 @@ from workflows.ironic import node_copy
 from workflows.ironic.client import Json
 from workflows.ironic.node_settings import protection
 
-# A listing with these fields shows whether a copy is as it was built, and has all that `missing_values` reads.
-COPY_FIELDS = (
-    "uuid",
-    "provision_state",
-    "power_state",
-    "maintenance",
-    "fault",
-    "extra",
-    "conductor",
-    "conductor_group",
-    "protected",
-)
-
 
 def missing_values(
     host: Host, snapshot: Json, deployment: Json, node: Node, *, source: Ironic | None, target: Ironic, epoch: int

@@ -18,7 +18,7 @@ from inventory.services.operations import progress
 from inventory.services.scheduling import switching
 from inventory.services.scheduling.switching import CannotSwitch, Switch
 from workflows.ironic.client import IronicClient, changes
-from workflows.ironic.copy_takeover import COPY_FIELDS, missing_values
+from workflows.ironic.copy_takeover import missing_values
 from workflows.ironic.errors import IronicError
 from workflows.runtime.threads import THREADS_PER_IRONIC
 from workflows.steps.failover import begin_moves
@@ -47,7 +47,8 @@ def _switch_next_group(run: StepRun) -> None:
     if not left:
         return
     batch = run.once("batch", partial(begin_moves, run))
-    nodes = run.once("copies", partial(run.client.nodes, COPY_FIELDS, maintenance="true"))
+    # Only a whole record names the conductor.
+    nodes = run.once("copies", partial(run.client.nodes, maintenance="true"))
     switches, considered = switching.switch_owners(run.operation, batch, left, nodes)
     if not considered:
         raise Pending(
