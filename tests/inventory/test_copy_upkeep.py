@@ -16,20 +16,7 @@ from inventory.services.failover import copy_upkeep
 from inventory.services.hosts import host_records, ownership
 from inventory.services.hosts.snapshots import store_snapshot
 from inventory.services.hosts.warm_copies import drop_copies
-
-INTERFACES = {
-    "boot": "ipxe",
-    "deploy": "direct",
-    "management": "redfish",
-    "network": "noop",
-    "power": "redfish",
-    "storage": "noop",
-}
-NODE = {"driver": "redfish", "driver_info": {}, "instance_info": {}} | {
-    f"{kind}_interface": name for kind, name in INTERFACES.items()
-}
-WITHOUT_NOOP = {"redfish": {kind: [name] for kind, name in INTERFACES.items()}}
-DRIVERS = {"redfish": WITHOUT_NOOP["redfish"] | {"management": ["noop", "redfish"]}}
+from tests.support.builders.copied_hosts import DRIVERS, NODE, WITHOUT_NOOP, host_to_copy
 
 
 @pytest.fixture
@@ -39,12 +26,7 @@ def standby(records):
 
 @pytest.fixture
 def host(records, standby):
-    source = records.ironic("a", drivers=DRIVERS, standby="b", standby_mode="warm")
-    host = records.host(state="provisioned", ironic=source)
-    host.node_state, host.observed_generation = "active", host.generation
-    store_snapshot(host, {"node": NODE})
-    host.save()
-    return host
+    return host_to_copy(records, records.ironic("a", drivers=DRIVERS, standby="b", standby_mode="warm"))
 
 
 @pytest.fixture

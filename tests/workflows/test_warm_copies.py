@@ -83,6 +83,8 @@ def test_rule_2_a_copy_is_built_with_no_account_and_no_call_to_the_bmc_and_canno
     expect_copies(fleet, hosts, "ams-2")
     sent = json.dumps([call.body for call in standby.writes()])
     assert [word for word in ("username", "password", hosts[0].bmc_password) if word in sent] == []
+    # A late write by UUID could reach the real node that a move has put in the copy's place.
+    assert [call.path for call in standby.writes() if any(str(host.node_uuid) in call.path for host in hosts)] == []
     fleet.worker.stop()
     for host in hosts:
         path = f"nodes/{host.node_uuid}"

@@ -34,7 +34,7 @@ class CopyLoop(JobLoop[int]):
         self._shard = WorkerShard(Lock.WARM_COPIES)
         self._next_round: dict[int, float] = {}
         self._next_build: dict[int, float] = {}
-        self._next_turn, self._turns = 0.0, threading.Lock()
+        self._next_slot, self._slots_lock = 0.0, threading.Lock()
 
     def stop(self, timeout: float) -> None:
         super().stop(timeout)
@@ -62,7 +62,7 @@ class CopyLoop(JobLoop[int]):
         due = copy_upkeep.hosts_due(standby, COPIES_PER_ROUND)
         try:
             for host_id in due:
-                self._wait_for_turn(standby_id)
+                self._wait_for_slot(standby_id)
                 if self.stopping.is_set() or _must_wait(standby):
                     return
                 if build := copy_upkeep.begin_build(standby, host_id):
@@ -72,17 +72,17 @@ class CopyLoop(JobLoop[int]):
         if has_more or due:
             self._next_round[standby_id] = 0
 
-    def _wait_for_turn(self, standby_id: int) -> None:
-        """Keep to the standby's rate and the worker's. A standby that hangs takes no turns, so it slows no other."""
+    def _wait_for_slot(self, standby_id: int) -> None:
+        """Keep to the standby's rate and the worker's. A standby that hangs takes no slots, so it slows no other."""
         interval = self._timings.warm_copy_interval
         if copy_upkeep.running_evacuations().exists():
             interval *= SLOWDOWN_IN_EVACUATIONS
         release_connection()
         self.stopping.wait(self._next_build.get(standby_id, 0) - time.monotonic())
-        with self._turns:
-            turn = max(time.monotonic(), self._next_turn)
-            self._next_turn, self._next_build[standby_id] = turn + interval / STANDBYS_AT_FULL_RATE, turn + interval
-        self.stopping.wait(turn - time.monotonic())
+        with self._slots_lock:
+            slot = max(time.monotonic(), self._next_slot)
+            self._next_slot, self._next_build[standby_id] = slot + interval / STANDBYS_AT_FULL_RATE, slot + interval
+        self.stopping.wait(slot - time.monotonic())
 
 
 def _must_wait(standby: Ironic) -> bool:
