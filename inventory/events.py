@@ -6,7 +6,7 @@ from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Max, Min, Model, Q, QuerySet
+from django.db.models import Model, Q, QuerySet
 
 from inventory.base import context
 from inventory.base.bulk_insert import copy_rows
@@ -98,6 +98,11 @@ _NAMES: dict[type[Model], str] = {
 ANONYMOUS = "(not signed in)"
 _ADMINS_ONLY = ("user", "token", "webhook")
 _FOR_ANY_ROLE = ("image", "profile")
+# A busy `web` runs these twenty times a second, and the ORM takes longer to compile them than they take to run.
+# Nulls sort last, so the first reads one end of an index, however many nulls the planner expects.
+_LAST_NUMBER = "SELECT seq FROM inventory_event ORDER BY seq DESC LIMIT 1"
+_UNNUMBERED = "SELECT id FROM inventory_event WHERE seq IS NULL LIMIT %s"
+_RANGE = "SELECT min(seq), max(seq) FROM inventory_event"
 # It has no join, so no estimate can make it quadratic. `width_bucket` is a binary search for an id's position.
 _NUMBERING = """
     UPDATE inventory_event
@@ -230,17 +235,16 @@ def cursor_without_waiting() -> int:
         with transaction.atomic():
             if try_hold_until_commit(Lock.EVENT_NUMBERS):
                 _number(fewer_than=_MOST_NUMBERED_BY_A_PAGE)
-    return Event.objects.aggregate(last=Max("seq"))["last"] or 0
+    return run_sql(_RANGE)[0][1] or 0
 
 
 def _any_unnumbered() -> bool:
-    # Nulls sort last, so this reads one end of an index, however many nulls the planner expects.
-    return list(Event.objects.order_by("-seq").values_list("seq", flat=True)[:1]) == [None]
+    return run_sql(_LAST_NUMBER) == [(None,)]
 
 
 def _number(gap: int = 0, fewer_than: int | None = None) -> None:
     with index_scans_only():
-        found = sorted(Event.objects.filter(seq=None).values_list("pk", flat=True)[:fewer_than])
+        found = sorted(pk for (pk,) in run_sql(_UNNUMBERED, [fewer_than]))
         if found and len(found) != fewer_than:
             run_sql(_NUMBERING, {"gap": gap, "ids": found})
 
@@ -248,8 +252,8 @@ def _number(gap: int = 0, fewer_than: int | None = None) -> None:
 def kept_range() -> tuple[int, int]:
     """Return the first and last number that the log holds, or (1, 0) when it is empty."""
     number_events()
-    kept = Event.objects.aggregate(first=Min("seq"), last=Max("seq"))
-    return kept["first"] or 1, kept["last"] or 0
+    ((first, last),) = run_sql(_RANGE)
+    return first or 1, last or 0
 
 
 def may_see(actor: Actor, event: Event) -> bool:
