@@ -156,7 +156,7 @@ def items_of(hosts: Iterable[tuple[UUID | None, str]]) -> Q:
     """
     subjects = {subject_id: host_id for host_id, subject_id in hosts}
     forgotten = [subject_id for subject_id, host_id in subjects.items() if not host_id]
-    return Q(host__in=[host_id for host_id in subjects.values() if host_id]) | Q(subject_id__in=forgotten)
+    return Q(host__in=[host_id for host_id in subjects.values() if host_id]) | Q(host=None, subject_id__in=forgotten)
 
 
 def unstarted_item(batch: Batch, item_id: int) -> BatchItem | None:
@@ -168,7 +168,14 @@ def unstarted_items(batch: Batch, held_up: HeldUp) -> Iterator[BatchItem]:
 
     The caller adds to `held_up` meanwhile.
     """
-    candidates = unstarted(batch).filter(drained(batch)).select_related("host__site").defer("host__hardware")
+    if batch.wave:
+        # They are few. Asked for the unstarted among them, PostgreSQL would read all that are unstarted.
+        states = BatchItem.objects.filter(drained(batch)).values_list("pk", "batch", "state", "operation")
+        due = [pk for pk, *standing in states if standing == [batch.pk, OperationState.QUEUED, None]]
+        if due:
+            yield from _with_hosts(BatchItem.objects.filter(pk__in=due)).order_by("id")
+        return
+    candidates = _with_hosts(unstarted(batch))
     if batch.kind in RECOVERY_MOVES:
         requested = candidates.filter(host__operation__deferred_by__isnull=False).select_related("host__operation")
         yield from requested.order_by("host__operation__created_at")[:_REQUESTED_ITEMS]
@@ -181,6 +188,10 @@ def unstarted_items(batch: Batch, held_up: HeldUp) -> Iterator[BatchItem]:
         if len(items) < count:
             return
         count, after = _LATER_ITEMS, items[-1].pk
+
+
+def _with_hosts(items: QuerySet[BatchItem]) -> QuerySet[BatchItem]:
+    return items.select_related("host__site").defer("host__hardware")
 
 
 def _not_held_up(held_up: HeldUp) -> Q:

@@ -62,6 +62,8 @@ class _Places:
     # Whether a host was with its batch before this pass, so that the batch's note can be about it.
     drained: bool
     moved: bool
+    # Whether any of them has failed, including those that have just given up their places.
+    failed: bool
 
 
 @transaction.atomic
@@ -84,7 +86,7 @@ def advance(rollout_id: str, number: int, revision: int | None, node_waits: Mapp
         changes.of_hosts = standing.moved
         if revision is None:
             _prepare(rollout, wave)
-        if revision is None or standing.moved:
+        if revision is None or standing.failed:
             recount(rollout)
         _pause_if_due(rollout, standing)
         overtaken = wave is None or is_overtaken(wave)
@@ -93,7 +95,9 @@ def advance(rollout_id: str, number: int, revision: int | None, node_waits: Mapp
             claimed = places.claim(wave.pk)
             standing.rows = host_stages.holding_places(rollout)
             changes.of_hosts |= _hand_over(rollout, [row for row in standing.rows if _needs_no_drain(row)])
-            recount(rollout)
+            # Announcing a change counts the hosts too.
+            if not changes.of_hosts:
+                recount(rollout)
         if wave and not rollout.ending:
             _note_wait(rollout, wave, standing, claimed, node_waits)
     result = Pass(rollout.revision)
@@ -119,6 +123,7 @@ def _follow_hosts(rollout: Rollout, held: bool) -> _Places:
         operating=any(item.operation_id and item.state in OPEN_STATES for item in items.values()),
         drained=any(row.stage == HostStage.OPERATING for row in rows),
         moved=before != [(row.stage, row.state) for row in rows],
+        failed=any(row.state == RolloutHostState.FAILED for row in rows),
     )
 
 
