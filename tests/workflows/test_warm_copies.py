@@ -152,7 +152,9 @@ def test_rule_7_a_build_that_fails_or_is_cut_short_leaves_nothing_and_holds_up_n
 def test_a_standby_with_no_default_group_holds_copies(fleet, watch_bmcs):
     grouped = {"conductor": {"conductor_group": "row-a"}}
     fleet.ironic("ams-1")
-    hosts = hosts_of_each_kind(fleet)
+    # Dell's driver has no `noop` management, so this one is adopted under another driver.
+    hosts = [*fleet.running(1, bmc_address=lambda machine: machine.bmc_url("idrac-redfish"))]
+    hosts += hosts_of_each_kind(fleet)
     fleet.lab.add_ironic(IronicPlan("rows", "ams", options=grouped))
     fleet.ironic("rows", accepts_hosts=False)
     bmc_calls, mark = watch_bmcs(hosts[:-1]), fleet.lab.mark()

@@ -49,14 +49,15 @@ class CopyBuilder:
         """Return the finished node. After any error, a part of it may exist."""
         node = self._create()
         self._patiently(lambda: self._client.set_maintenance(self._by_name, WARM_COPY))
-        if self._copy.provision_state != node["provision_state"] != "manageable":
+        state = self._copy.provision_state
+        if node["provision_state"] not in (state, "manageable"):
             node = self._transition("manage", "manageable")
-        if self._copy.provision_state == "available" != node["provision_state"]:
+        if state == "available" and node["provision_state"] != state:
             node = self._transition("provide", "available")
         node = self._configure(node, self._settings() | self._adoption_settings())
         self._patiently(lambda: self._copy_parts(node))
         adopter = node.get("conductor")
-        if self._copy.provision_state == "active":
+        if state == "active":
             node = self._transition("adopt", "active")
         node = self._configure(node, self._settings() | self._last_settings())
         if node["provision_state"] == "active":
@@ -91,9 +92,10 @@ class CopyBuilder:
         return self._read()
 
     def _settings(self) -> Json:
-        apart = ("uuid", "name", "driver_info", "maintenance")
-        # A host that names no group keeps the one that the standby gives its node.
-        apart += () if self._document["conductor_group"] else ("conductor_group",)
+        apart = {"uuid", "name", "driver_info", "maintenance"}
+        if not self._document["conductor_group"]:
+            # A host that names no group keeps the one that the standby gives its node.
+            apart.add("conductor_group")
         return {field: value for field, value in self._document.items() if field not in apart}
 
     def _adoption_settings(self) -> Json:
@@ -125,7 +127,7 @@ class CopyBuilder:
         driver = wanted["driver"]
         if driver != node["driver"]:
             # Ironic resets even an interface that such a patch names, if it names the present one.
-            first = {field: wanted[field] for field in ("driver", "conductor_group") if field in wanted}
+            first: Json = {field: wanted[field] for field in ("driver", "conductor_group") if field in wanted}
             node = self._patch(changes(node, first), reset_interfaces=True)
         # The driver that stands in during adoption lacks most of the node's interfaces.
         foreign = [
