@@ -91,7 +91,7 @@ async def work(stop: asyncio.Event, timings: Timings) -> None:
         keep_beating(dispatcher.worker_id),
         apply_retention(threads),
         keep_expiring(threads),
-        keep_counting(threads),
+        keep_counting(threads, timings),
         keep_settling(timings),
     )
     tasks = [asyncio.create_task(loop) for loop in loops]

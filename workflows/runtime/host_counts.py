@@ -5,17 +5,16 @@ import logging
 
 from inventory.services.hosts.counting import BATCH_SIZE, count_changed_hosts
 from workflows.runtime.threads import Threads
+from workflows.runtime.timings import Timings
 
 logger = logging.getLogger(__name__)
 
-# Pages are exact however far the counts are behind. They only take longer.
-INTERVAL_SECONDS = 5
 BETWEEN_BATCHES_SECONDS = 0.2
 
 
-async def keep_counting(threads: Threads) -> None:
+async def keep_counting(threads: Threads, timings: Timings) -> None:
     while True:
-        await asyncio.sleep(INTERVAL_SECONDS)
+        await asyncio.sleep(timings.host_count)
         try:
             while await threads.on_database(count_changed_hosts) == BATCH_SIZE:
                 await asyncio.sleep(BETWEEN_BATCHES_SECONDS)

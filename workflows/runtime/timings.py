@@ -72,6 +72,9 @@ class Timings:
     reading_round: float = 20
     readings_per_round: int = 20
 
+    # Changed hosts are counted this often. Pages are exact however far the counts are behind, and only take longer.
+    host_count: float = 5
+
     # Drills
     drill_retry: float = 3
     drill_cleanup_timeout: float = 10
