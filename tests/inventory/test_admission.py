@@ -6,7 +6,7 @@ from inventory.models import Host, Operation
 from inventory.policy.access import SYSTEM
 from inventory.policy.action_rows import AGENT_ONLY_STEPS, CLAIM_STEPS
 from inventory.policy.actions import ACTIONS
-from inventory.policy.steps import FENCE_BMC, STEPS
+from inventory.policy.steps import FENCE_BMC, STEPS, SWITCH_COPIES
 from inventory.services.hosts import host_records
 from inventory.services.operations import progress
 from inventory.services.operations.cancel import cancel_operation
@@ -14,7 +14,7 @@ from inventory.services.scheduling.admission import admit_queued
 from tests.support.builders.by_hand import side_by_side
 from workflows.steps.registry import STEP_FUNCTIONS
 
-ONLY_IN_PLANS = (FENCE_BMC, "provide")
+ONLY_IN_PLANS = (FENCE_BMC, SWITCH_COPIES, "provide")
 
 
 def after_admission(operation):

@@ -14,9 +14,7 @@ from tests.support.builders.by_hand import dispatch, run_steps
 from tests.support.proxy import HTML, Proxy, ironic_error
 from tests.support.stepping import poll
 from tests.support.waiting import wait_for
-from tests.support.warm_standby import wait_for_copies
-
-pytestmark = pytest.mark.timings(max_attempts=1000)
+from tests.support.warm_standby import keep_warm, wait_for_copies
 
 
 @pytest.fixture
@@ -31,6 +29,11 @@ def standby(fleet, tmp_path):
     running.close()
 
 
+def warm_up(primary):
+    keep_warm(primary.name, primary.standby.name)
+    wait_for_copies(list(primary.hosts.all()))
+
+
 def states(fleet, ironic="ams-2"):
     nodes = [node for node in fleet.nodes(ironic) if not is_marked_as_copy(node)]
     return {node["name"]: (node["provision_state"], node["maintenance"]) for node in nodes}
@@ -40,8 +43,8 @@ def move_of(host):
     return Operation.objects.get(host=host, kind="rehome")
 
 
-def calls_about(proxy, host):
-    return [call.method for call in proxy.calls if str(host.node_uuid) in f"{call.path} {call.body}"]
+def writes_to(proxy, host):
+    return [call.method for call in proxy.writes() if str(host.node_uuid) in f"{call.path} {call.body}"]
 
 
 def test_a_warm_failover_takes_one_call_a_host_and_the_returning_ironic_loses_its_nodes(fleet, proxy, standby):
@@ -49,8 +52,7 @@ def test_a_warm_failover_takes_one_call_a_host_and_the_returning_ironic_loses_it
     running, serviced, outdated = fleet.running(3, media=fleet.lab.images["rescue-live"].url)
     available, enrolled = fleet.host_in("available"), fleet.host_in("enrolled")
     fleet.run("maintenance", serviced, on=True, reason="A fan is being replaced.")
-    fleet.pair(standby_mode="warm")
-    wait_for_copies(list(primary.hosts.all()))
+    warm_up(primary)
     before = snapshot_of(running)["node"]
     proxy.meddle = lambda call: (502, HTML)
     fleet.worker.stop()
@@ -64,7 +66,7 @@ def test_a_warm_failover_takes_one_call_a_host_and_the_returning_ironic_loses_it
 
     assert [step.detail for step in failover.timeline[-2:]] == ["4 switched.", "5 of 5 moved."]
     in_bulk = (running, available, enrolled, serviced)
-    assert [calls_about(standby, host) for host in in_bulk] == [["PATCH"]] * 3 + [["PATCH", "PUT"]]
+    assert [writes_to(standby, host) for host in in_bulk] == [["PATCH"]] * 3 + [["PATCH", "PUT"]]
     assert [was_switched_in_bulk(move_of(host)) for host in (*in_bulk, outdated)] == [True] * 4 + [False]
     assert states(fleet) == {
         running.name: ("active", False),
@@ -94,10 +96,10 @@ def test_a_warm_failover_takes_one_call_a_host_and_the_returning_ironic_loses_it
 def test_rule_1_a_standby_that_forces_power_states_leaves_what_changed_during_the_outage(fleet, proxy):
     forcing = fleet.lab.add_ironic(IronicPlan("forcing", "ams", options=STOCK_POWER_SYNC))
     fleet.ironic("forcing", accepts_hosts=False)
-    primary, _ = fleet.pair(fencing="passive", standby="forcing", standby_mode="warm")
+    primary, _ = fleet.pair(fencing="passive", standby="forcing")
     stopped, started = fleet.running(2)
     fleet.run("power", started, action="off")
-    wait_for_copies(list(primary.hosts.all()))
+    warm_up(primary)
     proxy.meddle = lambda call: (502, HTML)
     fleet.machine(stopped).set_power("off")
     fleet.machine(started).set_power("on")
@@ -118,9 +120,9 @@ def test_rule_1_a_standby_that_forces_power_states_leaves_what_changed_during_th
 def test_rule_3_a_worker_that_dies_between_the_commit_and_the_patch_loses_no_host(
     fleet, proxy, standby, is_cancelled, monkeypatch
 ):
-    primary, _ = fleet.pair(fencing="passive", standby_mode="warm")
+    primary, _ = fleet.pair(fencing="passive")
     *committed, untouched = sorted(fleet.running(3), key=lambda host: host.name)
-    wait_for_copies(list(primary.hosts.all()))
+    warm_up(primary)
     proxy.meddle = lambda call: (502, HTML)
     fleet.worker.stop()
     failover, commit = fleet.request("failover", primary), switching.switch_owners
@@ -151,9 +153,9 @@ def test_rule_3_a_worker_that_dies_between_the_commit_and_the_patch_loses_no_hos
 
 
 def test_a_switch_whose_answer_is_lost_or_whose_node_is_locked_is_finished_by_a_workflow(fleet, proxy, standby):
-    primary, _ = fleet.pair(fencing="passive", standby_mode="warm")
+    primary, _ = fleet.pair(fencing="passive")
     lost, locked, later = sorted(fleet.running(3), key=lambda host: host.name)
-    wait_for_copies(list(primary.hosts.all()))
+    warm_up(primary)
     proxy.meddle = lambda call: (502, HTML)
     faults = {lost.node_uuid: "lose_reply", locked.node_uuid: ironic_error(409, "Node is locked by host c1.")}
     faults = {f"/v1/nodes/{uuid}": fault for uuid, fault in faults.items()}
@@ -169,11 +171,12 @@ def test_a_switch_whose_answer_is_lost_or_whose_node_is_locked_is_finished_by_a_
 
 
 def test_a_drain_takes_over_the_copies_once_the_standby_has_read_each_bmc(fleet, standby):
-    primary, _ = fleet.pair(standby_mode="warm")
+    primary, _ = fleet.pair()
     running, unreachable = fleet.running(2)
     available = fleet.host_in("available")
-    wait_for_copies(list(primary.hosts.all()))
+    warm_up(primary)
     fleet.run("migrate", running, target="ams-2", dry_run=True)
+    wait_for_copies([running, unreachable, available])
     fleet.machine(unreachable).set_bmc_password("changed on the machine")
     standby.calls.clear()
 
@@ -182,17 +185,17 @@ def test_a_drain_takes_over_the_copies_once_the_standby_has_read_each_bmc(fleet,
     assert f"Not moved: {unreachable.name}." in drain.error_detail and "could not read the BMC" in drain.error_detail
     assert states(fleet) == {running.name: ("active", False), available.name: ("available", False)}
     assert states(fleet, "ams-1") == {unreachable.name: ("active", False)}
-    assert not {"POST", "DELETE"} & {*calls_about(standby, running), *calls_about(standby, available)}
+    assert not {"POST", "DELETE"} & {*writes_to(standby, running), *writes_to(standby, available)}
     assert fleet.node(running)["protected"] and not Tombstone.objects.filter(host_id=running.pk, abandoned=True)
     fleet.run("power", running, action="off")
     assert (fleet.machine(running).power(), Drift.objects.count()) == ("off", 0)
 
 
 def test_a_real_node_takes_the_name_that_another_hosts_copy_has(fleet):
-    fleet.pair(standby_mode="warm")
+    primary, _ = fleet.pair()
     (copied,) = fleet.running(1)
     namesake = fleet.host_in("enrolled", site="fra", name=copied.name)
-    wait_for_copies([copied])
+    warm_up(primary)
 
     fleet.run("migrate", namesake, target="ams-2")
 

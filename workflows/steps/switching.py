@@ -7,6 +7,7 @@ unfinished gets a workflow, and a host that is passed over takes the ordinary wa
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 
 from inventory.base.connections import borrowed_connection, release_connection
 from inventory.base.errors import OperationOver
@@ -61,17 +62,17 @@ def _switch_next_group(run: StepRun) -> None:
 
 
 def _release_all(run: StepRun, switches: list[Switch]) -> None:
-    release_connection()
+    """Release the nodes side by side. The first moves are ended while Ironic works on the later ones."""
+    errors: list[IronicError] = []
     with ThreadPoolExecutor(THREADS_PER_IRONIC) as pool:
-        outcomes = list(pool.map(borrowed_connection()(partial(_release, run)), switches))
-    released = [
-        (switch, node, _line(run, switch), _note(run, switch))
-        for switch, node in zip(switches, outcomes, strict=True)
-        if isinstance(node, dict)
-    ]
-    switching.finish_moves(released)
-    errors = [each for each in outcomes if isinstance(each, IronicError)]
-    if len(errors) > 1 and not released:
+        outcomes = zip(switches, pool.map(borrowed_connection()(partial(_release, run)), switches), strict=True)
+        release_connection()
+        while answered := list(islice(outcomes, THREADS_PER_IRONIC)):
+            errors += [outcome for _, outcome in answered if isinstance(outcome, IronicError)]
+            released = [(switch, node) for switch, node in answered if isinstance(node, dict)]
+            switching.finish_moves([(each, node, _line(run, each), _note(run, each)) for each, node in released])
+            release_connection()
+    if len(errors) == len(switches) > 1:
         # An ordinary move tries the target before it changes the owner.
         raise CannotSwitch(str(errors[0]))
 

@@ -39,7 +39,7 @@ def complete_copy(run: StepRun, node: Node) -> Node:
 def take_over_or_remove(run: StepRun, node: Node | None) -> Node | None:
     """Make a current copy the move's new node, and remove any other. Return what then has the host's UUID."""
     host = run.host
-    rows = run.ironic.warm_copies.filter(host=host.pk, node_uuid=host.node_uuid)
+    rows = run.ironic.warm_copies.filter(host=host.pk, node_uuid=str(host.node_uuid))
     if copy := rows.first():
         if node and _can_take_over(copy, node):
             node = complete_copy(run, node)
