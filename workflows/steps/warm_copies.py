@@ -12,7 +12,7 @@ from inventory.services.hosts.deployments import stored_deployment
 from inventory.services.hosts.warm_copies import drop_copies, same_copy
 from workflows.ironic.client import Json, read_together
 from workflows.ironic.copy_takeover import missing_values
-from workflows.ironic.errors import Refused, ServerError
+from workflows.ironic.errors import KeystoneUnavailable, NoLink, Refused, Unavailable
 from workflows.ironic.stale_copies import remove_stale_copy
 from workflows.steps.step_run import StepRun
 
@@ -69,7 +69,11 @@ def verify_taken_over(run: StepRun, node: Node) -> str:
     """Have the target read the BMC. Reading the boot device records no power state, which Ironic could impose."""
     try:
         run.client.baremetal.get_node_boot_device(node["uuid"])
-    except (Refused, ServerError) as error:
+    except (NoLink, KeystoneUnavailable):
+        raise
+    except (Refused, Unavailable) as error:
+        # A BMC's fault comes as HTTP 500 or a timeout. If Ironic answers this, the fault was not its own.
+        run.node()
         if "unsupported" in str(error).lower():
             return "The BMC was not checked, since the node's driver cannot read the boot device."
         advice = ipmi_advice(run.host) or "Check the BMC's address, credentials and certificate, then retry."
