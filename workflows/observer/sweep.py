@@ -31,6 +31,7 @@ LISTED_FIELDS = (
     "fault",
     "instance_uuid",
 )
+LINK_FIELDS = ("links", "ports", "portgroups", "states", "volume")
 # Whole records cost Ironic far more than a listing. They are read when unknown nodes appear, and otherwise every few
 # polls: the more nodes, the less often.
 NODES_PER_SKIPPED_POLL = 50
@@ -66,7 +67,7 @@ class Sweeper:
         self._polls += 1
 
     def read_whole_records_next(self) -> None:
-        """Make the next sweep read whole records, and count the turns for them from there."""
+        """Make the next sweep read whole records, and count the polls between such sweeps from there."""
         self._polls = self._polls_until_whole = 0
 
     def _sweep(self, ironic: Ironic, until_recorded: ExitStack) -> None:
@@ -124,14 +125,14 @@ class Sweeper:
         return False
 
     def _read_whole_records(self, client: IronicClient, listing: Listing) -> None:
-        listing.nodes = client.nodes()
+        listing.nodes = {uuid: _without_links(node) for uuid, node in client.nodes().items()}
         listed = len(listing.nodes)
         self._copies.set_aside(listing, whole=True)
         new_nodes, whole = self._new_nodes_in(listing), {uuid: WholeNode(node) for uuid, node in listing.nodes.items()}
         for collection, query in _related_collections(whole):
             for record in client.list_all(collection, "uuid", "node_uuid", **query):
                 if record["node_uuid"] in whole:
-                    getattr(whole[record["node_uuid"]], collection).append(record)
+                    getattr(whole[record["node_uuid"]], collection).append(_without_links(record))
         for node in listing.nodes.values():
             if node.get("parent_node") in whole:
                 whole[node["parent_node"]].children.append(node)
@@ -158,6 +159,13 @@ def _link_problem(error: Exception) -> str:
     if not isinstance(error, NoLink):
         return ""
     return LinkProblem.FORBIDDEN if error.is_forbidden else LinkProblem.DOWN
+
+
+def _without_links(record: dict[str, Any]) -> dict[str, Any]:
+    """Remove the record's links, which nothing follows and which take about half of its memory."""
+    for field in LINK_FIELDS:
+        record.pop(field, None)
+    return record
 
 
 def _related_collections(whole: dict[str, WholeNode]) -> list[tuple[str, dict[str, str]]]:

@@ -4,14 +4,15 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.contrib.postgres.fields import ArrayField
 from django.db import transaction
-from django.db.models import F, Func, JSONField, Q, QuerySet, TextField, Value
+from django.db.models import F, Func, JSONField, OuterRef, QuerySet, Subquery, TextField, Value
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from inventory.base.errors import NotFound
@@ -24,6 +25,7 @@ from inventory.policy.configuration import Comparison, compare
 from inventory.services.hosts.host_records import lock_host, save_host
 
 READ_AGAIN_AFTER = timedelta(days=1)
+_NEVER = Value(datetime(1970, 1, 1, tzinfo=UTC))
 _VERDICT_COLUMNS = {Compliance.COMPLIANT: "complies_with", Compliance.DIFFERS: "differs_from"}
 
 
@@ -43,10 +45,11 @@ def reading_of(host: Host) -> Reading | None:
 
 def hosts_due(ironic: Ironic) -> QuerySet[Host]:
     """Return the Ironic's idle hosts that have no reading or an old one, those with none first."""
-    due = Q(reading=None) | Q(reading__checked_at__lt=timezone.now() - READ_AGAIN_AFTER)
-    idle = ironic.hosts.filter(due, operation=None).exclude(node_uuid=None)
-    with_nodes = idle.exclude(state__in=[HostState.NEW, HostState.DISCOVERED])
-    return with_nodes.order_by(F("reading__checked_at").asc(nulls_first=True), "pk")
+    # For a join, PostgreSQL would read every Ironic's readings.
+    checked = Subquery(Reading.objects.filter(host=OuterRef("pk")).values("checked_at"))
+    idle = ironic.hosts.filter(operation=None).exclude(node_uuid=None)
+    with_nodes = idle.exclude(state__in=[HostState.NEW, HostState.DISCOVERED]).alias(checked=Coalesce(checked, _NEVER))
+    return with_nodes.filter(checked__lt=timezone.now() - READ_AGAIN_AFTER).order_by("checked", "pk")
 
 
 @transaction.atomic

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import TextField
+from django.db.models import OuterRef, Subquery, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
@@ -67,8 +67,8 @@ _STUDIED = (
     "generation",
     "observed_generation",
 )
-# Ironic's power sync changes these all the time, and the links are long.
-_IGNORED = dict.fromkeys(("updated_at", "reservation", "links", "ports", "portgroups", "states", "volume"))
+# Ironic's power sync changes these all the time.
+_IGNORED = dict.fromkeys(("updated_at", "reservation"))
 # Later versions write equal values differently, by how often each is referred to.
 _MARSHAL_WITHOUT_REFERENCES = 2
 
@@ -181,17 +181,19 @@ def _study_whole_nodes(listing: Listing) -> None:
     """Keep a snapshot of each idle managed node, unless it has been tampered with."""
     listing.tampered.clear()
     idle = Host.objects.filter(ironic=listing.ironic, managed=True, operation=None)
-    archives = HostArchive.objects.filter(host__ironic=listing.ironic)
-    digests = dict(archives.values_list(Cast("host__node_uuid", TextField()), "snapshot_digest"))
+    # For a join, PostgreSQL would read every Ironic's archives.
+    stored = Subquery(HostArchive.objects.filter(host=OuterRef("pk")).values("snapshot_digest"))
+    rows = idle.values_list(Cast("node_uuid", TextField()), stored, row_version(Host))
+    digests = {uuid: digest for uuid, digest, _ in rows}
     fingerprints = {
-        uuid: _fingerprint(listing.whole[uuid], digests.get(uuid), version, listing.ironic.driver_info_sealed)
-        for uuid, version in idle.values_list(Cast("node_uuid", TextField()), row_version(Host))
+        uuid: _fingerprint(listing.whole[uuid], digest, version, listing.ironic.driver_info_sealed)
+        for uuid, digest, version in rows
         if uuid in listing.whole and uuid not in listing.unfinished
     }
     listing.in_order.intersection_update(fingerprints.values())
     due = [uuid for uuid, fingerprint in fingerprints.items() if fingerprint not in listing.in_order]
     for host in idle.filter(node_uuid__in=due).only(*_STUDIED):
-        if _unchanged_since(listing, host) and _study(listing, host, digests.get(uuid := str(host.node_uuid))):
+        if _unchanged_since(listing, host) and _study(listing, host, digests[uuid := str(host.node_uuid)]):
             listing.in_order.add(fingerprints[uuid])
 
 
