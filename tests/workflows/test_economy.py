@@ -4,13 +4,15 @@ import threading
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from operator import sub
 from unittest.mock import patch
 
 import pytest
 
-from inventory.models import Ironic, Site
+from inventory.models import Event, Host, Ironic, Site
 from inventory.policy.actions import ACTIONS
 from inventory.policy.steps import STEPS, StepDefinition
+from inventory.services.hosts.snapshots import snapshot_of
 from inventory.services.operations import progress
 from tests.support.builders.by_hand import dispatch
 from tests.support.builders.records import Records
@@ -115,6 +117,25 @@ def test_a_step_starts_from_the_commit_that_began_it_unless_it_has_waited(
         assert StepRun(attempt).step.state == "running"
     with django_assert_num_queries(1):
         StepRun(attempt)
+
+
+def test_a_snapshot_outdates_the_observers_listing_and_has_an_event_only_if_the_host_changes(records):
+    host = records.host(ironic=records.ironic("a"))
+    operation = records.request("migrate", host, target=records.ironic("b").name)
+    dispatch()
+    progress.begin_attempt(operation.pk, "read_source")
+
+    def store(driver_info):
+        def counts():
+            return Host.objects.get().version, Event.objects.filter(object="host").count()
+
+        before, node = counts(), {"uuid": str(host.node_uuid), "driver": "redfish", "driver_info": driver_info}
+        progress.update_snapshot(operation.pk, "read_source", {"node": snapshot_of(host).get("node", {}) | node})
+        return tuple(map(sub, counts(), before))
+
+    store({})
+    assert store({"redfish_username": "root"}) == (1, 0)
+    assert store({"redfish_password": "******"}) == (1, 1)
 
 
 def test_reads_that_are_made_together_overlap_and_the_first_failure_is_raised():
