@@ -89,8 +89,8 @@ def test_routing_a_host_does_not_count_the_hosts_of_other_sites(records):
     assert open_operations() == {"new": "running"}
 
 
-def test_a_batch_with_room_for_many_lets_the_next_have_its_turn(records, monkeypatch):
-    monkeypatch.setattr(batch_feed, "MOST_STARTS_A_TURN", 2)
+def test_a_batch_with_room_for_many_leaves_slots_for_the_next(records, monkeypatch):
+    monkeypatch.setattr(batch_feed, "MOST_STARTS_A_PASS", 2)
     hosts = fleet_with_history(records.ironic("ams-1"), 6)
     Ironic.objects.update(max_operations=4)
     maintenance_of(hosts[:4], concurrency=10)

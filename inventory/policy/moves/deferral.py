@@ -27,9 +27,10 @@ def deferred_request(host: Host) -> Operation | None:
 
 def recovery_of(host: Host) -> Operation | None:
     """Return the failover or recovery that is moving the host, or that may still do so."""
-    moving = Operation.objects.filter(kind__in=RECOVERIES, own_batch__items__operation=host.operation_id)
-    if host.operation_id and (parent := moving.first()):
-        return parent
+    if host.operation_id:
+        moving = Operation.objects.filter(kind__in=RECOVERIES, own_batch__items__operation=host.operation_id)
+        if parent := moving.first():
+            return parent
     recoveries = Operation.objects.filter(kind__in=RECOVERIES, state__in=OPEN_STATES, ending="")
     recovery = recoveries.filter(ironic=host.ironic_id).first() if host.managed and host.ironic_id else None
     return recovery if recovery and _is_awaited(recovery, _item(recovery, host)) else None

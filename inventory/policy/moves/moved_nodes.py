@@ -25,7 +25,8 @@ def _own_maintenance(drift: Drift) -> str:
 
 def present_node(host: Host) -> Drift | None:
     """Returns the drift of the newer node that runs the machine now. A copy that never took over is not one."""
-    newer = newer_nodes(host)
+    if not (newer := newer_nodes(host)):
+        return None
     if in_charge := [drift for drift in newer if not _own_maintenance(drift)]:
         return in_charge[-1]
     # A move deletes its source only once the copy has taken over. Of two nodes in a move, the older is the source.

@@ -31,7 +31,8 @@ def changed_since_rollout(rollout: Rollout, host: Host) -> Conflict | None:
 
 def _changed(host: Host, since: datetime, own: Q, request: str) -> Conflict | None:
     others = host.operations.filter(kind__in=_CHANGES_A_HOST, created_at__gt=since).exclude(started_at=None)
-    if other := others.exclude(plan__contains={"erases": False}).exclude(own).first():
+    # There is seldom any, and the first query is much cheaper to build than the second.
+    if others.exists() and (other := others.exclude(plan__contains={"erases": False}).exclude(own).first()):
         detail = f"{host} has had a {other.kind} since the {request} was asked for, so it was left alone."
         return Conflict(detail, code="host_changed")
     return None

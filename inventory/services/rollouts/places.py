@@ -71,9 +71,9 @@ def claim(wave_id: int) -> Wait:
 
 def _candidates(pending: QuerySet[RolloutHost], free: int, places: "_Places") -> Iterator[RolloutHost]:
     """Yield the hosts to consider, in order. The first usually fill the free places, and no more are read then."""
-    after = 0
+    with_drift, after = pending.prefetch_related("host__drift"), 0
     for count in (min(free, CONSIDERED), CONSIDERED - free):
-        if count > 0 and (members := availability.with_hosts(pending.filter(pk__gt=after)[:count])):
+        if count > 0 and (members := availability.with_hosts(with_drift.filter(pk__gt=after)[:count])):
             yield from members
             after = members[-1].pk
     yield from availability.with_hosts(pending.filter(host__in=list(places.down), pk__gt=after)[:CONSIDERED])

@@ -37,8 +37,8 @@ from inventory.services.scheduling.capacity import Capacity
 # An item's host may have been forgotten since the item was read, so it is never written back.
 _OUTCOME = ("operation", "state", "error_code", "error_detail")
 _PROGRESS = ("state", "ending", "note", "counts", "progressed_at")
-# After this many operations the other batches get their turn. Each new operation wakes the dispatcher for another.
-MOST_STARTS_A_TURN = 50
+# After this many operations the feed goes on to the next batch. Each new operation wakes it for another pass.
+MOST_STARTS_A_PASS = 50
 
 
 class _Stock(NamedTuple):
@@ -101,7 +101,7 @@ def _feed(batch_id: UUID) -> Batch:
 
 def _fill(stock: _Stock) -> _Stock:
     """Start hosts while there is room, and note what the rest wait for."""
-    starts_left, waits_for, all_created = min(stock.room, MOST_STARTS_A_TURN), None, True
+    starts_left, waits_for, all_created = min(stock.room, MOST_STARTS_A_PASS), None, True
     while starts_left and stock.room and waits_for is None:
         stock, created, waits_for = _start_next(stock)
         starts_left -= created
