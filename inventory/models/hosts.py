@@ -168,7 +168,8 @@ class Host(models.Model):
             models.Index(fields=["name", "id"], name="host_by_name"),
             models.Index(fields=["state", "name"], name="host_by_state"),
             GinIndex(fields=["macs"], name="host_by_mac"),
-            GinIndex(OpClass(searchable(), "gin_trgm_ops"), name="host_by_words", fastupdate=False),
+            # Every search reads the pending list, so it has the least size, in kB. With none, a new row costs far more.
+            GinIndex(OpClass(searchable(), "gin_trgm_ops"), name="host_by_words", gin_pending_list_limit=64),
             models.Index(Upper("serial"), name="host_by_serial"),
             # Pages count hosts from this alone, and the rest hold the few that need someone or something.
             models.Index(fields=["site", "ironic", "state", "managed"], name="host_census"),

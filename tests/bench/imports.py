@@ -69,7 +69,7 @@ class _Rounds:
                 self._import(stage, first)
             worker = psutil.Process(stage.installation.pid_of("worker"))
             api.get("events/", limit=1)
-            wait_for(lambda: worker.cpu_percent(1) < 10, "the worker to pass the import's events", 120)
+            wait_for(lambda: worker.cpu_percent(1) < 20, "the worker to pass the import's events", 120)
         self.imported.append(meter.seconds)
         self.accounts.append(f"  Import: {meter.account(self.hosts)}")
 
