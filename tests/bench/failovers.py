@@ -5,11 +5,12 @@ import time
 from datetime import datetime
 
 from tests.bench.display import doing
-from tests.bench.moving_stage import MOVES_AT_ONCE, moving_fleet
+from tests.bench.machines import DEPLOYMENTS_AT_ONCE as DEFAULT_LIMIT
+from tests.bench.moving_stage import moving_fleet
 from tests.bench.results import Result
 
 # A small failover would end before so many had been asked for, so it gets fewer.
-MOST_REBOOTS, HOSTS_A_REBOOT = 7, 25
+MOST_REBOOTS, HOSTS_A_REBOOT = 7, 35
 REBOOT = {"action": "reboot"}
 
 
@@ -48,6 +49,8 @@ def _reboot_during_cold_failover(fleet):
     # A failover goes by name, so it would come to these last.
     idle_hosts, waiting_hosts = fleet.hosts[-2 * count : -count], fleet.hosts[-count:]
     with doing(work):
+        # The more moves there are at once, the longer each takes, so this has the limit that a user would have.
+        api.call("PATCH", f"ironics/ours-{fleet.target}/", {"max_operations": DEFAULT_LIMIT})
         moves, reboots = [], []
         for host in idle_hosts:
             moves.append(_milliseconds_for(api, "migrate", {"target": f"ours-{fleet.target}"}, host)[0])
@@ -55,7 +58,7 @@ def _reboot_during_cold_failover(fleet):
         failover = fleet.failover_at_its_fence()
         began = fleet.lab.mark()
         fleet.confirm(failover)
-        fleet.wait_until_moved(len(idle_hosts) + MOVES_AT_ONCE)
+        fleet.wait_until_moved(len(idle_hosts) + DEFAULT_LIMIT)
         meanwhile, accepted = zip(
             *(_milliseconds_for(api, "power", REBOOT, host) for host in waiting_hosts), strict=True
         )

@@ -21,6 +21,7 @@ class Threads:
     def __init__(self) -> None:
         self._database = ThreadPoolExecutor(DATABASE_THREADS, "database")
         self._ironics: dict[int | None, ThreadPoolExecutor] = {}
+        self._recoveries: dict[int | None, ThreadPoolExecutor] = {}
         self._servers: dict[str, ThreadPoolExecutor] = {}
 
     async def on_database(self, work: Callable[..., T], *arguments: Any) -> T:
@@ -31,6 +32,12 @@ class Threads:
             self._ironics[ironic_id] = ThreadPoolExecutor(THREADS_PER_IRONIC, f"ironic-{ironic_id}")
         return await _run(self._ironics[ironic_id], work, arguments)
 
+    async def on_recovery(self, ironic_id: int | None, work: Callable[..., T], *arguments: Any) -> T:
+        """Call an Ironic for a failover or a recovery, whose moves neither wait for other work nor hold it up."""
+        if ironic_id not in self._recoveries:
+            self._recoveries[ironic_id] = ThreadPoolExecutor(THREADS_PER_IRONIC, f"recovery-{ironic_id}")
+        return await _run(self._recoveries[ironic_id], work, arguments)
+
     async def on_server(self, name: str, work: Callable[..., T], *arguments: Any) -> T:
         """Call another server that may hang, such as a cluster's API server, on threads that only it uses."""
         if name not in self._servers:
@@ -38,7 +45,7 @@ class Threads:
         return await _run(self._servers[name], work, arguments)
 
     def close(self) -> None:
-        for pool in (self._database, *self._ironics.values(), *self._servers.values()):
+        for pool in (self._database, *self._ironics.values(), *self._recoveries.values(), *self._servers.values()):
             pool.shutdown(wait=False, cancel_futures=True)
 
 

@@ -43,6 +43,8 @@ class Timings:
     # A step starts from what the step before it has just read, unless it has had to wait this long for a thread.
     just_read: float = 0.5
     batch_poll: float = 0.5
+    # For this long after its start, a failover's move that a request waits for has priority over the other moves.
+    requested_move_priority: float = 15
     # How long a call whose answer was lost may take to show on the node, once Ironic answers again.
     unanswered_call: float = 10
     # How long after it was sent such a call may still reach a conductor. It exceeds the client's timeout for the call.
