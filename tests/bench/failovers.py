@@ -33,7 +33,10 @@ def _warm(fleet, hosts, rounds):
             fleet.keep_warm_copies()
         fleet.fail_over(ours, script)
 
-    return fleet.compare(f"Fail over {hosts:,} hosts, warm", take_turns, rounds, at_most=0.5)
+    before = fleet.switched_in_bulk()
+    result = fleet.compare(f"Fail over {hosts:,} hosts, warm", take_turns, rounds, at_most=0.5)
+    result.conditions["every copy used"] = fleet.switched_in_bulk() - before == hosts * rounds
+    return result
 
 
 def _milliseconds_for(api, kind, params, host):

@@ -1,6 +1,7 @@
 """Running machines that Ironyard and a script each move between two Ironics of their own."""
 
-from inventory.models import Host, Tombstone
+from inventory.models import Host, Operation, Tombstone
+from inventory.policy.moves.bulk_switch import SWITCHED_BY
 from inventory.policy.moves.warm_copies import current_copies
 from tests.bench import cloning
 from tests.bench.baselines import moving
@@ -104,6 +105,9 @@ class MovingFleet:
         )
         with doing(f"Waiting for {len(self.hosts):,} current copies"):
             wait_patiently(lambda: current_copies().count() == len(self.hosts), "a current copy of each host")
+
+    def switched_in_bulk(self):
+        return Operation.objects.filter(plan__has_key=SWITCHED_BY, state="succeeded").count()
 
     def wait_until_moved(self, count):
         moved = Host.objects.filter(ironic__name=f"ours-{self.target}", operation=None)
