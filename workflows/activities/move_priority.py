@@ -24,7 +24,7 @@ class MovePriority:
         self._threads = threads
         # The attempts of the moves that requests wait for, while they run in this worker.
         self._requested: set[Attempt] = set()
-        self._turns: defaultdict[int | None, asyncio.Semaphore] = defaultdict(
+        self._permits: defaultdict[int | None, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(THREADS_WHILE_YIELDING)
         )
 
@@ -40,21 +40,21 @@ class MovePriority:
         if attempt.has_priority_until > time.monotonic():
             self._requested.add(attempt)
         elif attempt.is_recovery_move:
-            async with self._turn(attempt.target_id):
+            async with self._yielding(attempt.target_id):
                 return await self._threads.on_recovery(attempt.ironic_id, work, attempt)
         return await self._threads.on_ironic(attempt.ironic_id, work, attempt)
 
     @asynccontextmanager
-    async def _turn(self, target_id: int | None) -> AsyncIterator[None]:
-        """Wait for a turn while a requested move has priority, but no longer, even if the turns' holders hang."""
+    async def _yielding(self, target_id: int | None) -> AsyncIterator[None]:
+        """Wait for a permit while a requested move has priority, but no longer, even if the permits' holders hang."""
         ends = [each.has_priority_until for each in self._requested if each.target_id == target_id]
-        has_turn, left = False, max(ends, default=0) - time.monotonic()
+        has_permit, left = False, max(ends, default=0) - time.monotonic()
         if ends and left > 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(left):
-                    has_turn = await self._turns[target_id].acquire()
+                    has_permit = await self._permits[target_id].acquire()
         try:
             yield
         finally:
-            if has_turn:
-                self._turns[target_id].release()
+            if has_permit:
+                self._permits[target_id].release()
