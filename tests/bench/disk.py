@@ -32,11 +32,14 @@ class _Disk:
         """Live data only. In use, autovacuum frees the dead rows' space for new rows."""
         self.database.execute("VACUUM FULL")
         sizes = Counter(dict(self.database.execute(_TABLES)))
+        return Counter(postgres=sizes.total(), events=sizes["inventory_event"])
+
+    def of_temporal(self):
         with closing(sqlite3.connect(f"file:{self.temporal}?mode=ro", uri=True)) as store:
             pages, free, size = (
                 store.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
             )
-        return Counter(postgres=sizes.total(), events=sizes["inventory_event"], temporal=(pages - free) * size)
+        return (pages - free) * size
 
     def growth(self, work):
         """In bytes, with the events that the work wrote."""
@@ -80,24 +83,26 @@ def disk(size):
         }
         with psycopg.connect(host=socket, user=NAME, dbname=NAME, autocommit=True) as database:
             meter = _Disk(stage, database)
+            temporal_before = meter.of_temporal()
             for name, work in works.items():
                 grown, events = meter.growth(work)
                 kb = {part: amount / 1000 / len(hosts) for part, amount in grown.items()}
                 remark = (
                     f"  {len(events) / len(hosts):.0f} events. In all: PostgreSQL {kb['postgres']:.1f} kB, "
-                    f"its WAL {kb['wal']:.0f} kB, Temporal {kb['temporal']:.0f} kB"
+                    f"its WAL {kb['wal']:.0f} kB"
                 )
                 yield Result(f"Disk for the events of {name}", kb["events"], kb["json"], "kB", remark=remark)
             # The first sweeps after a move record the hosts' health.
             time.sleep(size.idle_seconds / 2)
             grown, events = meter.growth(lambda: time.sleep(size.idle_seconds))
-            before = meter.database.execute("SELECT pg_database_size(current_database())").fetchone()[0] / 1000
+            temporal = (meter.of_temporal() - temporal_before) / 1000 / len(api.all("operations/"))
+            after = meter.database.execute("SELECT pg_database_size(current_database())").fetchone()[0] / 1000
             yield Result(
                 f"The database after {size.idle_seconds} s with no work",
-                before,
-                before - grown["postgres"] / 1000,
+                after,
+                after - grown["postgres"] / 1000,
                 "kB",
                 at_most=1,
                 conditions={"no event": not events},
-                remark=f"  Its WAL {grown['wal'] / 1000:.0f} kB, Temporal {grown['temporal'] / 1000:.0f} kB",
+                remark=f"  Its WAL {grown['wal'] / 1000:.0f} kB. Temporal keeps {temporal:.0f} kB an operation",
             )

@@ -14,15 +14,18 @@ from tests.support.installation import IRONYARD, run_ironyard, user_environment
 READ_BACK = """
 import json
 from django.apps import apps
-from inventory import events
-from inventory.models import Cluster, Host, Operation
+from inventory import events, models
+from inventory.models import Cluster, Host
 from inventory.services.backup.keys import move_to_first_key
 host = Host.objects.get(name="running")
+shown = "Site Ironic Host Operation Batch Rollout Profile Network Allocation Resource NetBoxSource Webhook".split()
+for name in shown:
+    events.serialize_all(list(getattr(models, name).objects.all()))
 print(json.dumps({
     "rows": {model._meta.db_table: model.objects.count() for model in apps.get_models()},
     "host": [host.bmc_password, events.serialize(host)["state"]],
     "cluster": len(events.serialize(Cluster.objects.get())["machines"]),
-    "operations": list(Operation.objects.values_list("kind", "state", "error_code")),
+    "operations": list(host.operations.values_list("kind", "state", "error_code")),
     "unreadable": move_to_first_key().unreadable,
 }))
 """

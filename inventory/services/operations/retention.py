@@ -44,7 +44,7 @@ def drop_old_operations(after: Position) -> Position | None:
     cutoff = timezone.now() - timedelta(days=min(settings.OPERATION_RETENTION_DAYS, _A_CENTURY))
     if _drop_one_request(cutoff) or not try_hold_until_commit(Lock.RETENTION):
         return after
-    cutoff = min([cutoff, *_starts_of_work_that_looks_back()])
+    cutoff = min([cutoff, *_starts_of_dependent_work()])
     old = Operation.objects.filter(created_at__range=(after.created_at, cutoff))
     old = old.exclude(created_at=after.created_at, pk__lte=after.pk).order_by("created_at", "pk")
     if not (page := [Position(*row) for row in old.values_list("created_at", "pk")[:PAGE_SIZE]]):
@@ -66,7 +66,7 @@ def _drop_one_request(cutoff: datetime) -> bool:
     return False
 
 
-def _starts_of_work_that_looks_back() -> list[datetime]:
+def _starts_of_dependent_work() -> list[datetime]:
     """Return the times since which work that is open, or can be retried, must know what happened to its hosts."""
     work = (
         Batch.objects.filter(_STANDS_ALONE),
