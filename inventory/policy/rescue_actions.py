@@ -3,6 +3,7 @@
 from inventory.base.errors import Conflict
 from inventory.models import Host, HostState
 from inventory.models.hosts import RESCUE_STATES
+from inventory.policy.address_spaces import bmc_call_refusal
 from inventory.policy.kinds import Action, Lane, Params, Request
 from inventory.policy.steps import HOUR, MINUTE, StepDefinition
 from inventory.serializers import params, rescue_params
@@ -60,7 +61,7 @@ def _out_of_band_refusal(host: Host) -> Conflict | None:
             f"The BMC of {host} is reached by IPMI, which does not list the hardware. Give it a Redfish address.",
             code="bmc_unsupported",
         )
-    return None
+    return bmc_call_refusal(host)
 
 
 def _plan_boot(request: Request) -> tuple[str, ...]:

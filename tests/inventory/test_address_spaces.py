@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from inventory.base.errors import Conflict, Forbidden, InvalidInput
+from inventory.base.errors import Conflict, Forbidden, InvalidInput, OperationFailed
 from inventory.models import Host, Ironic, Operation, Role, Site
 from inventory.policy.access import SYSTEM, Actor
 from inventory.policy.address_spaces import bmc_call_refusal, hosts_sharing_bmc, share_a_bmc
@@ -21,6 +21,8 @@ from inventory.services.sites import edit_site
 from tests.support.builders.agent_reports import discover, mac, report
 from tests.support.builders.by_hand import fresh
 from tests.support.builders.restored import node_of
+from tests.support.stepping import poll
+from workflows.steps import out_of_band
 
 AMS, FRA = "socks5h://127.0.0.1:1", "socks5h://127.0.0.1:2"
 URL, BMC = "http://10.0.0.2:6385", "redfish://10.0.0.9/redfish/v1/Systems/1"
@@ -221,3 +223,18 @@ def test_a_former_host_is_recognised_by_its_bmc_address_only_where_that_means_th
     proxy("ams", AMS)
 
     assert possible_duplicates(fresh(found)) == [] and Ironic.objects.get().former_urls == []
+
+
+def test_hardware_is_not_read_from_an_address_at_which_another_machine_may_answer(records, monkeypatch):
+    monkeypatch.setattr(out_of_band, "HardwareReader", lambda host: pytest.fail("The BMC was called."))
+    ironic = records.ironic("ams-1")
+    begun, other = (records.host(name, state="provisioned", ironic=ironic) for name in ("begun", "other"))
+    operation = records.request("inspect_out_of_band", begun)
+    admit_queued()
+
+    proxy("ams", AMS)
+
+    with pytest.raises(OperationFailed, match="another machine may answer"):
+        poll(operation, "read_bmc_hardware")
+    with pytest.raises(Conflict, match="another machine may answer"):
+        records.request("inspect_out_of_band", other)

@@ -53,7 +53,9 @@ def add_people_and_integrations(records):
     user_accounts.create_token(SYSTEM, {"user": "olga", "name": "ci"})
     discovery_rules.create_rule(SYSTEM, {"name": "all", "site": "ams", "bmc_username": "u", "bmc_password": "p"})
     endpoints.send_test(SYSTEM, endpoints.create_webhook(SYSTEM, {"name": "on-call", "url": NOWHERE}).name)
-    sources.create_source(SYSTEM, {"name": "dcim", "site": "ams", "url": NOWHERE, "token": "marker-token", "filter": "role=server"})
+    sources.create_source(
+        SYSTEM, {"name": "dcim", "site": "ams", "url": NOWHERE, "token": "marker-token", "filter": "role=server"}
+    )
     syncs.request_sync(SYSTEM, {"source": "dcim"})
 
 

@@ -2,6 +2,7 @@
 
 from inventory.base.errors import OperationFailed
 from inventory.machine.hardware import normal_hardware
+from inventory.policy.address_spaces import bmc_call_refusal
 from inventory.services.hosts.bmc_credentials import password_in_doubt
 from inventory.services.hosts.out_of_band import store_bmc_hardware
 from inventory.services.operations import progress
@@ -13,6 +14,8 @@ from workflows.steps.step_run import Pending, StepRun
 
 @runs_step("read_bmc_hardware")
 def read_bmc_hardware(run: StepRun) -> str:
+    if refused := bmc_call_refusal(run.host):
+        raise OperationFailed(refused.detail, code=refused.code)
     if password_in_doubt(run.host):
         raise Pending("A change of the BMC's password has yet to be settled.", seconds=run.timings.bmc_retry)
     try:
