@@ -133,8 +133,8 @@ def _counted(hosts: CountableHosts, *, with_differences: bool) -> list[ModelComp
         if with_differences and choice.compliance == Compliance.DIFFERS:
             differing[key].append((firmware, *compared, count))
     registry = cache(stored_registry)
-    for key, readings in differing.items():
-        rows[key].differences = _differences(key[-1], readings, registry)
+    for its_key, readings in differing.items():
+        rows[its_key].differences = _differences(its_key[-1], readings, registry)
     return sorted(
         rows.values(),
         key=lambda row: (not row.model, row.manufacturer or "", row.model or "", row.profile is None, str(row.profile)),

@@ -107,8 +107,8 @@ class CountableHosts:
         if read is None or changed[MOST_CHANGES:].exists():
             times = [Min(OLDEST_READING)] if with_times else []
             totals = {f"total_{place}": total for place, total in enumerate([Count("*"), *times])}
-            rows, width = hosts.values_list(*columns).annotate(**totals), len(columns)
-            return [Group(row[:width], row[width], row[-1] if with_times else None) for row in rows]
+            totalled, width = hosts.values_list(*columns).annotate(**totals), len(columns)
+            return [Group(row[:width], row[width], row[-1] if with_times else None) for row in totalled]
         time = OLDEST_READING if with_times else Cast(Value(None), DateTimeField())
         queries = {
             "changed": changed,
