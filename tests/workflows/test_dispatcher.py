@@ -102,3 +102,11 @@ def test_one_worker_waits_for_each_workflow_and_another_takes_over_from_it(two_w
     two_workers[0].stop()
     asyncio.run(terminate_all())
     wait_for(lambda: Operation.objects.filter(error_code="terminated", state="failed").count() == len(ids))
+
+
+@pytest.mark.timings(dispatcher_sweep=600, rollout_poll=600)
+def test_a_rollout_goes_from_host_to_host_on_notifications_alone(rolling):
+    rollout = rolling.start(rolling.hosts("a1", "a2", "a3"), canary=0)
+
+    rolling.reaches(rollout, "succeeded")
+    assert rolling.rebooted == ["a1", "a2", "a3"]
