@@ -85,6 +85,7 @@ class Dispatcher:
         self._workers, self._workers_read = {self.worker_id}, float("-inf")
         # Signals follow admission, so that a confirmed operation that gets its slot at once needs only one.
         self._admitted, self._forwarder = asyncio.Event(), SignalForwarder(threads, timings)
+        self._nothing_urgent = asyncio.Event()
         self._temporal_seen = float("-inf")
         self._threads, self._timings, self._on_cancel = threads, timings, on_cancel
         self._following: dict[str, asyncio.Task[None]] = {}
@@ -142,7 +143,12 @@ class Dispatcher:
         await self._threads.on_database(feed_recoveries)
 
     async def _feed(self) -> None:
-        batches = await self._threads.on_database(feed_routine_batches)
+        # All operations share the worker's CPU, so each host that a batch starts would slow an urgent request.
+        # A pass that has waited in vain is not cut short, so that no stream of requests can starve the batches.
+        overdue = not await _is_set_within(self._nothing_urgent, self._timings.urgent_request)
+        batches = await self._threads.on_database(
+            feed_routine_batches, lambda: overdue or self._nothing_urgent.is_set()
+        )
         # A rollout follows the items of its batches, which this worker's feed or another's has brought up to date.
         before, self._waves = self._waves, [news_for_rollout(batch) for batch in batches if batch.wave_id]
         if self._waves != before:
@@ -152,7 +158,11 @@ class Dispatcher:
         await self._threads.on_database(advance_intakes)
 
     async def _admit(self) -> None:
-        operations = await self._threads.on_database(watched_operations)
+        operations = await self._threads.on_database(watched_operations, self._timings.urgent_request)
+        if any(each.urgent for each in operations):
+            self._nothing_urgent.clear()
+        else:
+            self._nothing_urgent.set()
         if any(each.state == OperationState.QUEUED for each in operations):
             operations = await self._threads.on_database(_admit_queued, await self._temporal_obstacle())
         if any(each.suspended_in for each in operations):

@@ -117,3 +117,15 @@ def test_the_feed_reads_only_the_drained_hosts_of_a_large_wave(records):
         one_pass()
 
     assert open_operations() == {hosts[-1].name: "running"}
+
+
+def test_only_a_single_request_is_urgent_and_a_pass_that_it_cuts_short_starts_one_host(records):
+    single, *others = fleet_with_history(records.ironic("ams-1"), 4)
+    maintenance_of(others, concurrency=10)
+    request = records.request("maintenance", single, on=True)
+
+    batch_feed.feed_routine_batches(may_go_on=lambda: False)
+
+    assert set(open_operations()) == {"h0000", "h0001"}
+    assert [each.id for each in watched_operations(urgent_seconds=600) if each.urgent] == [request.pk]
+    assert not any(each.urgent for each in watched_operations(urgent_seconds=0))

@@ -13,6 +13,7 @@ SHORT = Timings(
     activity_heartbeat=0.5,
     heartbeat_throttle=0.5,
     dispatcher_sweep=0.5,
+    urgent_request=0.1,
     retry_pauses=(0.1,),
     database_retry=0.2,
     busy_retry=0.1,

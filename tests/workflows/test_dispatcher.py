@@ -10,6 +10,8 @@ from temporalio.client import Client, WorkflowHandle
 
 from inventory.base.locks import Lock
 from inventory.models import Operation
+from inventory.policy.access import SYSTEM
+from inventory.services.batches.batch_requests import request_batch
 from inventory.services.workers import live_workers
 from tests.support.builders.records import Records
 from tests.support.fleet import WorkerThread
@@ -110,3 +112,30 @@ def test_a_rollout_goes_from_host_to_host_on_notifications_alone(rolling):
 
     rolling.reaches(rollout, "succeeded")
     assert rolling.rebooted == ["a1", "a2", "a3"]
+
+
+@pytest.mark.timings(urgent_request=600)
+def test_a_batch_starts_no_host_while_a_single_reboot_is_urgent(rolling):
+    single, other = rolling.hosts("a1", "a2")
+    rolling.held.add("a1")
+    reboot = rolling.scripted.records.request("power", single, action="reboot")
+    wait_for(lambda: rolling.polls["a1"] > 2)
+    request_batch(SYSTEM, {"kind": "power", "params": {"action": "reboot"}, "hosts": [str(other.pk)]})
+    polls = rolling.polls["a1"]
+    wait_for(lambda: rolling.polls["a1"] > polls + 5)
+    rolling.held.clear()
+
+    wait_for(lambda: rolling.rebooted == ["a1", "a2"])
+    assert other.operations.get().created_at > rolling.scripted.reaches(reboot, "succeeded").finished_at
+
+
+def test_rule_7_requests_that_are_always_urgent_do_not_starve_a_batch(rolling, monkeypatch):
+    real = dispatcher.watched_operations
+    monkeypatch.setattr(dispatcher, "watched_operations", lambda *_: real(600))
+    single, *others = rolling.hosts("a1", "a2", "a3")
+    rolling.held.add("a1")
+    rolling.scripted.records.request("power", single, action="reboot")
+    wait_for(lambda: rolling.polls["a1"])
+
+    request_batch(SYSTEM, {"kind": "power", "params": {"action": "reboot"}, "hosts": [str(each.pk) for each in others]})
+    wait_for(lambda: sorted(rolling.rebooted) == ["a2", "a3"])

@@ -26,6 +26,8 @@ class Timings:
     # Each heartbeat that is sent is a write in Temporal, and its answer brings any cancellation to the activity.
     heartbeat_throttle: float = 5
     dispatcher_sweep: float = 2
+    # A single quick request is urgent for this long. The feed of routine batches waits at most as long for it to end.
+    urgent_request: float = 1
     # A signal is sent again after this long if the workflow has not resumed.
     signal_resend: float = 30
 

@@ -1,5 +1,6 @@
 """Moves batches on: notes what has ended, and creates an operation whenever the batch and an Ironic have room."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
@@ -65,32 +66,36 @@ class _Try(NamedTuple):
     waits_for: str | None = None
 
 
+def _always() -> bool:
+    return True
+
+
 def feed_batches() -> None:
     feed_recoveries()
     feed_routine_batches()
 
 
 def feed_recoveries() -> None:
-    _feed_each(batch_queries.open_batches(recoveries=True))
+    _feed_each(batch_queries.open_batches(recoveries=True), _always)
 
 
-def feed_routine_batches() -> list[Batch]:
-    """Return the batches that were open, as they stand afterwards."""
-    return _feed_each(batch_queries.open_batches(recoveries=False))
+def feed_routine_batches(may_go_on: Callable[[], bool] = _always) -> list[Batch]:
+    """Return the batches that were open, as they stand afterwards. Each starts a second host only if `may_go_on`."""
+    return _feed_each(batch_queries.open_batches(recoveries=False), may_go_on)
 
 
-def _feed_each(batch_ids: list[UUID]) -> list[Batch]:
+def _feed_each(batch_ids: list[UUID], may_go_on: Callable[[], bool]) -> list[Batch]:
     fed = []
     for batch_id in batch_ids:
         with isolated(f"Batch {batch_id}"):
-            fed.append(_feed(batch_id))
+            fed.append(_feed(batch_id, may_go_on))
     return fed
 
 
-def _feed(batch_id: UUID) -> Batch:
+def _feed(batch_id: UUID, may_go_on: Callable[[], bool]) -> Batch:
     stock = _take_stock(batch_id)
     if stock.room:
-        stock = _fill(stock)
+        stock = _fill(stock, may_go_on)
     batch = stock.batch
     if batch.is_open and batch.ending == OperationState.CANCELLED:
         _cancel_open_operations(batch)
@@ -99,13 +104,15 @@ def _feed(batch_id: UUID) -> Batch:
     return batch
 
 
-def _fill(stock: _Stock) -> _Stock:
+def _fill(stock: _Stock, may_go_on: Callable[[], bool]) -> _Stock:
     """Start hosts while there is room, and note what the rest wait for."""
     starts_left, waits_for, all_created = min(stock.room, MOST_STARTS_A_PASS), None, True
     while starts_left and stock.room and waits_for is None:
         stock, created, waits_for = _start_next(stock)
         starts_left -= created
         all_created &= created or waits_for is not None
+        if created and not may_go_on():
+            break
     # A host that ended with no operation may have been the last, or one failure too many.
     if all_created and stock.batch.note == (waits_for or ""):
         return stock
