@@ -2,7 +2,7 @@
 
 from inventory.base.errors import Conflict, IronyardError
 from inventory.models import OPEN_STATES, Drift, DriftKind, Host, Ironic, Operation, Role, drift_of
-from inventory.nodes.node_fields import HELD, MOVING
+from inventory.nodes.node_fields import HELD, MOVING, WARM_COPY
 from inventory.policy.access import Actor
 from inventory.policy.action_rows import DISCOVERED, FAILED
 from inventory.policy.actions import ACTIONS, RECOVERY_MOVES
@@ -82,7 +82,9 @@ def _busy(action: Action, host: Host) -> Conflict | None:
 
 def overrides_maintenance(action: Action, params: Params, reason: str) -> bool:
     """Return whether the request goes ahead in maintenance. That which keeps a second Ironic off the machine holds."""
-    return bool(params.get(IN_MAINTENANCE)) and reason not in (HELD, MOVING) and action.accepts(IN_MAINTENANCE)
+    return (
+        bool(params.get(IN_MAINTENANCE)) and reason not in (HELD, MOVING, WARM_COPY) and action.accepts(IN_MAINTENANCE)
+    )
 
 
 def rescue_refusal(action: Action, host: Host) -> Conflict:

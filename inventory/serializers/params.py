@@ -8,7 +8,7 @@ from rest_framework import serializers
 
 from inventory.base.encryption import MASK
 from inventory.models import EraseMethod, Image, ImageFormat, Ironic
-from inventory.nodes.node_fields import CHANGING_DRIVER, CHANGING_PASSWORD, HELD, MOVING
+from inventory.nodes.node_fields import CHANGING_DRIVER, CHANGING_PASSWORD, HELD, MOVING, WARM_COPY
 from inventory.serializers.base import ByName, SecretField, StrictSerializer
 from inventory.serializers.host_references import HostName, HostReference
 from inventory.serializers.hosts import BootModeField, RootDeviceField
@@ -176,7 +176,7 @@ class MaintenanceParams(QuorumParams):
     reason = serializers.CharField(max_length=1000, required=False, allow_blank=True)
 
     def validate_reason(self, reason: str) -> str:
-        if reason in (MOVING, CHANGING_DRIVER, CHANGING_PASSWORD, HELD):
+        if reason in (MOVING, CHANGING_DRIVER, CHANGING_PASSWORD, HELD, WARM_COPY):
             raise serializers.ValidationError("Ironyard lifts maintenance with this reason by itself. Give another.")
         return reason
 

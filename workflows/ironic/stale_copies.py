@@ -3,6 +3,7 @@
 from inventory.models import DriftKind, Host, Tombstone, drift_of
 from inventory.nodes.instance_claims import is_foreign
 from inventory.nodes.node_fields import STALE_COPY, Node, is_fenced, is_stamped, stamp_of
+from inventory.policy.moves.warm_copies import is_marked_as_copy
 from inventory.services.hosts.ownership import clear_tombstone, record_fenced
 from workflows.ironic.client import IronicClient, changes
 from workflows.ironic.errors import IronicError, Refused
@@ -80,4 +81,6 @@ def _can_do_without(tombstone: Tombstone) -> bool:
         newer = IronicClient(host.ironic, timeout=OWNER_TIMEOUT).find_node(tombstone.node_uuid)
     except IronicError:
         return False
-    return newer is not None and host.epoch != tombstone.epoch and is_stamped(newer, host.pk, host.epoch)
+    if newer is None or is_marked_as_copy(newer):
+        return False
+    return host.epoch != tombstone.epoch and is_stamped(newer, host.pk, host.epoch)

@@ -6,20 +6,22 @@ from functools import cache
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from inventory.base.errors import IronyardError, OperationOver
+from inventory.base.errors import IronyardError, OperationOver, WrongKey
 from inventory.base.row_locks import try_lock_host
 from inventory.models import OPEN_STATES, DriftKind, Host, Ironic, IronicStatus, Operation, OperationState, Tombstone
 from inventory.models.hosts import EDITED
 from inventory.nodes import node_states
 from inventory.nodes.leftovers import leftovers
-from inventory.nodes.node_fields import HELD, MOVING, Node, in_maintenance_for, is_stamped, tampering
+from inventory.nodes.node_fields import HELD, MOVING, WARM_COPY, Node, in_maintenance_for, is_stamped, tampering
 from inventory.policy.actions import kinds_where
 from inventory.policy.bmc_advice import ipmi_advice
+from inventory.policy.drift import node_agrees
 from inventory.policy.moves.bmc_fencing import open_bmc_failovers
 from inventory.policy.restore_pause import is_paused, uncompared_ironics
 from inventory.services.hosts.host_records import BMC_FAILED, EDIT_REFUSED, record_edit_outcome
 from inventory.services.hosts.ownership import open_tombstones
 from workflows.ironic.client import IronicClient, changes
+from workflows.ironic.copy_takeover import complete_if_copy
 from workflows.ironic.errors import Busy, IronicError, Refused, Unavailable
 from workflows.ironic.node_settings import push_settings
 from workflows.ironic.stale_copies import fence_stale_copy, needs_fencing, remove_stale_copy
@@ -46,7 +48,8 @@ def _hosts_to_release() -> QuerySet[Host]:
     """Return hosts held after a passive failover or an interrupted move, on which no other node can act now."""
     dangerous = Tombstone.objects.filter(cleared_at=None, fenced_at=None, abandoned=False)
     alone = _idle_hosts().exclude(pk__in=dangerous.values("host_id")).exclude(drift__kind=DriftKind.DUPLICATE)
-    return alone.filter(maintenance=True, maintenance_reason__in=(HELD, MOVING))
+    held = alone.filter(maintenance=True, maintenance_reason__in=(HELD, MOVING, WARM_COPY))
+    return held.exclude(maintenance_reason=WARM_COPY, drift__kind=DriftKind.CHANGED)
 
 
 def _hosts_with_leftovers() -> QuerySet[Host]:
@@ -136,8 +139,14 @@ def _client_for(ironic: Ironic, host: Host) -> IronicClient:
 
 def _release(ironic: Ironic, host: Host) -> None:
     client = _client_for(ironic, host)
-    with suppress(Busy, Refused, OperationOver):
+    # A copy that cannot be completed gets its error as a refused edit.
+    with suppress(Busy, Refused, OperationOver, WrongKey):
         if (node := client.find_node(str(host.node_uuid))) and in_maintenance_for(node, host.maintenance_reason):
+            if host.maintenance_reason == WARM_COPY:
+                # A restored database can bring back a copy from before the host's last operations.
+                if not is_stamped(node, host.pk, host.epoch) or not node_agrees(host.state, node["provision_state"]):
+                    return
+                complete_if_copy(client, host, node)
             client.clear_maintenance(node)
 
 
@@ -154,6 +163,7 @@ def _pass_on_edits(ironic: Ironic, host: Host) -> None:
     client = _client_for(ironic, host)
     try:
         if node := client.find_node(str(host.node_uuid)):
+            node = complete_if_copy(client, host, node)
             if sign := tampering(node, host):
                 raise IronyardError(f"Its node {sign}.")
             node = push_settings(client, host, node)

@@ -21,6 +21,7 @@ from workflows.ironic.client import HEALTH_API, IronicClient
 from workflows.ironic.errors import IronicError, KeystoneUnavailable, NoLink, Refused, Unavailable
 from workflows.ironic.transport import transport_for
 from workflows.observer.discovered_nodes import DiscoveredNodes
+from workflows.observer.switched_nodes import newly_synced, schedule_repairs
 
 LISTED_FIELDS = (
     "uuid",
@@ -101,6 +102,8 @@ class Sweeper:
             withdraw_failover(ironic)
             self._power.record(listing)
             self._copies.record(listing)
+            if listing.whole_is_fresh:
+                schedule_repairs(listing)
             record_listing(listing)
             if listing.whole_is_fresh:
                 compare_after_restore(listing)
@@ -119,7 +122,7 @@ class Sweeper:
             fields = [*LISTED_FIELDS, *(["health"] if client.version >= HEALTH_API else [])]
             listing.nodes = client.nodes((*fields, *([POWER_CHANGE_FIELD] if self._power.old_owners else [])))
             self._copies.set_aside(listing, whole=False)
-            if not self._new_nodes_in(listing):
+            if not self._new_nodes_in(listing) and not newly_synced(listing):
                 listing.whole = self._unlisted_nodes
                 return True
         return False

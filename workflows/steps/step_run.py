@@ -22,6 +22,7 @@ from inventory.services.hosts.snapshots import snapshot_of
 from inventory.services.operations import progress
 from inventory.services.operations.operation_queries import read_operation, step_of
 from workflows.ironic.client import IronicClient, Json, changes
+from workflows.ironic.copy_takeover import complete_if_copy
 from workflows.ironic.errors import IronicError, ServerError, Unavailable, conductor_stopped
 from workflows.ironic.node_settings import push_settings, require_ours
 from workflows.steps.attempt import Attempt
@@ -172,6 +173,7 @@ class StepRun:
         return self.saw(self.client.patch_node(node, changes(node, wanted)))
 
     def push_settings(self, node: Node, *, end_maintenance: bool = False) -> Node:
+        node = complete_if_copy(self.client, self.host, node)
         return self.saw(push_settings(self.client, self.host, node, end_maintenance=end_maintenance))
 
     def remember(self, node: Node) -> None:

@@ -56,6 +56,11 @@ def is_marked_as_copy(node: Node) -> bool:
     return bool(stamp_of(node).get(COPY_MARK))
 
 
+def is_unfinished_copy(node: Node, host_id: object, epoch: int) -> bool:
+    """Return whether the node is the host's own at this epoch, and has yet to get what a copy is built without."""
+    return is_marked_as_copy(node) and is_stamped(node, host_id, epoch)
+
+
 def is_node_of(copy: WarmCopy, node: Node) -> bool:
     return node["uuid"] == str(copy.node_uuid) and is_stamped(node, copy.host_id, copy.epoch)
 

@@ -11,6 +11,7 @@ from inventory.nodes.automated_clean import without_override
 from inventory.nodes.node_secrets import secret_fields
 from inventory.nodes.replaced_macs import parts_after
 from inventory.policy.moves import portability
+from inventory.policy.moves.warm_copies import is_marked_as_copy
 
 Json = dict[str, Any]
 
@@ -77,7 +78,12 @@ def snapshot_of(host: Host) -> Json:
 
 
 def store_snapshot(host: Host, parts: Json) -> None:
-    """Store `parts`: the node, and optionally its ports and other records. The caller locks and saves the host."""
+    """Store `parts`: the node, and optionally its ports and other records. The caller locks and saves the host.
+
+    A node that is still a warm copy is not stored, since the snapshot has what the copy lacks.
+    """
+    if is_marked_as_copy(parts["node"]):
+        return
     archive = _archive_of(host) or HostArchive(host=host)
     snapshot = parts_after(archive.snapshot | trimmed(parts), host.replaced_macs, host.boot_mac)
     if not snapshot["node"]["instance_uuid"]:

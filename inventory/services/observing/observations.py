@@ -19,10 +19,19 @@ from inventory.nodes import node_states
 from inventory.nodes.boot_modes import boot_mode_drift
 from inventory.nodes.instance_claims import describe_foreign_claim, is_foreign
 from inventory.nodes.leftovers import leftovers
-from inventory.nodes.node_fields import Node, is_stamped, maintenance_fields, observed_fields, tampering
+from inventory.nodes.node_fields import (
+    WARM_COPY,
+    Node,
+    in_maintenance_for,
+    is_stamped,
+    maintenance_fields,
+    observed_fields,
+    tampering,
+)
 from inventory.nodes.node_secrets import secret_fields
 from inventory.policy.access import SYSTEM
 from inventory.policy.drift import node_agrees
+from inventory.policy.moves.warm_copies import is_unfinished_copy
 from inventory.services.discovery.discovered_hosts import take_in
 from inventory.services.discovery.watched_hosts import DriftFinding, WholeNode, refresh_watched, watch_new_nodes
 from inventory.services.hosts.health import note_health
@@ -137,7 +146,8 @@ def record_listing(listing: Listing) -> None:
 
 def _news(host: dict[str, Any], node: Node) -> dict[str, Any]:
     values = observed_fields(node)
-    if not host["operation"]:
+    # A copy's maintenance is lifted once the copy is complete, so it must not replace the host's own.
+    if not host["operation"] and not (host["maintenance"] and in_maintenance_for(node, WARM_COPY)):
         values |= maintenance_fields(node)
     if not host["managed"]:
         values["state"] = node_states.watched_state(node["provision_state"], host["state"])
@@ -206,6 +216,8 @@ def _fingerprint(whole: WholeNode, *records: str | None) -> int:
 def _study(listing: Listing, host: Host, digest: str | None) -> bool:
     """Compare a host with its whole node, and return whether there was nothing to report or to store."""
     whole = listing.whole[uuid := str(host.node_uuid)]
+    if is_unfinished_copy(whole.node, host.pk, host.epoch):
+        return False
     # Any other finding takes its place.
     if detail := boot_mode_drift(host, whole.node):
         finding = DriftFinding(DriftKind.BOOT_MODE, host.pk, detail)
