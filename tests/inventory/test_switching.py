@@ -1,5 +1,7 @@
 """Which hosts a failover switches in bulk, and what it records of them."""
 
+import json
+
 import pytest
 
 from inventory.base.errors import OperationOver
@@ -15,8 +17,11 @@ from inventory.services.operations.cancel import cancel_operation
 from inventory.services.scheduling import switching
 from tests.support.builders.by_hand import dispatch, fresh, open_operations, run_steps
 from tests.support.builders.warm import copy_node, copy_row
-from tests.support.stepping import poll
+from tests.support.proxy import Proxy, ironic_error
+from tests.support.stepping import begin, poll
+from workflows.activities.polling import poll_step
 from workflows.ironic.boot_capabilities import corrections
+from workflows.steps.warm_copies import can_take_over
 
 DRIVERS = {"redfish": {kind: ["fake"] for kind in ESSENTIAL_INTERFACES}}
 NODE = {f"{kind}_interface": "fake" for kind in ESSENTIAL_INTERFACES} | {"driver": "redfish"}
@@ -161,3 +166,54 @@ def test_rule_1_a_node_that_has_not_read_its_bmc_is_not_given_the_mode_of_the_ne
 
     assert corrections(host, node | {"power_state": None}) == {}
     assert corrections(host, node | {"power_state": "power on"})
+
+
+def test_a_host_whose_secrets_cannot_be_read_is_passed_over_before_the_commit(outage):
+    outage.fail_over()
+    Host.objects.filter(name="b").update(bmc_password_sealed="under a lost key")
+
+    assert outage.switch() == ("ac", 3)
+
+
+@pytest.fixture
+def standby(transactional_db, outage):
+    """It lists the copies, after the errors in `listings`, and refuses every write."""
+    server = Proxy(upstream=None)
+    server.listings = []
+    listing = 200, json.dumps({"nodes": list(outage.nodes.values())}).encode()
+
+    def answer(call):
+        if call.method != "GET":
+            return ironic_error(403, "Not allowed.")
+        return server.listings.pop() if server.listings else listing
+
+    server.meddle = answer
+    Ironic.objects.filter(pk=outage.standby.pk).update(url=server.url, max_operations=1)
+    WarmCopy.objects.all().delete()
+    for host in outage.hosts:
+        copy_row(fresh(host))
+    yield server
+    server.close()
+
+
+def test_the_switch_outlasts_a_failed_listing_and_stops_once_two_writes_in_a_row_have_failed(outage, standby):
+    standby.listings = [ironic_error(500, "Deadlock."), ironic_error(503, "No free conductor workers available")]
+    outage.fail_over()
+    attempt = begin(outage.failover, "switch_copies")
+
+    for _ in range(20):
+        if not poll_step(attempt):
+            break
+        # Each move that is handed over frees its slot by waiting for a person.
+        Operation.objects.filter(kind="rehome").update(state="waiting")
+
+    assert outage.failover.steps.get(name="switch_copies").detail.startswith("0 switched, and the rest move one by one")
+    assert [fresh(host).ironic.name for host in outage.hosts] == ["standby", "standby", "main"]
+
+
+@pytest.mark.parametrize(("interface", "taken"), [("redfish", True), ("noop", False), ("fake", False)])
+def test_rule_9_a_move_takes_over_no_copy_that_could_not_check_its_bmc(outage, interface, taken):
+    host = outage.hosts[0]
+    node = outage.nodes[str(host.node_uuid)] | {"management_interface": interface}
+
+    assert can_take_over(host.warm_copy, node) is taken

@@ -5,6 +5,7 @@ unfinished gets a workflow, and a host that is passed over takes the ordinary wa
 """
 
 import logging
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
@@ -20,13 +21,15 @@ from inventory.services.scheduling import switching
 from inventory.services.scheduling.switching import CannotSwitch, Switch
 from workflows.ironic.client import IronicClient, changes
 from workflows.ironic.copy_takeover import missing_values
-from workflows.ironic.errors import IronicError
+from workflows.ironic.errors import Busy, IronicError, Unavailable
 from workflows.runtime.threads import THREADS_PER_IRONIC
 from workflows.steps.failover import begin_moves
 from workflows.steps.registry import runs_step
 from workflows.steps.step_run import Pending, StepRun
 
 logger = logging.getLogger(__name__)
+
+LISTING_ATTEMPTS = 3
 
 
 @runs_step(SWITCH_COPIES)
@@ -38,6 +41,7 @@ def switch_copies(run: StepRun) -> str:
     try:
         _switch_next_group(run)
     except (CannotSwitch, IronicError) as cause:
+        switching.hand_over_moves(failover)
         return f"{switching.count_switched(failover)} switched, and the rest move one by one. {cause}"
     return f"{switching.count_switched(failover)} switched."
 
@@ -48,8 +52,7 @@ def _switch_next_group(run: StepRun) -> None:
     if not left:
         return
     batch = run.once("batch", partial(begin_moves, run))
-    # Only a whole record names the conductor.
-    nodes = run.once("copies", partial(run.client.nodes, maintenance="true"))
+    nodes = run.once("copies", partial(_list_copies, run))
     switches, considered = switching.switch_owners(run.operation, batch, left, nodes)
     if not considered:
         raise Pending(
@@ -61,9 +64,23 @@ def _switch_next_group(run: StepRun) -> None:
     raise Pending(f"Copies left to switch: {len(left)}.", seconds=0)
 
 
+def _list_copies(run: StepRun) -> Mapping[str, Node]:
+    failures: list[IronicError] = run.once("failed listings", list)
+    try:
+        # Only a whole record names the conductor.
+        return run.client.nodes(maintenance="true")
+    except (Busy, Unavailable) as error:
+        failures.append(error)
+        if len(failures) == LISTING_ATTEMPTS:
+            raise
+        raise Pending(f"The copies could not be listed. {error}", seconds=run.timings.busy_retry) from None
+
+
 def _release_all(run: StepRun, switches: list[Switch]) -> None:
     """Release the nodes side by side. The first moves are ended while Ironic works on the later ones."""
-    errors: list[IronicError] = []
+    # These are the errors since the last group in which a node was released.
+    errors: list[IronicError] = run.once("failed releases", list)
+    any_released = False
     with ThreadPoolExecutor(THREADS_PER_IRONIC) as pool:
         outcomes = zip(switches, pool.map(borrowed_connection()(partial(_release, run)), switches), strict=True)
         release_connection()
@@ -72,7 +89,10 @@ def _release_all(run: StepRun, switches: list[Switch]) -> None:
             released = [(switch, node) for switch, node in answered if isinstance(node, dict)]
             switching.finish_moves([(each, node, _line(run, each), _note(run, each)) for each, node in released])
             release_connection()
-    if len(errors) == len(switches) > 1:
+            any_released |= bool(released)
+    if any_released:
+        errors.clear()
+    if len(errors) > 1:
         # An ordinary move tries the target before it changes the owner.
         raise CannotSwitch(str(errors[0]))
 

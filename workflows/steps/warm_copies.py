@@ -41,7 +41,7 @@ def take_over_or_remove(run: StepRun, node: Node | None) -> Node | None:
     host = run.host
     rows = run.ironic.warm_copies.filter(host=host.pk, node_uuid=str(host.node_uuid))
     if copy := rows.first():
-        if node and _can_take_over(copy, node):
+        if node and can_take_over(copy, node):
             node = complete_copy(run, node)
         if node and is_stamped(node, host.pk, run.epoch):
             # The node is the move's from here on, and its rollback deletes it.
@@ -55,7 +55,10 @@ def take_over_or_remove(run: StepRun, node: Node | None) -> Node | None:
     return node
 
 
-def _can_take_over(copy: WarmCopy, node: Node) -> bool:
+def can_take_over(copy: WarmCopy, node: Node) -> bool:
+    # These answer for the boot device without calling the BMC, which only a new node's verification would then check.
+    if node.get("management_interface") in ("noop", "fake"):
+        return False
     return current_copies().filter(pk=copy.pk, epoch=copy.epoch).exists() and not change_in(copy, node)
 
 

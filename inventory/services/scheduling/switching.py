@@ -10,6 +10,7 @@ from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
 from inventory import events
+from inventory.base.errors import WrongKey
 from inventory.base.locks import Channel, Lock, hold_until_commit, notify
 from inventory.base.row_locks import try_lock_hosts
 from inventory.models import (
@@ -130,9 +131,20 @@ def _checked_switches(failover: Operation, hosts: list[Host], nodes: Mapping[str
         copy, archive, node = copies.get(host.pk), archives.get(host.pk), nodes.get(str(host.node_uuid))
         if not (copy and archive and node) or change_in(copy, node) or was_caught_at_work(host):
             continue
+        if not _has_readable_secrets(host, archive):
+            continue
         if not state_refusal(action, host) and not portability.obstacles(host, archive.needs, target):
             switches.append(Switch(host, archive, node, _move_of(failover, host, copy, target)))
     return switches
+
+
+def _has_readable_secrets(host: Host, archive: HostArchive) -> bool:
+    """Return whether all that the node is given after the commit can be decrypted."""
+    try:
+        _ = host.bmc_password, archive.snapshot, archive.deployment
+    except WrongKey:
+        return False
+    return True
 
 
 def _move_of(failover: Operation, host: Host, copy: WarmCopy, target: Ironic) -> Operation:
