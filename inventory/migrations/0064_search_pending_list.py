@@ -11,29 +11,40 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
-        migrations.RemoveIndex(
-            model_name="host",
-            name="host_by_words",
-        ),
-        migrations.AddIndex(
-            model_name="host",
-            index=django.contrib.postgres.indexes.GinIndex(
-                django.contrib.postgres.indexes.OpClass(
-                    django.db.models.functions.text.Upper(
-                        models.Func(
-                            "name",
-                            "serial",
-                            "bmc_address",
-                            "boot_mac",
-                            "macs",
-                            function="ironyard_searchable",
-                            output_field=models.TextField(),
-                        )
-                    ),
-                    "gin_trgm_ops",
+        migrations.SeparateDatabaseAndState(
+            # Rebuilding the index would block even reads of hosts.
+            database_operations=[
+                migrations.RunSQL(
+                    "ALTER INDEX host_by_words SET (gin_pending_list_limit = 64)",
+                    "ALTER INDEX host_by_words RESET (gin_pending_list_limit)",
+                )
+            ],
+            state_operations=[
+                migrations.RemoveIndex(
+                    model_name="host",
+                    name="host_by_words",
                 ),
-                gin_pending_list_limit=64,
-                name="host_by_words",
-            ),
-        ),
+                migrations.AddIndex(
+                    model_name="host",
+                    index=django.contrib.postgres.indexes.GinIndex(
+                        django.contrib.postgres.indexes.OpClass(
+                            django.db.models.functions.text.Upper(
+                                models.Func(
+                                    "name",
+                                    "serial",
+                                    "bmc_address",
+                                    "boot_mac",
+                                    "macs",
+                                    function="ironyard_searchable",
+                                    output_field=models.TextField(),
+                                )
+                            ),
+                            "gin_trgm_ops",
+                        ),
+                        gin_pending_list_limit=64,
+                        name="host_by_words",
+                    ),
+                ),
+            ],
+        )
     ]
