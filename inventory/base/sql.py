@@ -1,9 +1,10 @@
 """Runs the few statements that the ORM cannot express, or that run too often to be compiled each time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from django.db import connection
+from django.db import connection, transaction
 
 Rows = list[tuple[Any, ...]]
 Params = Sequence[Any] | Mapping[str, Any] | None
@@ -24,6 +25,17 @@ def run_in_one_round_trip(statements: Sequence[str], params: Params = None) -> l
         while cursor.nextset():
             results.append(_rows(cursor))
         return results
+
+
+@contextmanager
+def one_snapshot() -> Iterator[None]:
+    """Have the block's queries see the database as of one moment, unless a transaction has already begun."""
+    if connection.in_atomic_block:
+        yield
+        return
+    with transaction.atomic():
+        run_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        yield
 
 
 def _rows(cursor: Any) -> Rows:

@@ -13,6 +13,7 @@ from console.filters import filtered
 from console.pages.common.base import Page
 from console.paging import page_of
 from inventory.base.errors import InvalidInput
+from inventory.base.sql import one_snapshot
 
 PAGE_SIZE = 50
 
@@ -105,13 +106,16 @@ class ListPage(Page):
             return controls | {"listing": Listing(), "errors": self.errors}
         if not self.states:
             return controls | {"listing": self._listing(self._matching(query).count())}
-        counts = self._counts()
         chosen = [state for state in self.states if state in query.getlist("state")]
+        # A list may find its rows through what it has counted.
+        with one_snapshot():
+            counts = self._counts()
+            listing = self._listing(sum(counts[state] for state in chosen or counts))
         return controls | {
             "counts": [(state, count, state in chosen) for state, count in counts.items()],
             "any_state": not chosen,
             "in_any_state": sum(counts.values()),
-            "listing": self._listing(sum(counts[state] for state in chosen or counts)),
+            "listing": listing,
         }
 
     def _matching(self, query: QueryDict) -> QuerySet[Any]:
