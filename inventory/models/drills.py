@@ -1,10 +1,14 @@
 """The result of a failover drill for each host."""
 
 import uuid
+from datetime import timedelta
 
 from django.db import models
 
 from inventory.models.operations import Operation
+
+# A copy's tombstone is kept this long once cleared, in case a delayed request creates the copy again.
+KEPT_TOMBSTONES = timedelta(days=7)
 
 
 class DrillOutcome(models.TextChoices):

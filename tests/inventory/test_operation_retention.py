@@ -10,6 +10,7 @@ from inventory.models import Batch, DiscoveryRule, Intake, Operation, Rollout, S
 from inventory.policy.access import SYSTEM
 from inventory.services.operations import retention
 from inventory.services.operations.totals import ended_totals
+from tests.support.builders import managed
 
 
 def days_ago(days):
@@ -164,3 +165,25 @@ def test_the_totals_do_not_fall_for_anyone(records, host):
     assert [ended_totals(reader) for reader in readers] == before
     totals = before[1]["reboot", "succeeded"]
     assert [totals[name] for name in ("ended", "le5", "le15", "microseconds")] == [3, 0, 3, 22_500_000]
+
+
+def test_rule_1_a_baremetalhost_still_knows_that_its_request_must_not_be_repeated(records):
+    host = managed.owned_host(management := managed.make_management(), "owned")
+    cancelled = ended(host, 90, "cancelled")
+    management.resources.update(intents={"power": {"operation": str(cancelled.pk)}, "raid": {"operation": None}})
+    ended(host, 80)
+    later = ended(host, 70)
+
+    assert left_after_a_pass() == {cancelled, later}
+
+
+def test_a_drill_goes_with_its_tombstones_once_they_have_been_cleared_for_a_week(records, host):
+    ironic = records.ironic("one")
+    _, recent = drills = ended(host, 90), ended(host, 80)
+    for epoch, (drill, days) in enumerate(zip(drills, (8, 6), strict=True)):
+        ironic.tombstones.create(
+            node_uuid=host.pk, host_id=host.pk, epoch=epoch, drill=drill, cleared_at=days_ago(days)
+        )
+    latest = ended(host, 1)
+
+    assert (left_after_a_pass(), Tombstone.objects.get().drill) == ({recent, latest}, recent)

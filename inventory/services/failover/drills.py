@@ -1,7 +1,6 @@
 """What a running drill records: the hosts to check, their copies and their outcomes."""
 
 from collections.abc import Iterable
-from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
@@ -9,6 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from inventory.models import OPEN_STATES, DrillCheck, Host, Ironic, Operation, OperationState, Tombstone
+from inventory.models.drills import KEPT_TOMBSTONES
 from inventory.nodes.node_fields import Node, is_fenced, stamp_of
 from inventory.policy.moves.deferral import RECOVERIES
 from inventory.services.operations.operation_queries import locked_operation
@@ -16,7 +16,6 @@ from inventory.services.operations.operation_queries import locked_operation
 # No real node has this epoch, so a drill's copy can never be taken for its host's node.
 DRILL_EPOCH = 0
 KEPT_DRILLS = 30
-KEPT_TOMBSTONES = timedelta(days=7)
 
 
 @transaction.atomic

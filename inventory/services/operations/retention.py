@@ -18,9 +18,11 @@ from inventory.models import (
     Intake,
     Operation,
     OperationState,
+    Resource,
     Rollout,
     Tombstone,
 )
+from inventory.models.drills import KEPT_TOMBSTONES
 from inventory.services.operations.totals import keep_totals
 
 PAGE_SIZE = 500
@@ -50,8 +52,10 @@ def drop_old_operations(after: Position) -> Position | None:
     if not (page := [Position(*row) for row in old.values_list("created_at", "pk")[:PAGE_SIZE]]):
         return None
     ended = Operation.objects.filter(pk__in=[each.pk for each in page], finished_at__lt=cutoff)
-    unneeded = Operation.objects.filter(pk__in=list(_unneeded(ended).values_list("pk", flat=True)))
+    found = _unneeded(ended).exclude(pk__in=_remembered_by_resources(ended))
+    unneeded = Operation.objects.filter(pk__in=list(found.values_list("pk", flat=True)))
     keep_totals(unneeded)
+    Tombstone.objects.filter(drill__in=unneeded).delete()
     unneeded.delete()
     return page[-1]
 
@@ -76,6 +80,12 @@ def _starts_of_dependent_work() -> list[datetime]:
     return [first for rows in work if (first := rows.aggregate(first=Min("created_at"))["first"])]
 
 
+def _remembered_by_resources(operations: QuerySet[Operation]) -> set[str]:
+    """Return the ids in the intents of the hosts' BareMetalHosts. A controller may ask again for one that is gone."""
+    intents = Resource.objects.filter(host__in=operations.values("host")).values_list("intents", flat=True)
+    return {intent["operation"] for slots in intents for intent in slots.values() if intent.get("operation")}
+
+
 def _unneeded(operations: QuerySet[Operation]) -> QuerySet[Operation]:
     """Return the operations whose subject is gone, or that a later success of the same work has made obsolete."""
     target = Coalesce("target", 0, output_field=BigIntegerField())
@@ -95,7 +105,7 @@ def _unneeded(operations: QuerySet[Operation]) -> QuerySet[Operation]:
         BatchItem.objects.filter(operation=OuterRef("pk")),
         Rollout.objects.filter(hosts__operation=OuterRef("pk")),
         Intake.objects.filter(host=OuterRef("host")),
-        Tombstone.objects.filter(drill=OuterRef("pk"), cleared_at=None),
+        Tombstone.objects.filter(drill=OuterRef("pk")).exclude(cleared_at__lt=timezone.now() - KEPT_TOMBSTONES),
     )
     ended = operations.exclude(state__in=OPEN_STATES).annotate(target_key=target)
     return ended.filter(gone | obsolete, *(~Exists(rows) for rows in in_use))

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Count, F, Q, QuerySet, Sum
 
-from inventory.base.locks import Lock, hold_until_commit
+from inventory.base.sql import one_snapshot
 from inventory.models import OPEN_STATES, DeletedOperations, Operation, Role
 from inventory.policy.access import Actor
 from inventory.services.operations.operation_requests import visible_operations
@@ -17,15 +16,13 @@ from inventory.services.operations.operation_requests import visible_operations
 DURATION_BUCKETS = (1, 5, 15, 60, 300, 600, 1200, 1800, 3600, 7200)
 
 
-@transaction.atomic
+@one_snapshot()
 def ended_totals(actor: Actor) -> dict[tuple[str, str], Counter[str]]:
     """Return the totals that the actor may see, for each kind and state.
 
     They are how many `ended`, how many of those had `started`, the `microseconds` that those took, and for each
     bucket, such as `le60`, how many took no longer.
     """
-    # Without the lock, an operation that is deleted between the two queries would count twice.
-    hold_until_commit(Lock.RETENTION, shared=True)
     found: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for (kind, state), totals in _totals_by(visible_operations(actor), "kind", "state"):
         found[kind, state].update(totals)
