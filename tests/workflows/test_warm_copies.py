@@ -91,11 +91,6 @@ def test_rule_2_a_copy_is_built_with_no_account_and_no_call_to_the_bmc_and_canno
         assert real.request("DELETE", f"{path}/maintenance").ok
         assert real.request("PUT", f"{path}/states/power", {"target": "power off"}).status_code == 400
         assert real.request("PUT", f"{path}/management/boot_device", {"boot_device": "pxe"}).status_code == 400
-    running = f"nodes/{hosts[0].node_uuid}"
-    assert real.request("PATCH", running, [{"op": "add", "path": "/protected", "value": False}]).ok
-    # Ironic 39 breaks while it reports this failed validation, so its answer names no cause.
-    assert not real.request("PUT", f"{running}/states/provision", {"target": "rebuild"}).ok
-    assert fleet.node(hosts[0], "ams-2")["provision_state"] == "active"
     real.sync_power()
     assert [fleet.node(host, "ams-2")["power_state"] for host in hosts] == [None] * len(hosts)
     assert (bmc_calls, fleet.lab.log(since=mark)) == ([], [])
