@@ -315,6 +315,17 @@ def test_the_quorum_counts_a_machine_that_is_not_known_to_serve_as_down(records,
     assert "1 of its 3" in refused("quorum", records.request, "power", second, action="off")
 
 
+def test_a_cluster_that_is_recorded_as_stopped_may_have_a_quorum_while_its_power_is_unknown(records, running):
+    first = hosts_of(running, "control_plane")[0]
+    Cluster.objects.update(state="stopped")
+    Host.objects.update(protected=False, power=None)
+
+    assert "no known power state" in refused("quorum", records.request, "power", first, action="off")
+
+    Host.objects.exclude(pk=first.pk).update(power="off")
+    assert records.request("power", first, action="off").state == "queued"
+
+
 def test_a_host_that_was_replaced_once_gets_a_new_replacement_and_keeps_its_address_until_it_is_erased(running):
     old = hosts_of(running, "worker")[0]
     number = old.machine.number

@@ -77,7 +77,8 @@ def quorum_refusal(
         return None
     size = control_plane_size(cluster, members)
     quorum = quorum_of(size)
-    if cluster.state != ClusterState.RUNNING and sum(map(is_up, members)) < quorum:
+    maybe_up = sum(is_up(each) or (each.running and each.power is None) for each in members)
+    if cluster.state != ClusterState.RUNNING and maybe_up < quorum:
         return None
     booting = booting_hosts(members, cluster.boot_seconds, or_maybe=for_rollout)
     others = {each: _why_down(cluster, each, booting, admitting, also_lost) for each in members if each.pk != host.pk}
