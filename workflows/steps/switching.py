@@ -41,7 +41,6 @@ def switch_copies(run: StepRun) -> str:
     try:
         _switch_next_group(run)
     except (CannotSwitch, IronicError) as cause:
-        switching.hand_over_moves(failover)
         return f"{switching.count_switched(failover)} switched, and the rest move one by one. {cause}"
     return f"{switching.count_switched(failover)} switched."
 

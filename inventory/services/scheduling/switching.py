@@ -73,7 +73,8 @@ def hosts_with_copies(failover: Operation) -> list[UUID]:
 
 
 def count_switched(failover: Operation) -> int:
-    return Operation.objects.filter(item__batch__parent=failover, plan__has_key=SWITCHED_BY).count()
+    moves = Operation.objects.filter(item__batch__parent=failover, plan__has_key=SWITCHED_BY)
+    return moves.filter(state=OperationState.SUCCEEDED).count()
 
 
 @transaction.atomic
