@@ -4,15 +4,20 @@ A history that exists is kept, since it stands for workflows that a released ver
 """
 
 import json
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from django.conf import settings
+from temporalio.service import RPCError
 
+from inventory.models import Ironic, Operation
 from inventory.policy.access import SYSTEM
 from inventory.services.operations import progress
 from inventory.services.rollouts.rollout_requests import confirm_rollout
 from tests.support.waiting import wait_for
+from tests.support.warm_standby import keep_warm, wait_for_copies
 
 FOLDER = Path(__file__).parent
 # They tell of the recording machine, and replay does not read them.
@@ -126,3 +131,39 @@ def test_record_a_rollout(rolling):
     assert rolling.final_status(rollout) == "CANCELED"
     for name, history in zip(("rollout-continued", "rollout-cancelled"), rolling.runs(rollout), strict=True):
         store(name, history)
+
+
+def test_record_a_warm_standby(fleet):
+    primary, _ = fleet.pair(fencing="passive", drill_interval_hours=24)
+    (host,) = fleet.running(1)
+
+    async def trigger(client):
+        with suppress(RPCError):
+            await client.get_schedule_handle(f"{settings.TEMPORAL_TASK_QUEUE}:drill:ams-1").trigger()
+            return True
+
+    async def scheduled_history(client):
+        schedule = await client.get_schedule_handle(f"{settings.TEMPORAL_TASK_QUEUE}:drill:ams-1").describe()
+        for each in schedule.info.recent_actions:
+            handle = client.get_workflow_handle(each.action.workflow_id)
+            return (await handle.describe()).close_time and await handle.fetch_history()
+
+    wait_for(lambda: fleet.temporal(trigger))
+    keep(fleet, "drill", fleet.finish(wait_for(Operation.objects.filter(kind="drill").first)))
+    store("scheduled-drill", wait_for(lambda: fleet.temporal(scheduled_history)))
+
+    keep_warm("ams-1", "ams-2")
+    wait_for_copies([host])
+    keep(fleet, "warm-failover", fleet.run("failover", primary))
+    wait_for(lambda: not fleet.nodes("ams-1"))
+    keep_warm("ams-2", "ams-1")
+    wait_for_copies([host])
+    keep(fleet, "warm-drain", fleet.run("drain", Ironic.objects.get(name="ams-2")))
+    keep(fleet, "warm-migrate", host.operations.get(kind="migrate"))
+
+
+def test_record_steps_in_the_groups_of_a_deployment(fleet):
+    host = fleet.host_in("new")
+    keep(fleet, "grouped-onboard", fleet.run("onboard", host))
+    keep(fleet, "grouped-provision", fleet.run("provision", host, image=fleet.image()))
+    keep(fleet, "grouped-reboot", fleet.run("power", host, action="reboot"))

@@ -1,4 +1,4 @@
-"""Operations that release 42ca88c left in flight refer to these names, in the database and in Temporal.
+"""Operations that earlier releases left in flight refer to these names, in the database and in Temporal.
 
 The lists are literal on purpose. Add the names of each new release, and remove none.
 """
@@ -56,6 +56,29 @@ KINDS = {
     "delete_cluster": "erase_workers erase_control_plane release_machines halt_machines",
 }
 STEP_NAMES = sorted({name for names in KINDS.values() for name in names.split()})
+# All the names of the second release.
+SECOND_KINDS = """
+    adopt adopt_cluster boot_once burn_in clean configure delete_cluster deprovision drain drill enroll failover
+    forget inspect inspect_out_of_band maintenance migrate onboard power provision provision_cluster rebuild recover
+    rehome replace_machine rescue restore_node retire rotate_bmc_password scale_cluster start_cluster stop_cluster
+    unrescue verify_bmc_password
+"""
+SECOND_STEPS = """
+    abort adopt_copy adopt_machines apply_bios attach_iso boot_once build_raid burn_in change_bmc_password
+    check_deployment check_iso check_standby choose_profile clean_machines copy_node deploy drill_hosts drop_copy
+    drop_drill_copies end_bmc_sessions enroll_machines erase erase_control_plane erase_disks erase_workers fence
+    fence_bmc fence_source finish_burn_in finish_configuration flash halt_machines inspect inspect_disks interrupt
+    list_hosts mark_node move_hosts power power_off preflight prepare provide provision_control_plane
+    provision_workers push_bmc_password read_bmc_hardware read_configuration read_source register release
+    release_machines release_node remove_node remove_source rescue reset_boot_device restart restore_hosts
+    restore_state retire_node set_image set_maintenance settle_bmc_password start_control_plane start_workers
+    stop_batch stop_control_plane stop_workers store_hardware switch_copies switch_owner take_charge undeploy
+    undo_boot_once undo_configuration undo_inspect undo_rescue unfence_source unrescue unset_image verify
+    verify_bmc_password verify_copy
+"""
+SECOND_GROUPS = """
+    build_copy check_move enroll_node finish_inspection finish_move prepare_deployment
+"""
 
 # The key under which a step records a call before it sends it, and an operation that makes the call:
 # (key, step, kind, params, the host's state, the node's state).
@@ -77,6 +100,12 @@ def test_every_released_kind_and_step_is_known():
     assert KINDS.keys() - ACTIONS.keys() == set()
     assert set(STEP_NAMES) - STEPS.keys() == set()
     assert set(STEP_NAMES) - STEP_FUNCTIONS.keys() == set()
+
+
+def test_every_name_of_the_second_release_is_known():
+    assert set(SECOND_KINDS.split()) - ACTIONS.keys() == set()
+    assert set(SECOND_STEPS.split()) - (STEPS.keys() & STEP_FUNCTIONS.keys()) == set()
+    assert set(SECOND_GROUPS.split()) - {step.group.name for step in STEPS.values() if step.group} == set()
 
 
 @workflow.defn
