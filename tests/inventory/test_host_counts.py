@@ -234,6 +234,9 @@ def test_pages_do_not_read_every_host(db, admin_client):
     Host.objects.update(state="provisioned")
     compare_all_with(Profile.objects.get())
     count_all()
+    assert not ChangedHost.objects.exists()
+    # No vacuum can remove this transaction's dead rows, which a scan of the index would count.
+    run_sql("TRUNCATE inventory_changedhost")
     analyze()
     with connection.cursor() as cursor, rows_handled() as queries:
         cursor.execute("SET LOCAL random_page_cost = 1.1")
