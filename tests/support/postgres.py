@@ -9,7 +9,7 @@ from django.db import connection, connections, transaction
 
 from deploy.embedded.paths import DataDir, default_data_dir
 from deploy.embedded.postgres import Postgres
-from inventory.models import Event, Host
+from inventory.models import ChangedHost, Event, Host
 
 # Read now, before any test changes the environment: `tests.settings` has just chosen it.
 DATA = DataDir(default_data_dir())
@@ -73,7 +73,8 @@ def _wait_for_sweeps():
 def _delete_all_rows():
     """Django's own flush makes new files for every table and index, and then makes its permissions again."""
     tables = set(connection.introspection.django_table_names()) - {"auth_permission", "django_content_type"}
-    names = sorted(map(connection.ops.quote_name, tables))
+    # Deleting a host adds a row to the table of changed hosts, so that table is emptied again.
+    names = [*sorted(map(connection.ops.quote_name, tables)), ChangedHost._meta.db_table]
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute(
             f"LOCK {', '.join(names)} IN EXCLUSIVE MODE; " + "".join(f"DELETE FROM {each};" for each in names)
