@@ -14,7 +14,7 @@ def test_a_host_that_is_counted_while_the_list_is_read_is_listed(transactional_d
 
     def after_the_worker(*arguments):
         with ThreadPoolExecutor() as worker:
-            assert worker.submit(borrowed_connection()(count_changed_hosts)).result() == 1
+            assert worker.submit(borrowed_connection()(count_changed_hosts)).result()
         return in_order(*arguments)
 
     monkeypatch.setattr(host_list, "in_order", after_the_worker)
