@@ -49,4 +49,6 @@ def test_a_stored_backup_opens_whole(subprocesses, backup, tmp_path):
     with zipfile.ZipFile(backup) as archive:
         tables = json.loads(archive.read("manifest.json"))["tables"]
         stored = {table: archive.read(f"tables/{table}").count(b"\n") for table in tables}
+    # A restore trusts no warm copy, since one may have become its host's node. The copies are built again.
+    stored.pop("inventory_warmcopy", None)
     assert [table for table, count in stored.items() if count > found["rows"].get(table, 0)] == []
