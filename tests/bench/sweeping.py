@@ -69,7 +69,8 @@ def unchanged_sweeps(fleet):
     usual, whole, rounds = Meter(fleet.stage), Meter(fleet.stage), fleet.size.rounds
     # A short sweep is repeated more often, since a pause of the machine counts for more in it.
     rounds *= 1 if Ironic.objects.count() == fleet.size.most_ironics else 3
-    with doing(f"Sweeping {fleet.hosts:,} hosts", rounds + 1) as advance:
+    # An open websocket would record the use of its token.
+    with fleet.stage.api.not_listening(), doing(f"Sweeping {fleet.hosts:,} hosts", rounds + 1) as advance:
         fleet.sweep(sweepers := fleet.new_sweepers())
         advance()
         # The first sweep's events would otherwise be numbered during the measurement.
