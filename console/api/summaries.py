@@ -9,12 +9,12 @@ from rest_framework import serializers
 
 from console.filters import HOST_FILTERS
 from console.mistaken_filters import refuse_mistaken_filters
-from console.queries.freshness import AGE_FIELDS
 from inventory.base import prepared
 from inventory.base.errors import InvalidInput
 from inventory.base.joined_rows import JoinedRows
 from inventory.machine.macs import parse_mac
 from inventory.models import Host, Ironic, Role, Site
+from inventory.models.ironics import AGE_FIELDS
 from inventory.policy.access import Actor
 from inventory.serializers.hosts import HostSummarySerializer
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from django.db.models import Count
 
-from console.queries.freshness import AGE_FIELDS
 from inventory.models import HostState, Ironic, IronicStatus, Operation, OperationState, Site
+from inventory.models.ironics import AGE_FIELDS
 from inventory.policy.access import Actor
 from inventory.policy.actions import ACTIONS
 from inventory.policy.kinds import Lane

@@ -6,11 +6,10 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from inventory.models import Ironic, ManagementCluster, ManagementStatus
+from inventory.models.ironics import AGE_FIELDS
 
 # Its controller notes every half minute that it answers.
 SILENT_AFTER = timedelta(minutes=2)
-# What `Ironic.stale` reads.
-AGE_FIELDS = ("failing_since", "last_seen", "down_after_seconds", "poll_seconds")
 
 
 def _silent_at(management: ManagementCluster) -> datetime | None:

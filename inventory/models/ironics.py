@@ -50,6 +50,10 @@ class LinkProblem(models.TextChoices):
     FORBIDDEN = "forbidden", "the site's proxy does not allow it"
 
 
+# These are the fields that `Ironic.stale` reads.
+AGE_FIELDS = ("failing_since", "last_seen", "down_after_seconds", "poll_seconds")
+
+
 class Ironic(models.Model):
     """One Ironic API endpoint."""
 

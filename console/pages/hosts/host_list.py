@@ -18,12 +18,12 @@ from console.host_list_query import COLUMNS, SORTS, columns_in, sorted_by, view_
 from console.pages.common.base import Page
 from console.pages.common.listing import ListPage, Menu, Row
 from console.pages.common.selections import keep_selection, selected_ids
-from console.queries.freshness import AGE_FIELDS
 from console.queries.host_columns import cells_of
 from console.queries.host_pages import in_order, may_be_on_page
 from console.queries.selector_completion import complete
 from inventory.base.errors import InvalidInput
 from inventory.models import FailureDomain, Host, HostState, Ironic, Role
+from inventory.models.ironics import AGE_FIELDS
 from inventory.policy.actions import HOST_ACTIONS
 from inventory.services.accounts.saved_views import visible_views
 from inventory.services.clusters.cluster_records import visible_clusters

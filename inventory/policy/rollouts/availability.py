@@ -19,6 +19,7 @@ from inventory.models import (
     RolloutHostState,
 )
 from inventory.models.hosts import RESCUE_STATES
+from inventory.models.ironics import AGE_FIELDS
 from inventory.policy.actions import ACTIONS
 from inventory.policy.clusters.node_readiness import why_not_ready
 from inventory.policy.clusters.quorum import BOOTING, booting_hosts, why_not_up
@@ -105,7 +106,7 @@ def _down_among(hosts: QuerySet[Host]) -> dict[UUID, Down]:
     doubts: dict[UUID, str] = {}
     for cluster in clusters.values():
         doubts |= _doubts_in(cluster, hosts.filter(cluster=cluster))
-    ironics = Ironic.objects.only("last_seen", "failing_since", "down_after_seconds", "poll_seconds")
+    ironics = Ironic.objects.only(*AGE_FIELDS)
     stale = [ironic.pk for ironic in ironics if ironic.stale]
     suspects = hosts.filter(_MAY_BE_DOWN | Q(ironic__in=stale) | Q(pk__in=doubts))
     down = {}

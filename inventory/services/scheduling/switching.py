@@ -34,7 +34,7 @@ from inventory.policy.moves.warm_copies import change_in, current_copies
 from inventory.policy.refusals import state_refusal
 from inventory.policy.restore_pause import is_paused, uncompared_ironics
 from inventory.policy.steps import STEPS, SWITCH_COPIES
-from inventory.services.batches.batch_queries import locked_batch
+from inventory.services.batches.batch_queries import locked_batch, unstarted
 from inventory.services.failover.evacuation import was_caught_at_work
 from inventory.services.hosts import ownership
 from inventory.services.hosts.host_records import lock_hosts
@@ -97,8 +97,7 @@ def switch_owners(
         return [], 0
     hold_until_commit(Lock.ADMISSION)
     considered = host_ids[: _free_slots(failover, batch)]
-    unstarted = batch.items.filter(host__in=try_lock_hosts(considered), state=OperationState.QUEUED, operation=None)
-    items = {item.subject_id: item for item in unstarted}
+    items = {item.subject_id: item for item in unstarted(batch).filter(host__in=try_lock_hosts(considered))}
     switches = _checked_switches(failover, lock_hosts(items), nodes)
     if switches:
         _commit(failover, switches)
