@@ -108,3 +108,14 @@ def proxy(fleet):
     yield running
     fleet.worker.stop()
     running.close()
+
+
+@pytest.fixture
+def standby_proxy(fleet, tmp_path):
+    """A proxy in front of ams-2, which the test registers under the proxy's URL."""
+    real, ca_file = fleet.lab.ironics["ams-2"], tmp_path / "ca.pem"
+    ca_file.write_text(real.ca_certificate)
+    running = Proxy(real.url, str(ca_file))
+    yield running
+    fleet.worker.stop()
+    running.close()

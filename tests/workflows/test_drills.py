@@ -11,7 +11,7 @@ from inventory.policy.access import SYSTEM
 from inventory.services.failover.drill_results import drill_outcomes, last_drill
 from inventory.services.hosts.snapshots import snapshot_of
 from inventory.services.ironics import ironic_records
-from tests.support.proxy import Proxy, ironic_error
+from tests.support.proxy import ironic_error
 from tests.support.waiting import wait_for
 from workflows.temporal import drill_schedules
 
@@ -21,15 +21,10 @@ pytestmark = pytest.mark.timings(max_attempts=20, drill_schedule_poll=0.2)
 
 
 @pytest.fixture
-def standby(fleet, tmp_path):
-    real = fleet.lab.ironics["ams-2"]
-    (tmp_path / "ca.pem").write_text(real.ca_certificate)
-    proxy = Proxy(real.url, str(tmp_path / "ca.pem"))
-    fleet.ironic("ams-2", url=proxy.url, accepts_hosts=False)
+def standby(fleet, standby_proxy):
+    fleet.ironic("ams-2", url=standby_proxy.url, accepts_hosts=False)
     fleet.pair(fencing="passive")
-    yield proxy
-    fleet.worker.stop()
-    proxy.close()
+    return standby_proxy
 
 
 @pytest.fixture

@@ -19,16 +19,10 @@ def by_network(machine):
 
 
 @pytest.fixture
-def standby(fleet, tmp_path):
-    """Put ams-2 behind a proxy that records its calls."""
-    real = fleet.lab.ironics["ams-2"]
-    (tmp_path / "ca.pem").write_text(real.ca_certificate)
-    proxy = Proxy(real.url, str(tmp_path / "ca.pem"))
-    fleet.ironic("ams-2", url=proxy.url, accepts_hosts=False)
+def standby(fleet, standby_proxy):
+    fleet.ironic("ams-2", url=standby_proxy.url, accepts_hosts=False)
     fleet.ironic("ams-1")
-    yield proxy
-    fleet.worker.stop()
-    proxy.close()
+    return standby_proxy
 
 
 @pytest.fixture

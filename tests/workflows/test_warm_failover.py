@@ -11,22 +11,16 @@ from inventory.policy.moves.warm_copies import current_copies, is_marked_as_copy
 from inventory.services.hosts.snapshots import snapshot_of
 from inventory.services.scheduling import switching
 from tests.support.builders.by_hand import dispatch, run_steps
-from tests.support.proxy import HTML, Proxy, ironic_error
+from tests.support.proxy import HTML, ironic_error
 from tests.support.stepping import poll
 from tests.support.waiting import wait_for
 from tests.support.warm_standby import keep_warm, wait_for_copies
 
 
 @pytest.fixture
-def standby(fleet, tmp_path):
-    """Ironyard reaches ams-2 through this proxy."""
-    real, ca_file = fleet.lab.ironics["ams-2"], tmp_path / "ca.pem"
-    ca_file.write_text(real.ca_certificate)
-    running = Proxy(real.url, ca_file)
-    fleet.ironic("ams-2", accepts_hosts=False, max_operations=2, url=running.url)
-    yield running
-    fleet.worker.stop()
-    running.close()
+def standby(fleet, standby_proxy):
+    fleet.ironic("ams-2", accepts_hosts=False, max_operations=2, url=standby_proxy.url)
+    return standby_proxy
 
 
 def warm_up(primary):
