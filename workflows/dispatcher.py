@@ -31,12 +31,14 @@ from inventory.services.operations.operation_queries import read_operation
 from inventory.services.rollouts.wave_batches import news_for_rollout
 from inventory.services.scheduling.admission import admit_queued
 from inventory.services.scheduling.batch_feed import feed_recoveries, feed_routine_batches
-from inventory.services.scheduling.survey import Watched, survey, watched_operations
+from inventory.services.scheduling.survey import Watched, awaited_moves, survey, watched_operations
 from inventory.services.workers import live_workers
+from workflows.activities.priority import Priority
 from workflows.activities.planning import calls_for
 from workflows.contracts import Outcome, Plan
 from workflows.runtime.threads import Threads
 from workflows.runtime.timings import Timings
+from workflows.runtime.waiting import is_set_within
 from workflows.temporal import temporal_client
 from workflows.temporal.connection import TemporalUnusable
 from workflows.temporal.rollout_workflows import RolloutWorkflows
@@ -62,7 +64,12 @@ class _Notices:
 
 class Dispatcher:
     def __init__(
-        self, threads: Threads, timings: Timings, on_cancel: Callable[[str], None], on_rollout_news: Callable[[], None]
+        self,
+        threads: Threads,
+        timings: Timings,
+        priority: Priority,
+        on_cancel: Callable[[str], None],
+        on_rollout_news: Callable[[], None],
     ) -> None:
         self.worker_id = uuid.uuid4()
         # Set once Temporal has been reached. Until then, requests only wait or expire.
@@ -85,9 +92,8 @@ class Dispatcher:
         self._workers, self._workers_read = {self.worker_id}, float("-inf")
         # Signals follow admission, so that a confirmed operation that gets its slot at once needs only one.
         self._admitted, self._forwarder = asyncio.Event(), SignalForwarder(threads, timings)
-        self._nothing_urgent = asyncio.Event()
         self._temporal_seen = float("-inf")
-        self._threads, self._timings, self._on_cancel = threads, timings, on_cancel
+        self._threads, self._timings, self._priority, self._on_cancel = threads, timings, priority, on_cancel
         self._following: dict[str, asyncio.Task[None]] = {}
         self._notices: dict[str, _Notices] = {}
 
@@ -145,9 +151,10 @@ class Dispatcher:
     async def _feed(self) -> None:
         # All operations share the worker's CPU, so each host that a batch starts would slow an urgent request.
         # A pass that has waited in vain is not cut short, so that no stream of requests can starve the batches.
-        overdue = not await _is_set_within(self._nothing_urgent, self._timings.urgent_request)
+        nothing_urgent = self._priority.nothing_urgent
+        overdue = not await is_set_within(nothing_urgent, self._timings.urgent_request)
         batches = await self._threads.on_database(
-            feed_routine_batches, lambda: overdue or self._nothing_urgent.is_set()
+            feed_routine_batches, lambda: overdue or nothing_urgent.is_set()
         )
         # A rollout follows the items of its batches, which this worker's feed or another's has brought up to date.
         before, self._waves = self._waves, [news_for_rollout(batch) for batch in batches if batch.wave_id]
@@ -159,12 +166,10 @@ class Dispatcher:
 
     async def _admit(self) -> None:
         operations = await self._threads.on_database(watched_operations, self._timings.urgent_request)
-        if any(each.urgent for each in operations):
-            self._nothing_urgent.clear()
-        else:
-            self._nothing_urgent.set()
+        self._priority.note_operations(operations)
         if any(each.state == OperationState.QUEUED for each in operations):
             operations = await self._threads.on_database(_admit_queued, await self._temporal_obstacle())
+        await self._note_awaited_moves(operations)
         if any(each.suspended_in for each in operations):
             self._admitted.set()
         still_open = {str(each.id): each for each in operations if each.state in OPEN_STATES}
@@ -182,6 +187,12 @@ class Dispatcher:
                 notices.cancelling.set()
             if not notices.ours.is_set() and _worker_for(operation_id, workers) == self.worker_id:
                 notices.ours.set()
+
+    async def _note_awaited_moves(self, operations: list[Watched]) -> None:
+        awaited = []
+        if any(each.deferred for each in operations):
+            awaited = await self._threads.on_database(awaited_moves, self._timings.requested_move_priority)
+        self._priority.note_awaited_moves(awaited)
 
     async def _live_workers(self) -> set[uuid.UUID]:
         if time.monotonic() - self._workers_read > self._timings.dispatcher_sweep:
@@ -248,7 +259,7 @@ class Dispatcher:
             return True
         passing_on = asyncio.create_task(self._pass_on_cancellation(client, operation_id))
         try:
-            if ending is None and not await _is_set_within(self._notices[operation_id].ours, RECHECK_SECONDS):
+            if ending is None and not await is_set_within(self._notices[operation_id].ours, RECHECK_SECONDS):
                 return False
             workflow_id = temporal_client.workflow_id(operation_id, rollback=ending is not None)
             with suppress(WorkflowFailureError):
@@ -272,14 +283,7 @@ async def _repeat(work: Callable[[], Awaitable[None]], woken: asyncio.Event, int
             await work()
         except Exception as error:
             _log_failure("The dispatcher could not sweep, and will try again", error)
-        await _is_set_within(woken, interval)
-
-
-async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()
+        await is_set_within(woken, interval)
 
 
 def _log_failure(message: str, error: Exception) -> None:

@@ -15,6 +15,7 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from workflows.activities.priority import Priority
 from workflows.activities.rollouts import RolloutRunner
 from workflows.activities.runner import StepRunner
 from workflows.bmc.abandoned import keep_settling
@@ -32,7 +33,7 @@ from workflows.runtime.host_counts import keep_counting
 from workflows.runtime.probes import serving_probes
 from workflows.runtime.retention import apply_retention
 from workflows.runtime.threads import Threads
-from workflows.runtime.timings import Timings
+from workflows.runtime.timings import Clock, Timings
 from workflows.standby.copy_loop import CopyLoop
 from workflows.temporal import temporal_client
 from workflows.temporal.connection import TemporalUnusable
@@ -82,8 +83,9 @@ async def work(stop: asyncio.Event, timings: Timings) -> None:
         SyncLoop(timings),
         CopyLoop(timings),
     )
-    runner, rollouts = StepRunner(threads, timings), RolloutRunner(threads, timings)
-    dispatcher = Dispatcher(threads, timings, on_cancel=runner.wake, on_rollout_news=rollouts.wake)
+    priority = Priority(threads, timings, Clock())
+    runner, rollouts = StepRunner(threads, timings, priority), RolloutRunner(threads, timings)
+    dispatcher = Dispatcher(threads, timings, priority, on_cancel=runner.wake, on_rollout_news=rollouts.wake)
     for watcher in watchers:
         watcher.start()
     loops = (

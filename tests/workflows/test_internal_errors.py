@@ -17,10 +17,12 @@ from tests.support.builders.by_hand import dispatch, fresh, run_steps
 from tests.support.stepping import begin, poll
 from tests.support.timings import SHORT
 from workflows.activities import polling
+from workflows.activities.priority import Priority
 from workflows.activities.runner import StepRunner
 from workflows.contracts import Outcome
 from workflows.ironic.errors import Unavailable
 from workflows.runtime.threads import Threads
+from workflows.runtime.timings import Clock
 from workflows.steps.registry import STEP_FUNCTIONS
 
 
@@ -57,7 +59,7 @@ def test_rule_7_a_bug_outside_the_step_function_ends_the_operation(clean, monkey
     monkeypatch.setitem(STEP_FUNCTIONS, "prepare", lambda run: "Done.")
     monkeypatch.setattr(module, name, bug)
     threads = Threads()
-    runner = StepRunner(threads, SHORT)
+    runner = StepRunner(threads, SHORT, Priority(threads, SHORT, Clock()))
 
     error = as_temporal_would(runner.run_steps, str(clean.pk), ["prepare"])
     as_temporal_would(runner.begin_rollback, str(clean.pk), Outcome("failed", error.type, error.message))

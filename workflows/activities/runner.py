@@ -18,7 +18,7 @@ from inventory.models import Operation, OperationState, Step
 from inventory.policy.steps import STEPS
 from inventory.services.operations import progress
 from inventory.services.operations.finish import describe_bug
-from workflows.activities.move_priority import MovePriority
+from workflows.activities.priority import Priority
 from workflows.activities.planning import calls_for
 from workflows.activities.polling import Wait, error_after_bug, poll_step
 from workflows.activities.results import outcome_of, result_of
@@ -37,9 +37,9 @@ UNKNOWN = Outcome("failed", "restored", "The database was restored from a backup
 
 
 class StepRunner:
-    def __init__(self, threads: Threads, timings: Timings) -> None:
+    def __init__(self, threads: Threads, timings: Timings, priority: Priority) -> None:
         self._threads, self._timings = threads, timings
-        self._watch, self._priority = NodeWatch(threads, timings), MovePriority(threads)
+        self._watch, self._priority = NodeWatch(threads, timings), priority
         # An attempt that Temporal has given up on may still be in a call; the next one waits for it.
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._alarms: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
@@ -65,8 +65,7 @@ class StepRunner:
         attempt = Attempt(operation_id, names, self._timings)
         beating = asyncio.create_task(_keep_beating(attempt))
         try:
-            with self._priority.running(attempt):
-                return await self._run(attempt)
+            return await self._run(attempt)
         except (ApplicationError, OperationalError, InterfaceError):
             raise
         except Exception as bug:

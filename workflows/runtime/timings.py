@@ -26,7 +26,7 @@ class Timings:
     # Each heartbeat that is sent is a write in Temporal, and its answer brings any cancellation to the activity.
     heartbeat_throttle: float = 5
     dispatcher_sweep: float = 2
-    # A single quick request is urgent for this long. The feed of routine batches waits at most as long for it to end.
+    # A single quick request is urgent for this long. Routine batches wait at most as long for it to end.
     urgent_request: float = 1
     # A signal is sent again after this long if the workflow has not resumed.
     signal_resend: float = 30
@@ -45,7 +45,7 @@ class Timings:
     # A step starts from what the step before it has just read, unless it has had to wait this long for a thread.
     just_read: float = 0.5
     batch_poll: float = 0.5
-    # For this long after its start, a failover's move that a request waits for has priority over the other moves.
+    # For at most this long after a request for a host that a failover has yet to move, the other moves yield to it.
     requested_move_priority: float = 15
     # How long a call whose answer was lost may take to show on the node, once Ironic answers again.
     unanswered_call: float = 10

@@ -4,12 +4,9 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.utils import timezone
-
 from inventory.models import Operation
 from inventory.nodes.node_fields import Node
 from inventory.policy.actions import RECOVERY_MOVES
-from inventory.policy.moves.deferral import deferred_request
 from inventory.policy.steps import STEPS
 from inventory.services.operations import progress
 from workflows.runtime.timings import Timings
@@ -32,10 +29,9 @@ class Attempt:
         self.names = names
         self.has_begun = False
         self.ironic_id: int | None = None
-        self.target_id: int | None = None
-        self.is_recovery_move = False
-        # This is a time of the monotonic clock. See `workflows.activities.move_priority`.
-        self.has_priority_until = float("-inf")
+        # The operation as this attempt found it, if it is a move of a failover or a recovery.
+        self.recovery_move: Operation | None = None
+        self.has_yielded = False
         # When each call of the present step was first found to have no answer.
         self.unanswered: dict[str, float] = {}
         # What the present step has begun in the background.
@@ -53,15 +49,8 @@ class Attempt:
         operation, name = begun
         self.names = self.names[self.names.index(name) :]
         self._enter(operation)
-        self._note_priority(operation)
+        self.recovery_move = operation if operation.kind in RECOVERY_MOVES else None
         return True
-
-    def _note_priority(self, operation: Operation) -> None:
-        self.target_id, self.is_recovery_move = operation.target_id, operation.kind in RECOVERY_MOVES
-        if self.is_recovery_move and operation.started_at and operation.host:
-            left = self.timings.requested_move_priority - (timezone.now() - operation.started_at).total_seconds()
-            if left > 0 and deferred_request(operation.host):
-                self.has_priority_until = time.monotonic() + left
 
     def go_on(self, operation: Operation | None, node: Node | None = None) -> None:
         """Move on from the present step, which is done. `operation` is given if the next has begun."""

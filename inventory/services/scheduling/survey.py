@@ -21,11 +21,16 @@ _SURVEY = """
 """
 _WATCHED = """
     SELECT
-        id, state, ending, suspended_in, plan ? %(switched_by)s,
+        id, state, ending, suspended_in, deferred_by_id IS NOT NULL, plan ? %(switched_by)s,
+        (SELECT id FROM inventory_batchitem WHERE operation_id = operation.id) IS NOT NULL,
         kind = ANY(%(quick)s) AND note = '' AND created_at > %(since)s
-            AND (SELECT id FROM inventory_batchitem WHERE operation_id = operation.id) IS NULL
     FROM inventory_operation AS operation
     WHERE state = ANY(%(open)s) OR suspended_in != ''
+"""
+_AWAITED = """
+    SELECT request.host_id, coalesce(recovery.target_id, recovery.ironic_id), request.created_at > %(since)s
+    FROM inventory_operation AS request JOIN inventory_operation AS recovery ON recovery.id = request.deferred_by_id
+    WHERE request.state = ANY(%(open)s)
 """
 _OPEN = [state.value for state in OPEN_STATES]
 
@@ -35,8 +40,23 @@ class Watched(NamedTuple):
     state: str
     ending: str
     suspended_in: str
+    deferred: bool
     switched_in_bulk: bool
-    # Whether it is a single request of the quick lane that has just been made, and that nothing holds up.
+    in_batch: bool
+    # Whether it is of the quick lane, has just been requested, and is held up by nothing.
+    quick_and_new: bool
+
+    @property
+    def urgent(self) -> bool:
+        return self.quick_and_new and not self.in_batch
+
+
+class AwaitedMove(NamedTuple):
+    """A deferred request waits for this host's move, which may not have been created yet."""
+
+    host_id: UUID
+    target_id: int
+    # Whether the request has just been made.
     urgent: bool
 
 
@@ -68,3 +88,8 @@ def watched_operations(urgent_seconds: float = 0) -> list[Watched]:
         return watched
     left_over = set(Operation.objects.filter(~run_by_their_failover(), pk__in=in_bulk).values_list("pk", flat=True))
     return [each for each in watched if not each.switched_in_bulk or each.id in left_over]
+
+
+def awaited_moves(urgent_seconds: float) -> list[AwaitedMove]:
+    since = timezone.now() - timedelta(seconds=urgent_seconds)
+    return [AwaitedMove(*row) for row in run_sql(_AWAITED, {"open": _OPEN, "since": since})]
