@@ -33,8 +33,8 @@ from inventory.services.scheduling.admission import admit_queued
 from inventory.services.scheduling.batch_feed import feed_recoveries, feed_routine_batches
 from inventory.services.scheduling.survey import Watched, awaited_moves, survey, watched_operations
 from inventory.services.workers import live_workers
-from workflows.activities.priority import Priority
 from workflows.activities.planning import calls_for
+from workflows.activities.priority import Priority
 from workflows.contracts import Outcome, Plan
 from workflows.runtime.threads import Threads
 from workflows.runtime.timings import Timings
@@ -153,9 +153,7 @@ class Dispatcher:
         # A pass that has waited in vain is not cut short, so that no stream of requests can starve the batches.
         nothing_urgent = self._priority.nothing_urgent
         overdue = not await is_set_within(nothing_urgent, self._timings.urgent_request)
-        batches = await self._threads.on_database(
-            feed_routine_batches, lambda: overdue or nothing_urgent.is_set()
-        )
+        batches = await self._threads.on_database(feed_routine_batches, lambda: overdue or nothing_urgent.is_set())
         # A rollout follows the items of its batches, which this worker's feed or another's has brought up to date.
         before, self._waves = self._waves, [news_for_rollout(batch) for batch in batches if batch.wave_id]
         if self._waves != before:

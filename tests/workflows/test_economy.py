@@ -111,7 +111,9 @@ def test_a_step_starts_from_the_commit_that_began_it_unless_it_has_waited(
     dispatch()
     attempt = Attempt(str(operation.pk), ["read_source", "preflight"], replace(SHORT, just_read=just_read))
     attempt.begin()
-    StepRun(attempt).finish("Done.")
+    with django_assert_num_queries(reads):
+        first = StepRun(attempt)
+    first.finish("Done.")
 
     with django_assert_num_queries(reads):
         assert StepRun(attempt).step.state == "running"

@@ -50,6 +50,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_response(answer[0])
             self.send_header("Location", "/elsewhere")
             self.send_header("X-Subject-Token", f"marker-token-{len(self.server.seen)}")
+            self.send_header("Content-Length", str(len(answer[1])))
             self.end_headers()
             self.wfile.write(answer[1])
 
@@ -186,3 +187,17 @@ def test_the_workers_own_openstack_settings_have_no_effect(server, client_of, tm
 def test_the_web_process_and_the_command_do_not_import_the_sdk(subprocesses):
     script = "import sys, deploy.cli, deploy.asgi, deploy.urls; sys.exit('openstack' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+
+
+@pytest.mark.parametrize(("repeatable", "sockets"), [(False, 3), (True, 1)])
+def test_rule_3_only_a_verb_that_may_be_repeated_shares_a_socket(server, client_of, monkeypatch, repeatable, sockets):
+    accepted = []
+    monkeypatch.setattr(Handler, "protocol_version", "HTTP/1.1")
+    monkeypatch.setattr(server, "verify_request", lambda _, address: accepted.append(address) or True)
+    client = client_of("none")
+
+    client.find_node("n1")
+    for _ in range(2):
+        client.set_provision_state(NODE, "manage", repeatable=repeatable)
+
+    assert len(accepted) == sockets

@@ -18,9 +18,9 @@ from inventory.models import Operation, OperationState, Step
 from inventory.policy.steps import STEPS
 from inventory.services.operations import progress
 from inventory.services.operations.finish import describe_bug
-from workflows.activities.priority import Priority
 from workflows.activities.planning import calls_for
 from workflows.activities.polling import Wait, error_after_bug, poll_step
+from workflows.activities.priority import Priority
 from workflows.activities.results import outcome_of, result_of
 from workflows.contracts import BEGIN_ROLLBACK, END_OPERATION, RUN_STEPS, ActivityResult, Outcome, StepCall, Suspension
 from workflows.ironic.node_watch import NodeWatch

@@ -78,10 +78,10 @@ class IronicClient:
         path += f"?{urlencode(query)}" if query else ""
         return self._object(self._transport.call("GET", path, version=version_text(self.version), timeout=self.timeout))
 
-    def write(self, method: str, path: str, body: Any = None, *, once: bool = False) -> Any:
+    def write(self, method: str, path: str, body: Any = None, *, once: bool = False, slow: bool = False) -> Any:
         if self._before_write:
             self._before_write()
-        timeout = ACTION_TIMEOUT if once else self.timeout
+        timeout = ACTION_TIMEOUT if once or slow else self.timeout
         return self._transport.call(method, path, body, version=version_text(self.version), timeout=timeout, once=once)
 
     def _object(self, reply: Any, *keys: str) -> Json:
@@ -209,9 +209,9 @@ class IronicClient:
         return {"node": node, "allocations": allocations} | hanging_on
 
     # These two are raw, because an at-most-once call needs a new socket and the longer timeout.
-    def set_provision_state(self, node: Node, verb: str, **options: Any) -> None:
+    def set_provision_state(self, node: Node, verb: str, *, repeatable: bool = False, **options: Any) -> None:
         body = {"target": verb} | {name: value for name, value in options.items() if value is not None}
-        self.write("PUT", f"/v1/nodes/{node['uuid']}/states/provision", body, once=True)
+        self.write("PUT", f"/v1/nodes/{node['uuid']}/states/provision", body, once=not repeatable, slow=True)
 
     def set_power_state(self, node: Node, target: str) -> None:
         self.write("PUT", f"/v1/nodes/{node['uuid']}/states/power", {"target": target}, once=True)

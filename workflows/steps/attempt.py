@@ -48,6 +48,7 @@ class Attempt:
             return False
         operation, name = begun
         self.names = self.names[self.names.index(name) :]
+        self._just_read = JustRead(operation, None)
         self._enter(operation)
         self.recovery_move = operation if operation.kind in RECOVERY_MOVES else None
         return True
@@ -60,7 +61,7 @@ class Attempt:
             self._enter(operation)
 
     def take_just_read(self) -> JustRead | None:
-        """Return what the step before has left for this one, if that was a moment ago. Only the first poll gets it."""
+        """Return what the commit that began this step left, if that was a moment ago. Only the first poll gets it."""
         left, self._just_read = self._just_read, None
         return left if left and time.monotonic() - left.at < self.timings.just_read else None
 

@@ -7,7 +7,7 @@ from django.db.models import Q
 from inventory.base.errors import OperationFailed
 from inventory.models import Host, HostState, Tombstone
 from inventory.policy.actions import ACTIONS
-from inventory.policy.bmc_advice import ipmi_advice
+from inventory.policy.bmc_advice import unreadable_bmc
 from inventory.services.hosts.ownership import record_observed_generation
 from workflows.ironic.errors import IronicError, Refused
 from workflows.ironic.node_settings import ensure_boot_port, new_node, require_ours
@@ -76,10 +76,7 @@ def verify(run: StepRun) -> str:
         run.saw(put_driver_back(run.client, node))
         if failure.code != f"{run.name}_failed" or run.host.agent_only:
             raise
-        advice = ipmi_advice(run.host) or "Check the BMC's address, credentials and certificate, then retry."
-        raise OperationFailed(
-            f"{run.ironic} could not read the BMC of {run.host}. {run.quote_ironic(node)} {advice}", code="bmc_failed"
-        ) from None
+        raise unreadable_bmc(run.host, run.ironic, run.quote_ironic(node)) from None
     node = run.saw(put_driver_back(run.client, node))
     if run.epoch == run.host.epoch:
         run.remember(node)

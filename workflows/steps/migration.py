@@ -5,6 +5,7 @@ one machine.
 """
 
 from datetime import timedelta
+from functools import partial
 
 from inventory.base.errors import OperationFailed
 from inventory.models import Host, HostState, Tombstone
@@ -30,7 +31,7 @@ from inventory.services.hosts.deployments import stored_deployment
 from inventory.services.operations import progress
 from workflows.ironic import node_copy
 from workflows.ironic.boot_capabilities import capabilities
-from workflows.ironic.client import IronicClient, Json
+from workflows.ironic.client import IronicClient, Json, read_together
 from workflows.ironic.errors import IronicError, Refused
 from workflows.ironic.node_settings import ensure_boot_port
 from workflows.ironic.stale_copies import OWNER_TIMEOUT, matches_tombstone, remove_stale_copy
@@ -101,13 +102,14 @@ def _boot_warnings(run: StepRun) -> list[str]:
 
 def _clashes(run: StepRun, snapshot: Json) -> list[str]:
     host, uuid = run.host, str(run.host.node_uuid)
-    if (twin := run.client.find_node(uuid)) and not (is_own_copy(run, twin) or _own_tombstone(run, twin)):
+    holders, twin = read_together(partial(holders_of_identity, run, snapshot), partial(run.client.find_node, uuid))
+    if twin and not (is_own_copy(run, twin) or _own_tombstone(run, twin)):
         if run.ironic == host.ironic:
             return ["It has the node already."]
         if is_stamped(twin, host.pk, host.epoch):
             return [f"It has this very node, so it seems to be {host.ironic} under another URL."]
         return [f"It has another node with the UUID {uuid}."]
-    holders = {what: holder for what, holder in holders_of_identity(run, snapshot).items() if holder != uuid}
+    holders = {what: holder for what, holder in holders.items() if holder != uuid}
     # A warm copy gives way. It is read before the tombstones, since it may get one at any moment.
     copies = run.ironic.warm_copies.filter(node_uuid__in=holders.values())
     stale = run.ironic.tombstones.filter(cleared_at=None, node_uuid__in=holders.values())

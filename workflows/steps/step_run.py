@@ -271,7 +271,7 @@ class StepRun:
             node,
             verb,
             provision_marker(node),
-            lambda: self.client.set_provision_state(node, verb, **options),
+            lambda: self.client.set_provision_state(node, verb, repeatable=repeatable, **options),
             erases=erases,
             abort_in=node_states.waiting_states(verb) if abortable else (),
             repeatable=repeatable,

@@ -2,10 +2,9 @@
 
 from functools import partial
 
-from inventory.base.errors import OperationFailed
 from inventory.models import WarmCopy
 from inventory.nodes.node_fields import Node, is_stamped, stamp_of
-from inventory.policy.bmc_advice import ipmi_advice
+from inventory.policy.bmc_advice import unreadable_bmc
 from inventory.policy.moves.warm_copies import change_in, current_copies, is_marked_as_copy
 from inventory.services.hosts import ownership
 from inventory.services.hosts.deployments import stored_deployment
@@ -79,10 +78,7 @@ def verify_taken_over(run: StepRun, node: Node) -> str:
         run.node()
         if "unsupported" in str(error).lower():
             return "The BMC was not checked, since the node's driver cannot read the boot device."
-        advice = ipmi_advice(run.host) or "Check the BMC's address, credentials and certificate, then retry."
-        raise OperationFailed(
-            f"{run.ironic} could not read the BMC of {run.host}. {error} {advice}", code="bmc_failed"
-        ) from None
+        raise unreadable_bmc(run.host, run.ironic, str(error)) from None
     return "The BMC answers."
 
 

@@ -28,7 +28,6 @@ from inventory.services.batches.changed_hosts import actor_of, changed_since_bat
 from inventory.services.batches.cluster_phases import accept_for_machine
 from inventory.services.clusters.machine_updates import own_params
 from inventory.services.failover import evacuation
-from inventory.services.hosts.host_records import all_hosts
 from inventory.services.operations.cancel import cancel_operation
 from inventory.services.operations.confirm import confirm_operation
 from inventory.services.operations.operation_requests import accept_for_host, queue_timeout, validate_params
@@ -288,7 +287,7 @@ def _start_item(batch_id: UUID, chosen: BatchItem, target: Ironic | None) -> _Tr
     stock = _update(batch)
     if not stock.room or not (item := batch_queries.unstarted_item(batch, chosen.pk)):
         return _Try(stock)
-    host = all_hosts().get(pk=item.host_id) if item.host_id else None
+    host = Host.objects.select_related("site", "ironic").get(pk=item.host_id) if item.host_id else None
     if batch.parent and (host is None or _has_left(batch, host)):
         item.state = OperationState.SUCCEEDED
     elif batch.parent and host and _must_wait_for_operation(batch, host):
