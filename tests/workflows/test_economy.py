@@ -203,7 +203,7 @@ def test_a_step_that_an_abandoned_attempt_has_finished_is_passed_over(db):
     operation = records.request("migrate", records.host(ironic=records.ironic("a")), target=records.ironic("b").name)
     dispatch()
     for hears_of_it_in_mid_step, name in enumerate(["read_source", "preflight"]):
-        attempt = Attempt(str(operation.pk), [name, "fence_source"], SHORT)
+        attempt = Attempt(str(operation.pk), [name, "fence_source"], replace(SHORT, just_read=0))
         attempt.begin()
         finish = partial(progress.finish_step, operation.pk, name, "", {})
         if not hears_of_it_in_mid_step:

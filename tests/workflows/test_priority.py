@@ -3,15 +3,22 @@
 import asyncio
 import threading
 from contextlib import closing
+from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
+from django.utils import timezone
 
-from inventory.models import Operation
+from inventory.models import BatchItem, Ironic, Operation
 from inventory.policy.access import SYSTEM
 from inventory.services.batches.batch_requests import request_batch
+from inventory.services.operations import progress
+from inventory.services.operations.confirm import confirm_operation
 from inventory.services.scheduling.survey import awaited_moves, watched_operations
 from tests.support.builders.by_hand import dispatch
 from tests.support.builders.failovers import at_fence, move_of, past_fence
+from tests.support.waiting import wait_for
+from workflows.activities import move_queue
 from workflows.activities.move_queue import (
     LONGEST_LEAD_SECONDS,
     THREADS_WHILE_YIELDING,
@@ -23,8 +30,14 @@ from workflows.activities.priority import Priority
 from workflows.runtime.threads import THREADS_PER_IRONIC, Threads
 from workflows.runtime.timings import Clock, Timings
 from workflows.steps.attempt import Attempt
+from workflows.steps.step_run import Pending
 
 OTHERS = [f"other-{number}" for number in range(THREADS_PER_IRONIC)]
+
+
+@pytest.fixture(autouse=True)
+def long_lease(monkeypatch):
+    monkeypatch.setattr(move_queue, "YIELDING_LEASE_SECONDS", 600)
 
 
 class StoppedClock(Clock):
@@ -107,6 +120,75 @@ def test_rule_11_the_other_moves_keep_a_thread_while_a_request_waits_and_then_ge
             await polls.wait_until_begun(len(others))
 
     asyncio.run(run())
+
+
+def test_an_awaited_move_gets_a_thread_while_the_others_hold_all_of_theirs(moves):
+    requested, others = moves
+    awaited = awaited_moves(600)
+
+    async def run():
+        async with HeldPolls() as polls:
+            await polls.start(others)
+            await polls.wait_until_begun(len(others))
+            polls.priority.note_awaited_moves(awaited)
+            assert await polls.poll(requested) == "polled"
+
+    asyncio.run(run())
+
+
+def test_an_older_move_runs_its_steps_before_a_younger_one_that_asked_first(moves):
+    _, (holder, older, younger, *_) = moves
+    awaited, polled = awaited_moves(600), []
+
+    async def run():
+        async with HeldPolls() as polls:
+
+            async def two_steps(attempt):
+                for _ in range(2):
+                    await polls.priority.poll(attempt, polled.append)
+
+            polls.priority.note_awaited_moves(awaited)
+            await polls.start([holder])
+            polls.tasks += [asyncio.create_task(two_steps(attempt)) for attempt in (younger, older)]
+            await settled()
+
+    older.recovery_move.started_at = timezone.now() - timedelta(seconds=LONGEST_LEAD_SECONDS)
+    younger.recovery_move.started_at = timezone.now()
+    asyncio.run(run())
+
+    assert polled == [older, older, younger, younger]
+
+
+def test_rule_11_the_moves_yield_only_to_a_single_request_whose_move_can_go_on(records):
+    main = records.ironic("main", status="down", standby=records.ironic("standby").name)
+    single, in_batch = (records.host(name, state="provisioned", ironic=main) for name in ("single", "in-batch"))
+    failover = at_fence(records, main)
+    _, of_a_batch = (records.request("power", host, action="reboot") for host in (single, in_batch))
+    request_batch(SYSTEM, {"kind": "power", "params": {"action": "on"}, "hosts": [str(records.host(ironic=main).pk)]})
+    BatchItem.objects.update(operation=of_a_batch)
+    Operation.objects.update(created_at=timezone.now() - timedelta(hours=1))
+    assert awaited_moves(600) == []
+
+    past_fence(failover)
+    assert awaited_moves(600) == [(single.pk, main.standby_id, True)]
+
+    progress.wait_for_person(move_of("single").pk, "preflight", "The BMC could not be fenced.")
+    assert awaited_moves(600) == []
+
+
+def test_the_dispatcher_has_the_moves_yield_while_a_request_waits(scripted, monkeypatch):
+    wanted, host = [], scripted.host()
+    monkeypatch.setattr(MoveQueue, "set_yielding", lambda _, yields: wanted.append(yields))
+    scripted.script["preflight"] = Mock(side_effect=Pending())
+    Ironic.objects.filter(name="main").update(status="down")
+    failover = scripted.records.request_of("failover", scripted.main)
+    confirm_operation(SYSTEM, scripted.reaches(failover, "waiting").pk)
+    wait_for(lambda: wanted, "the move to be queued")
+    assert not any(wanted)
+
+    scripted.records.request("power", host, action="reboot")
+
+    wait_for(lambda: any(wanted), "the moves to yield")
 
 
 def test_rule_11_an_urgent_request_holds_up_no_move_of_a_failover(moves, records):
@@ -206,6 +288,19 @@ def test_the_oldest_move_goes_first_but_starves_none_and_a_cancelled_one_keeps_n
         return polls.admitted
 
     assert asyncio.run(run()) == ["running", "old", "young", "ancient"]
+
+
+def test_rule_11_the_yielding_ends_if_the_dispatcher_falls_silent(monkeypatch):
+    monkeypatch.setattr(move_queue, "YIELDING_LEASE_SECONDS", 0.01)
+
+    async def run():
+        polls = QueuedPolls()
+        polls.queue.set_yielding(True)
+        await polls.add(first=0)
+        async with asyncio.timeout(60), polls.queue.admitted(0):
+            return polls.admitted
+
+    assert asyncio.run(run()) == ["first"]
 
 
 def test_rule_11_a_stream_of_requests_makes_the_moves_yield_for_only_a_share_of_the_time():

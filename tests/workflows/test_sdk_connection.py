@@ -11,9 +11,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from inventory.models import Ironic, Site
+from tests.support.builders.by_hand import dispatch
 from tests.support.proxy import ironic_error
+from tests.support.timings import SHORT
 from workflows.ironic.client import IronicClient
 from workflows.ironic.errors import Busy, KeystoneUnavailable, Refused, Unavailable
+from workflows.steps.attempt import Attempt
+from workflows.steps.step_run import Pending, StepRun
 
 NODE = {"uuid": "n1", "provision_state": "active"}
 PORT = {"node_uuid": "n1", "address": "52:54:00:00:00:01", "pxe_enabled": True, "extra": {"ironyard": True}}
@@ -189,15 +193,22 @@ def test_the_web_process_and_the_command_do_not_import_the_sdk(subprocesses):
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
 
 
-@pytest.mark.parametrize(("repeatable", "sockets"), [(False, 3), (True, 1)])
-def test_rule_3_only_a_verb_that_may_be_repeated_shares_a_socket(server, client_of, monkeypatch, repeatable, sockets):
+@pytest.mark.parametrize(("repeatable", "sockets"), [(False, 2), (True, 1)])
+def test_rule_3_only_a_verb_that_may_be_repeated_shares_a_socket(
+    server, client_of, records, monkeypatch, repeatable, sockets
+):
     accepted = []
     monkeypatch.setattr(Handler, "protocol_version", "HTTP/1.1")
     monkeypatch.setattr(server, "verify_request", lambda _, address: accepted.append(address) or True)
-    client = client_of("none")
+    operation = records.request("migrate", records.host(ironic=records.ironic("a")), target=records.ironic("b").name)
+    dispatch()
+    attempt = Attempt(str(operation.pk), ["verify_copy"], SHORT)
+    attempt.begin()
+    run = StepRun(attempt)
+    run.client = client_of()
+    node = run.client.find_node("n1") | {"provision_updated_at": None}
 
-    client.find_node("n1")
-    for _ in range(2):
-        client.set_provision_state(NODE, "manage", repeatable=repeatable)
+    with pytest.raises(Pending):
+        run.transition(node, "manage", "manageable", erases=False, repeatable=repeatable)
 
-    assert len(accepted) == sockets
+    assert (len(server.seen), len(accepted)) == (2, sockets)

@@ -13,11 +13,12 @@ from itertools import count
 from workflows.runtime.threads import THREADS_PER_IRONIC
 from workflows.runtime.timings import Clock
 
-# The moves keep a thread while they yield, so the failover never stands still.
 THREADS_WHILE_YIELDING = 1
 # A token bucket limits the yielding, so that no stream of requests can hold a failover up.
 YIELDING_BURST_SECONDS = 30
 YIELDING_SHARE = 0.1
+# The yielding also ends if nobody renews it for this long.
+YIELDING_LEASE_SECONDS: float = 3
 # A poll is overtaken only by those that come at most this much later, so that old moves that hang starve no other.
 LONGEST_LEAD_SECONDS = 30
 
@@ -28,13 +29,17 @@ class MoveQueue:
         self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
         self._arrivals, self._running = count(), 0
         self._yields, self._seconds_left, self._counted_at = False, float(YIELDING_BURST_SECONDS), clock.now()
+        self._lease: asyncio.TimerHandle | None = None
 
     def set_yielding(self, wanted: bool) -> None:
-        """Say whether the moves should yield to another. Call this every few seconds, since it counts their time."""
         before, self._counted_at = self._counted_at, self._clock.now()
         gained = (self._counted_at - before) * (YIELDING_SHARE - self._yields)
         self._seconds_left = min(self._seconds_left + gained, YIELDING_BURST_SECONDS)
         self._yields = wanted and self._seconds_left > 0
+        if self._lease:
+            self._lease.cancel()
+        if self._yields:
+            self._lease = asyncio.get_running_loop().call_later(YIELDING_LEASE_SECONDS, self.set_yielding, False)
         self._admit()
 
     @asynccontextmanager

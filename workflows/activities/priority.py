@@ -29,11 +29,12 @@ class Priority:
         self._threads, self._timings = threads, timings
         self._queues: defaultdict[int | None, MoveQueue] = defaultdict(partial(MoveQueue, clock))
         self._awaited_hosts: set[UUID] = set()
+        # A rollback is not among these, since it may have an erasure to abort.
         self._in_batches: set[str] = set()
         self.nothing_urgent = asyncio.Event()
 
     def note_operations(self, operations: Sequence[Watched]) -> None:
-        self._in_batches = {str(each.id) for each in operations if each.in_batch}
+        self._in_batches = {str(each.id) for each in operations if each.in_batch and not each.ending}
         if any(each.urgent for each in operations):
             self.nothing_urgent.clear()
         else:
@@ -50,7 +51,8 @@ class Priority:
             await self._yield_to_urgent_requests(attempt)
             return await self._threads.on_ironic(attempt.ironic_id, work, attempt)
         if move.host_id in self._awaited_hosts:
-            return await self._threads.on_recovery(attempt.ironic_id, work, attempt)
+            # The other moves may hold every thread of their pool.
+            return await self._threads.on_ironic(attempt.ironic_id, work, attempt)
         age = timezone.now() - (move.started_at or move.created_at)
         async with self._queues[attempt.ironic_id].admitted(age.total_seconds()):
             return await self._threads.on_recovery(attempt.ironic_id, work, attempt)

@@ -208,7 +208,7 @@ class IronicClient:
         hanging_on = {"ports": ports, "portgroups": portgroups, "children": children}
         return {"node": node, "allocations": allocations} | hanging_on
 
-    # These two are raw, because an at-most-once call needs a new socket and the longer timeout.
+    # These two are raw, because they need the longer timeout, and an at-most-once call needs a new socket.
     def set_provision_state(self, node: Node, verb: str, *, repeatable: bool = False, **options: Any) -> None:
         body = {"target": verb} | {name: value for name, value in options.items() if value is not None}
         self.write("PUT", f"/v1/nodes/{node['uuid']}/states/provision", body, once=not repeatable, slow=True)

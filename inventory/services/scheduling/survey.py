@@ -28,9 +28,17 @@ _WATCHED = """
     WHERE state = ANY(%(open)s) OR suspended_in != ''
 """
 _AWAITED = """
-    SELECT request.host_id, coalesce(recovery.target_id, recovery.ironic_id), request.created_at > %(since)s
-    FROM inventory_operation AS request JOIN inventory_operation AS recovery ON recovery.id = request.deferred_by_id
-    WHERE request.state = ANY(%(open)s)
+    SELECT
+        host.id,
+        coalesce(recovery.target_id, recovery.ironic_id),
+        greatest(request.created_at, batch.created_at) > %(since)s
+    FROM inventory_operation AS request
+    JOIN inventory_operation AS recovery ON recovery.id = request.deferred_by_id
+    JOIN inventory_batch AS batch ON batch.parent_id = recovery.id
+    JOIN inventory_host AS host ON host.id = request.host_id
+    JOIN inventory_operation AS present ON present.id = host.operation_id
+    WHERE request.state = ANY(%(open)s) AND present.state != 'waiting'
+        AND NOT EXISTS (SELECT FROM inventory_batchitem WHERE operation_id = request.id)
 """
 _OPEN = [state.value for state in OPEN_STATES]
 
@@ -52,11 +60,11 @@ class Watched(NamedTuple):
 
 
 class AwaitedMove(NamedTuple):
-    """A deferred request waits for this host's move, which may not have been created yet."""
+    """A single request waits for this host's move, which may not have been created yet."""
 
     host_id: UUID
     target_id: int
-    # Whether the request has just been made.
+    # Whether the request has just been made, or the moves have just begun.
     urgent: bool
 
 
@@ -91,5 +99,6 @@ def watched_operations(urgent_seconds: float = 0) -> list[Watched]:
 
 
 def awaited_moves(urgent_seconds: float) -> list[AwaitedMove]:
+    """List the moves that requests wait for, except those that are held up at a fence."""
     since = timezone.now() - timedelta(seconds=urgent_seconds)
     return [AwaitedMove(*row) for row in run_sql(_AWAITED, {"open": _OPEN, "since": since})]
