@@ -1,5 +1,6 @@
 """Listing, showing, creating and editing records."""
 
+import csv
 import json
 import shlex
 import subprocess
@@ -12,6 +13,7 @@ from deploy.cli import main
 from deploy.cli.client import fields, session
 from inventory.models import Cluster, Event, Host, Site
 from tests.support.builders import fleet
+from tests.support.builders.erased import erasure_of
 from tests.support.builders.install_configs import install_config
 from tests.support.installation import user_environment
 
@@ -47,6 +49,14 @@ def test_a_list_is_one_array_of_all_pages_or_a_table(shell, hosts, monkeypatch):
     assert "host.created" in shell("event export --format jsonl").stdout
     for line in ("host list", "ironic list", "image list", "host actions web-1", "ironic show ams-1", "user list"):
         assert shell(line).stdout
+
+
+def test_an_export_is_printed_as_the_file_that_it_is(shell, hosts):
+    erasure_of(hosts[0])
+
+    (row,) = csv.DictReader(shell("erasure export --format csv --site ams").stdout.splitlines())
+    (record,) = json.loads(shell("erasure export --format json").stdout)
+    assert row["host_name"] == record["host_name"] == "web-1"
 
 
 def test_a_value_from_a_silent_ironic_says_so(shell, hosts):

@@ -101,6 +101,7 @@ class _Schemas:
         ]
         names = [answer.get("$ref", "").rpartition("/")[2] for answer in answers if answer]
         is_list = {"next", "results"} <= self.resolved(answers[0] or {}).get("properties", {}).keys()
+        is_file = bool(operation["responses"].get("200", {}).get("content", {}).keys() - {"application/json"})
         filters = [
             self.field(name, each["schema"] | {"description": each.get("description", "")}, each.get("required", False))
             for name, each in parameters.items()
@@ -112,7 +113,7 @@ class _Schemas:
             "help": operation.get("description", ""),
             "fields": self.fields(body.get("schema", {})),
             "filters": filters,
-            "answer": "list" if is_list else "file" if answers[0] == {} else "object",
+            "answer": "list" if is_list else "file" if is_file else "object",
             "follows": next((_FOLLOWED[name] for name in names if name in _FOLLOWED), ""),
             "by_id": "{}" in path and "id" in parameters and not path.startswith("hosts/"),
             "paged": "limit" in parameters,

@@ -37,7 +37,7 @@ spec:
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
-            # The probes pass under any name, but Prometheus too sends the pod's address as Host.
+            # A client inside the cluster may send the pod's address or the service's name as Host.
             {{- $service := printf "%s.%s" $name .Release.Namespace }}
             {{- $own := list "$(POD_IP)" "[$(POD_IP)]" $name $service (print $service ".svc") (print $service ".svc.cluster.local") }}
             - name: IRONYARD_ALLOWED_HOSTS
