@@ -65,15 +65,23 @@ def edit_image(actor: Actor, name: str, data: Any) -> Image:
 
 
 def _pause_rollouts_of(actor: Actor, name: str) -> None:
-    """Pause the rollouts that are writing this image, since their canaries no longer prove it."""
-    running = Rollout.objects.filter(state=OperationState.RUNNING, ending="", params__image=name)
-    for rollout in running.order_by("pk").select_for_update(no_key=True):
-        rollout.state, rollout.waits_for = OperationState.WAITING, WaitsFor.PAUSED
-        rollout.note = f"{actor.name} changed its image, so the hosts that are left may get another system."
-        rollout.revision += 1
-        rollout.save()
-        events.record(actor, "paused", rollout)
-        notify(Channel.OPERATIONS)
+    """Pause the rollouts that are writing this image, since their canaries no longer prove it.
+
+    One that already waits for a person keeps its cause, and its note tells them.
+    """
+    warning = f"{actor.name} changed its image, so the hosts that are left may get another system."
+    begun = Rollout.objects.filter(state__in=[OperationState.RUNNING, OperationState.WAITING], ending="")
+    for rollout in begun.filter(params__image=name).order_by("pk").select_for_update(no_key=True):
+        if rollout.state == OperationState.RUNNING:
+            rollout.state, rollout.waits_for, rollout.note = OperationState.WAITING, WaitsFor.PAUSED, warning
+            rollout.revision += 1
+            rollout.save()
+            events.record(actor, "paused", rollout)
+            notify(Channel.OPERATIONS)
+        elif warning not in rollout.note:
+            rollout.note += f" {warning}"
+            rollout.save(update_fields=["note"])
+            events.record(actor, "updated", rollout)
 
 
 def _set_mirrors(image: Image, mirrors: dict[Site, str]) -> None:

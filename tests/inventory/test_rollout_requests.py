@@ -264,6 +264,17 @@ def test_a_rollout_follows_its_renamed_image_keeps_it_from_deletion_and_pauses_w
     assert (rollout.state, rollout.revision) == ("waiting", 1) and "changed its image" in rollout.note
 
 
+def test_whoever_is_to_approve_a_canary_is_told_once_that_its_image_has_changed(hosts):
+    rollout = changed(started(REBUILD), state="waiting", waits_for="approval", note="Confirm it.")
+
+    for digit in "bc":
+        images.edit_image(SYSTEM, "os", {"checksum": digit * 64})
+
+    rollout.refresh_from_db()
+    assert rollout.waits_for == "approval" and rollout.note.startswith("Confirm it. ")
+    assert rollout.note.count("changed its image") == 1
+
+
 def test_webhooks_are_told_once_of_each_brake_and_of_a_failure_but_not_of_a_persons_pause(records, hosts):
     rollout, ada = started(), records.operator("ada", "ams")
     requests.pause_rollout(ada, rollout.pk)
