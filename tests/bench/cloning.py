@@ -42,7 +42,9 @@ def _clone_node(real, node_uuid, replacements):
         for replace in replacements:
             node_id = insert("nodes", node, replace, id=None, reservation=None)
             for port in ports:
-                insert("ports", port, replace, id=None, node_id=node_id, uuid=str(uuid.uuid4()))
+                # A warm copy's ports have the UUIDs of its host's.
+                same_everywhere = uuid.uuid5(uuid.UUID(port["uuid"]), replace(port["address"]))
+                insert("ports", port, replace, id=None, node_id=node_id, uuid=str(same_everywhere))
 
 
 def clone_script_node(real, pattern, node_uuid, new_uuids):

@@ -206,6 +206,11 @@ def _start_next(stock: _Stock) -> _Try:
     """Start the first host that can go now."""
     batch = stock.batch
     action, capacity = ACTIONS[batch.kind], Capacity(holding=[OperationState.QUEUED, OperationState.RUNNING])
+    parent, is_at_work = batch.parent, stock.under_way > batch.counts[OperationState.WAITING]
+    # Most passes over a failover's batch find its target full, and need read no host for that.
+    full = parent and is_at_work and capacity.wait_for_slots(action, parent.ironic_id, parent.target_id)
+    if full and batch_queries.unstarted(batch).exists():
+        return _Try(stock, waits_for=full)
     named = batch_queries.ironic_named(batch.params.get("ironic"))
     common_target = batch.parent.target if batch.parent else batch_queries.ironic_named(batch.params.get("target"))
     being_routed = cache(partial(_sites_being_routed, batch))
@@ -232,7 +237,7 @@ def _start_next(stock: _Stock) -> _Try:
             obstacle = waiting_for_lock(item.subject_name)
         waits_for = waits_for or obstacle
         # All hosts of such a batch are in one Ironic. Those that have left it are counted once it moves again.
-        if batch.parent and held_up.ironics and stock.under_way > batch.counts[OperationState.WAITING]:
+        if batch.parent and held_up.ironics and is_at_work:
             break
     return _Try(stock, waits_for=waits_for or (_what_moves_wait_for(batch) if batch.kind in RECOVERY_MOVES else ""))
 

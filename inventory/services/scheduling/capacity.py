@@ -126,11 +126,16 @@ class Capacity:
                     f"Waiting for {old.ironic}, which still has a node for this machine ({old.host_name}) and could "
                     f"power it off. If {old.ironic} is stopped for good, {way_out}."
                 )
+        waits_for = self.wait_for_slots(action, ironic_id, target_id)
+        return Verdict(waits_for) if waits_for else Verdict(routed=routed)
+
+    def wait_for_slots(self, action: Action, ironic_id: int | None, target_id: int | None) -> str:
+        """Return what the action would wait for on these Ironics, whatever its host, or nothing."""
         for ironic in (self.ironic(pk) for pk in sorted(works_on(action.kind, ironic_id, target_id))):
             if obstacle := "is being failed over" if ironic.pk in self._fenced else unavailable(ironic):
-                return Verdict(f"Waiting for {ironic}, which {obstacle}.")
+                return f"Waiting for {ironic}, which {obstacle}."
             if ironic.pk in self._uncompared:
-                return Verdict(f"Waiting for {ironic} to be compared with the restored records.")
+                return f"Waiting for {ironic} to be compared with the restored records."
             if self._slots_in_use[ironic.pk, action.lane] >= ironic.max_operations:
-                return Verdict(f"Waiting for a free slot on {ironic}, whose limit is {ironic.max_operations}.")
-        return Verdict(routed=routed)
+                return f"Waiting for a free slot on {ironic}, whose limit is {ironic.max_operations}."
+        return ""
