@@ -84,7 +84,7 @@ def unchanged_sweeps(fleet):
             with whole.round():
                 fleet.sweep(_due_for_whole_records(sweepers))
             advance()
-    return Sweeps(fleet.hosts, usual, whole, written_since(before))
+        return Sweeps(fleet.hosts, usual, whole, written_since(before))
 
 
 def against_smaller(large, small):
