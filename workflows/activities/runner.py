@@ -26,6 +26,7 @@ from workflows.contracts import BEGIN_ROLLBACK, END_OPERATION, RUN_STEPS, Activi
 from workflows.ironic.node_watch import NodeWatch
 from workflows.runtime.threads import Threads
 from workflows.runtime.timings import Timings
+from workflows.runtime.waiting import is_set_within
 from workflows.steps.attempt import Attempt
 from workflows.steps.registry import STEP_FUNCTIONS
 from workflows.temporal.errors import expected_error
@@ -108,11 +109,10 @@ class StepRunner:
         return None
 
     async def _wait(self, wait: Wait, alarm: asyncio.Event) -> None:
-        with ExitStack() as stack, suppress(TimeoutError):
+        with ExitStack() as stack:
             if wait.ironic and wait.node:
                 stack.enter_context(self._watch.watching(wait.ironic, wait.node, alarm, for_its_end=wait.for_its_end))
-            async with asyncio.timeout(wait.seconds):
-                await alarm.wait()
+            await is_set_within(alarm, wait.seconds)
 
     @activity.defn(name=BEGIN_ROLLBACK)
     async def begin_rollback(self, operation_id: str, ending: Outcome) -> list[StepCall]:

@@ -207,7 +207,8 @@ def _start_next(stock: _Stock) -> _Try:
     batch = stock.batch
     action, capacity = ACTIONS[batch.kind], Capacity(holding=[OperationState.QUEUED, OperationState.RUNNING])
     parent, is_at_work = batch.parent, stock.under_way > batch.counts[OperationState.WAITING]
-    # Most passes over a failover's batch find its target full, and need read no host for that.
+    # All hosts of such a batch are in one Ironic, so none need be read to find that they must wait.
+    # Those that have left it are counted once the batch moves again.
     full = parent and is_at_work and capacity.wait_for_slots(action, parent.ironic_id, parent.target_id)
     if full and batch_queries.unstarted(batch).exists():
         return _Try(stock, waits_for=full)
@@ -236,9 +237,6 @@ def _start_next(stock: _Stock) -> _Try:
                 return tried
             obstacle = waiting_for_lock(item.subject_name)
         waits_for = waits_for or obstacle
-        # All hosts of such a batch are in one Ironic. Those that have left it are counted once it moves again.
-        if batch.parent and held_up.ironics and is_at_work:
-            break
     return _Try(stock, waits_for=waits_for or (_what_moves_wait_for(batch) if batch.kind in RECOVERY_MOVES else ""))
 
 
